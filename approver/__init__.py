@@ -1,0 +1,1 @@
+"""Approves the certificate signing requests of Kubernetes nodes."""
