@@ -1,0 +1,198 @@
+"""Builders and readers of Machines, Nodes and CSRs. None of them talks to a cluster.
+
+An `age` becomes a `creationTimestamp` in the past, which `Cluster.create` honours.
+"""
+
+import base64
+import ipaddress
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+
+from approver.sandbox import pki
+from approver.sandbox.api import User
+from approver.sandbox.resources import (
+    CAPI_MACHINES_V1BETA2,
+    CSRS,
+    MACHINES,
+    NODES,
+    Object,
+    Resource,
+    manifest,
+)
+
+MACHINE_NAMESPACE = "openshift-machine-api"
+CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
+SERVING_SIGNER = "kubernetes.io/kubelet-serving"
+
+Address = tuple[str, str]
+"""A type and a value, such as `("InternalDNS", "w1")`."""
+
+
+def service_account(namespace: str, name: str) -> User:
+    groups = ("system:serviceaccounts", f"system:serviceaccounts:{namespace}")
+    return User(f"system:serviceaccount:{namespace}:{name}", (*groups, "system:authenticated"))
+
+
+def node_user(name: str) -> User:
+    return User(f"system:node:{name}", ("system:nodes", "system:authenticated"))
+
+
+BOOTSTRAPPER = service_account("openshift-machine-config-operator", "node-bootstrapper")
+
+
+def loopback_ip(index: int) -> str:
+    """A different address of this host for each index, from 127.1.0.1 on."""
+    return str(ipaddress.IPv4Address("127.1.0.1") + index)
+
+
+def host_addresses(name: str, ip: str | None = None) -> list[Address]:
+    """What a cloud reports for an ordinary host."""
+    names = [("InternalDNS", name), ("Hostname", name)]
+    return [("InternalIP", ip), *names] if ip else names
+
+
+def timestamp(ago: timedelta = timedelta()) -> str:
+    return (datetime.now(UTC) - ago).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def address_list(addresses: Sequence[Address]) -> list[Object]:
+    return [{"type": kind, "address": value} for kind, value in addresses]
+
+
+def node_reference(name: str, api: Resource = MACHINES) -> Object:
+    return {"name": name} if api == CAPI_MACHINES_V1BETA2 else {"kind": "Node", "name": name}
+
+
+def machine(
+    name: str,
+    addresses: Sequence[Address] = (),
+    *,
+    node_ref: str | None = None,
+    api: Resource = MACHINES,
+    namespace: str = MACHINE_NAMESPACE,
+    cluster_name: str = "sandbox",
+    provider_id: str | None = None,
+    phase: str | None = None,
+    age: timedelta | None = None,
+) -> Object:
+    spec: Object = {"providerID": provider_id} if provider_id else {}
+    status: Object = {"phase": phase or ("Running" if node_ref else "Provisioning")}
+    if addresses:
+        status["addresses"] = address_list(addresses)
+    if node_ref:
+        status["nodeRef"] = node_reference(node_ref, api)
+    if api == MACHINES:
+        cluster_label = "machine.openshift.io/cluster-api-cluster"
+    else:
+        cluster_label = "cluster.x-k8s.io/cluster-name"
+        spec["clusterName"] = cluster_name
+    obj = manifest(api, name, namespace, spec=spec, status=status)
+    obj["metadata"]["labels"] = {cluster_label: cluster_name}
+    return _aged(obj, age)
+
+
+def node(
+    name: str,
+    addresses: Sequence[Address] = (),
+    *,
+    ready: str = "True",
+    silent_for: timedelta = timedelta(),
+    kubelet_port: int = 0,
+    provider_id: str | None = None,
+    age: timedelta | None = None,
+) -> Object:
+    """By default it names no kubelet port, so that nothing else on this host is dialled."""
+    heard = timestamp(silent_for)
+    condition = {
+        "type": "Ready",
+        "status": ready,
+        "lastHeartbeatTime": heard,
+        "lastTransitionTime": heard,
+    }
+    status = {
+        "addresses": address_list(addresses),
+        "conditions": [condition],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+    }
+    spec = {"providerID": provider_id} if provider_id else {}
+    return _aged(manifest(NODES, name, spec=spec, status=status), age)
+
+
+def client_csr(
+    node_name: str,
+    *,
+    requester: User = BOOTSTRAPPER,
+    sans: Sequence[pki.San] = (),
+    usages: Sequence[str] = ("digital signature", "client auth"),
+    signer: str = CLIENT_SIGNER,
+    subject: x509.Name | None = None,
+    key: pki.Key | None = None,
+    pem: bytes | None = None,
+    name: str | None = None,
+    age: timedelta | None = None,
+) -> Object:
+    """What a kubelet files in order to join."""
+    if pem is None:
+        pem = pki.request_pem(key or pki.new_key(), subject or pki.node_subject(node_name), sans)
+    return csr(pem, signer, usages, requester, name=name, age=age)
+
+
+def serving_csr(
+    node_name: str,
+    sans: Sequence[pki.San],
+    *,
+    requester: User | None = None,
+    usages: Sequence[str] = ("digital signature", "server auth"),
+    signer: str = SERVING_SIGNER,
+    subject: x509.Name | None = None,
+    key: pki.Key | None = None,
+    pem: bytes | None = None,
+    name: str | None = None,
+    age: timedelta | None = None,
+) -> Object:
+    """What a kubelet files once it has joined."""
+    if pem is None:
+        pem = pki.request_pem(key or pki.new_key(), subject or pki.node_subject(node_name), sans)
+    return csr(pem, signer, usages, requester or node_user(node_name), name=name, age=age)
+
+
+def csr(
+    pem: bytes,
+    signer: str,
+    usages: Sequence[str],
+    requester: User,
+    *,
+    name: str | None = None,
+    age: timedelta | None = None,
+) -> Object:
+    spec = {
+        "request": base64.b64encode(pem).decode(),
+        "signerName": signer,
+        "usages": list(usages),
+        "username": requester.name,
+        "groups": list(requester.groups),
+    }
+    return _aged(manifest(CSRS, name or f"csr-{secrets.token_hex(6)}", spec=spec), age)
+
+
+def requester_of(request: Object) -> User:
+    return User(request["spec"]["username"], tuple(request["spec"]["groups"]))
+
+
+def conditions(request: Object) -> dict[str, Object]:
+    """A CSR's conditions by type. A Pending one has none."""
+    return {each["type"]: each for each in request.get("status", {}).get("conditions", ())}
+
+
+def certificate(request: Object) -> bytes | None:
+    encoded = request.get("status", {}).get("certificate")
+    return base64.b64decode(encoded) if encoded else None
+
+
+def _aged(obj: Object, age: timedelta | None) -> Object:
+    if age is not None:
+        obj["metadata"]["creationTimestamp"] = timestamp(age)
+    return obj

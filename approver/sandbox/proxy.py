@@ -1,0 +1,219 @@
+"""A proxy in front of the API server, which records requests and spoils chosen ones.
+
+It passes bearer tokens on, but cannot pass on a client certificate. Verbs and resources are named
+as in RBAC: `watch` of `nodes`, `update` of `certificatesigningrequests/approval`.
+"""
+
+import asyncio
+import math
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.workspace import LOOPBACK
+
+_WRITE_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding"}
+
+
+@dataclass
+class Call:
+    """One request. Outside the resource APIs, as in discovery, `resource` is empty."""
+
+    verb: str
+    resource: str
+    name: str
+    path: str
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    body: bytes
+    received_at: float = field(default_factory=time.monotonic)
+    status: int | None = None
+    """None until the reply begins."""
+
+    def matches(self, verb: str | None, resource: str | None) -> bool:
+        return verb in (None, self.verb) and resource in (None, self.resource)
+
+
+@dataclass(eq=False)
+class Fault:
+    """What to do to matching requests. With no `status`, they still reach the API server."""
+
+    verb: str | None = None
+    resource: str | None = None
+    when: Callable[[Call], bool] | None = None
+    times: float = math.inf
+    delay: float = 0
+    """Seconds to wait before forwarding or answering."""
+    hold_reply: asyncio.Event | None = None
+    """Keep the API server's reply back until this is set, so that it arrives out of date."""
+    drop_reply: bool = False
+    """Let the request take effect, then break the connection."""
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    hits: int = field(default=0, init=False)
+
+    def applies_to(self, call: Call) -> bool:
+        return (
+            self.hits < self.times
+            and call.matches(self.verb, self.resource)
+            and (self.when is None or self.when(call))
+        )
+
+
+@dataclass(eq=False)
+class _Watch:
+    resource: str
+    request: web.BaseRequest
+    flowing: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Proxy:
+    def __init__(self, url: str, upstream_url: str, session: aiohttp.ClientSession) -> None:
+        self.url = url
+        self._upstream_url = upstream_url
+        self._session = session
+        self._calls: list[Call] = []
+        self._faults: list[Fault] = []
+        self._watches: set[_Watch] = set()
+        self._frozen: set[str] = set()
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, plane: ControlPlane) -> AsyncIterator["Proxy"]:
+        port = plane.workspace.reserve_port()
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        plane.serving_credential.load_into(tls, plane.workspace.path)
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=plane.server_ca.client_context(), limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept-Encoding", "Content-Type"),
+        ) as session:
+            proxy = cls(f"https://{LOOPBACK}:{port}", plane.url, session)
+            server = web.Server(proxy._handle, handler_cancellation=True, access_log=None)
+            runner = web.ServerRunner(server, shutdown_timeout=0.05)
+            await runner.setup()
+            try:
+                await web.TCPSite(runner, LOOPBACK, port, ssl_context=tls).start()
+                yield proxy
+            finally:
+                await runner.cleanup()
+
+    def calls(self, verb: str | None = None, resource: str | None = None) -> list[Call]:
+        return [call for call in self._calls if call.matches(verb, resource)]
+
+    def forget_calls(self) -> None:
+        self._calls.clear()
+
+    def inject(self, fault: Fault) -> Fault:
+        """Of several faults that apply to a request, the one injected first is used."""
+        self._faults.append(fault)
+        return fault
+
+    def remove(self, fault: Fault) -> None:
+        self._faults.remove(fault)
+
+    def open_watches(self, resource: str) -> int:
+        return len(self._watches_of(resource))
+
+    def freeze(self, resource: str, *, new_watches: bool = True) -> None:
+        """Keep watches open but silent, as on a half-open connection."""
+        if new_watches:
+            self._frozen.add(resource)
+        for watch in self._watches_of(resource):
+            watch.flowing.clear()
+
+    def thaw(self, resource: str) -> None:
+        """Deliver what was kept back, and carry on."""
+        self._frozen.discard(resource)
+        for watch in self._watches_of(resource):
+            watch.flowing.set()
+
+    def cut(self, resource: str) -> None:
+        """Break the open watches. Whatever they had kept back is lost."""
+        for watch in self._watches_of(resource):
+            _break_connection(watch.request)
+
+    def _watches_of(self, resource: str) -> list[_Watch]:
+        return [watch for watch in self._watches if watch.resource == resource]
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        call = _describe(request, await request.read())
+        self._calls.append(call)
+        fault = next((each for each in self._faults if each.applies_to(call)), Fault())
+        fault.hits += 1
+        await asyncio.sleep(fault.delay)
+        if fault.status is not None:
+            call.status = fault.status
+            return web.Response(status=fault.status, headers=fault.headers, body=fault.body)
+        # If the API server is away, the client should see that, and not a reply of ours.
+        with suppress(aiohttp.ClientError, ConnectionError):
+            async with self._session.request(
+                request.method,
+                URL(self._upstream_url + request.raw_path, encoded=True),
+                headers=_end_to_end(request.headers),
+                data=call.body or None,
+            ) as upstream:
+                call.status = upstream.status
+                if fault.hold_reply:
+                    await fault.hold_reply.wait()
+                if not fault.drop_reply:
+                    return await self._relay(request, call, upstream)
+        _break_connection(request)
+        return web.Response()
+
+    async def _relay(
+        self, request: web.BaseRequest, call: Call, upstream: aiohttp.ClientResponse
+    ) -> web.StreamResponse:
+        headers = _end_to_end(upstream.headers)
+        if call.verb != "watch" or not upstream.ok:
+            return web.Response(status=upstream.status, headers=headers, body=await upstream.read())
+        watch = _Watch(call.resource, request)
+        if call.resource not in self._frozen:
+            watch.flowing.set()
+        self._watches.add(watch)
+        try:
+            response = web.StreamResponse(headers=headers)
+            await response.prepare(request)
+            async for chunk in upstream.content.iter_any():
+                await watch.flowing.wait()
+                await response.write(chunk)
+            await watch.flowing.wait()  # Even a clean end would tell the client something.
+            return response
+        finally:
+            self._watches.remove(watch)
+
+
+def _describe(request: web.BaseRequest, body: bytes) -> Call:
+    match request.path.strip("/").split("/"):
+        case ["api", _, *rest] | ["apis", _, _, *rest]:
+            parts = rest[2:] if len(rest) > 2 and rest[0] == "namespaces" else rest
+        case _:
+            parts = []
+    plural, name, subresource, *_ = [*parts, "", "", ""]
+    if request.method in _WRITE_VERBS:
+        verb = _WRITE_VERBS[request.method]
+    elif request.query.get("watch") in ("true", "1"):
+        verb = "watch"
+    else:
+        verb = "list" if plural and not name else "get"
+    resource = f"{plural}/{subresource}" if subresource else plural
+    return Call(verb, resource, name, request.path, request.query, request.headers, body)
+
+
+def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _HOP_HEADERS]
+
+
+def _break_connection(request: web.BaseRequest) -> None:
+    if request.transport:
+        request.transport.abort()

@@ -1,0 +1,105 @@
+"""The kinds of object that the sandbox handles, and where each is served and stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+Object = dict[str, Any]
+"""A Kubernetes object, as decoded from JSON."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    kind: str
+    namespaced: bool = False
+    has_status: bool = False
+    """For a custom resource: whether its definition gets a status subresource."""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
+    def plural(self) -> str:
+        return f"{self.kind.lower()}s"
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
+    @property
+    def root(self) -> str:
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}"
+
+    def path(self, name: str | None = None, namespace: str | None = None) -> str:
+        scope = f"/namespaces/{namespace}" if self.namespaced and namespace else ""
+        collection = f"{self.root}{scope}/{self.plural}"
+        return f"{collection}/{quote(name, safe='')}" if name else collection
+
+
+CSRS = Resource("certificates.k8s.io/v1", "CertificateSigningRequest")
+NODES = Resource("v1", "Node")
+NAMESPACES = Resource("v1", "Namespace")
+CONFIG_MAPS = Resource("v1", "ConfigMap", namespaced=True)
+EVENTS = Resource("v1", "Event", namespaced=True)
+SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", namespaced=True)
+LEASES = Resource("coordination.k8s.io/v1", "Lease", namespaced=True)
+CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "SubjectAccessReview")
+CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole")
+CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
+ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", namespaced=True)
+
+# Machines get no status subresource, so that one write makes a whole Machine.
+MACHINES = Resource("machine.openshift.io/v1beta1", "Machine", namespaced=True)
+CAPI_MACHINES_V1BETA1 = Resource("cluster.x-k8s.io/v1beta1", "Machine", namespaced=True)
+CAPI_MACHINES_V1BETA2 = Resource("cluster.x-k8s.io/v1beta2", "Machine", namespaced=True)
+CLUSTER_OPERATORS = Resource("config.openshift.io/v1", "ClusterOperator", has_status=True)
+NETWORKS = Resource("config.openshift.io/v1", "Network")
+HOST_SUBNETS = Resource("network.openshift.io/v1", "HostSubnet")
+EGRESS_IPS = Resource("k8s.ovn.org/v1", "EgressIP")
+
+
+def resource_of(obj: Object) -> Resource:
+    return Resource(obj["apiVersion"], obj["kind"], namespaced="namespace" in obj["metadata"])
+
+
+def path_of(obj: Object) -> str:
+    return resource_of(obj).path(obj["metadata"]["name"], obj["metadata"].get("namespace"))
+
+
+def name_of(obj: Object) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def manifest(resource: Resource, name: str, namespace: str | None = None, **body: Any) -> Object:
+    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+    return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **body}
+
+
+def definition(versions: Sequence[Resource]) -> Object:
+    """A CRD that serves these versions of one resource, stores the last, and accepts any field."""
+    stored = versions[-1]
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    spec = {
+        "group": stored.group,
+        "scope": "Namespaced" if stored.namespaced else "Cluster",
+        "names": {"kind": stored.kind, "plural": stored.plural},
+        "versions": [
+            {
+                "name": served.version,
+                "served": True,
+                "storage": served == stored,
+                "schema": {"openAPIV3Schema": anything},
+                "subresources": {"status": {}} if served.has_status else {},
+            }
+            for served in versions
+        ],
+    }
+    return manifest(CRDS, stored.full_name, spec=spec)

@@ -1,0 +1,63 @@
+"""Waiting on conditions, and doing many things at a bounded pace."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar, overload
+
+T = TypeVar("T")
+
+POLL_INTERVAL = 0.025
+
+
+@overload
+async def eventually(
+    probe: Callable[[], Awaitable[T | None]], what: str = ..., *, timeout: float = ...
+) -> T: ...
+@overload
+async def eventually(
+    probe: Callable[[], T | None], what: str = ..., *, timeout: float = ...
+) -> T: ...
+async def eventually(
+    probe: Callable[[], object], what: str = "a condition", *, timeout: float = 20
+) -> object:
+    """Call `probe`, plain or async, until its result is truthy, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (result := await _call(probe)):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s in vain for {what}")
+        await asyncio.sleep(POLL_INTERVAL)
+    return result
+
+
+async def consistently(
+    probe: Callable[[], object], what: str = "a condition", *, duration: float = 1
+) -> None:
+    """Fail unless the result of `probe` stays truthy for `duration` seconds."""
+    deadline = time.monotonic() + duration
+    while await _call(probe):
+        if time.monotonic() > deadline:
+            return
+        await asyncio.sleep(POLL_INTERVAL)
+    raise AssertionError(f"{what} did not last {duration:g} s")
+
+
+async def for_each(
+    items: Iterable[T], action: Callable[[T], Awaitable[object]], *, in_flight: int = 16
+) -> None:
+    """Apply `action` to every item, `in_flight` at a time. Items are drawn as they are needed."""
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await action(item)
+
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(in_flight):
+            workers.create_task(work())
+
+
+async def _call(probe: Callable[[], object]) -> object:
+    result = probe()
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,83 @@
+"""Fixtures for tests against a real control plane. A test that uses none of them starts nothing."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+import pytest_asyncio
+
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.proxy import Proxy
+from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
+
+APPROVERS = pytest.StashKey[list[Approver]]()
+LOG_LINES_ON_FAILURE = 200
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and report.when != "teardown":
+        for approver in item.stash.get(APPROVERS, []):
+            lines = approver.output().splitlines()[-LOG_LINES_ON_FAILURE:]
+            report.sections.append((f"Log of approver {approver.pid}", "\n".join(lines)))
+    return report
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def control_plane():
+    """Shared by all the tests of one process. Ask for `cluster` to have it clean."""
+    async with ControlPlane.start() as plane:
+        yield plane
+
+
+@pytest.fixture
+async def cluster(control_plane):
+    """An empty cluster with OpenShift's Machine API, a signer, and the standard rights."""
+    await control_plane.restore()
+    async with Cluster.on(control_plane) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+async def private_cluster():
+    """Starts another control plane, for this test alone. Takes `ControlPlane.start`'s options."""
+    async with AsyncExitStack() as stack:
+
+        async def start(**options):
+            plane = await stack.enter_async_context(ControlPlane.start(**options))
+            return await stack.enter_async_context(Cluster.on(plane))
+
+        yield start
+
+
+@pytest.fixture
+async def proxy(cluster):
+    async with Proxy.start(cluster.plane) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def start_approver(request, cluster):
+    """Starts an approver with the incumbent's rights, and waits until it is `ready`.
+
+    `flags` come last, so they override the usual ones; with `bare` they are the only ones.
+    `via` is a proxy to go through.
+    """
+    started = request.node.stash.setdefault(APPROVERS, [])
+
+    async def start(
+        *flags, kubeconfig=None, via=None, env=None, command=OUR_COMMAND, bare=False, ready=True
+    ):
+        if not bare:
+            kubeconfig = kubeconfig or await cluster.kubeconfig(url=via and via.url)
+            flags = (*OUR_FLAGS, *flags)
+        approver = Approver(cluster.plane.workspace, kubeconfig, flags, command=command, env=env)
+        started.append(approver)
+        if ready:
+            await approver.ready()
+        return approver
+
+    yield start
+    for approver in started:
+        approver.kill()

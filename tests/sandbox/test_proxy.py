@@ -1,0 +1,81 @@
+import asyncio
+
+import aiohttp
+import pytest
+
+from approver.sandbox.api import Api, ApiError
+from approver.sandbox.objects import node
+from approver.sandbox.proxy import Fault
+from approver.sandbox.resources import NODES, name_of
+from approver.sandbox.waiting import consistently, eventually
+
+
+@pytest.fixture
+async def api(cluster, proxy):
+    plane = cluster.plane
+    async with Api(proxy.url, plane.server_ca.client_context(), plane.admin_token) as api:
+        yield api
+
+
+async def next_node(api):
+    listing = await api.request("GET", NODES.path())
+    async for _, obj in api.watch(NODES, listing["metadata"]["resourceVersion"]):
+        return name_of(obj)
+    return None
+
+
+async def test_a_frozen_watch_is_silent_until_it_thaws(cluster, proxy, api):
+    watching = asyncio.create_task(next_node(api))
+    await eventually(lambda: proxy.open_watches("nodes"))
+
+    proxy.freeze("nodes")
+    await cluster.create(node("w1"))
+    assert await api.find(NODES.path("w1"))
+    await consistently(lambda: not watching.done(), duration=0.3)
+    proxy.thaw("nodes")
+
+    assert await watching == "w1"
+    assert [call.verb for call in proxy.calls(resource="nodes")] == ["list", "watch", "get"]
+
+
+async def test_a_cut_watch_ends_uncleanly(proxy, api):
+    watching = asyncio.create_task(next_node(api))
+    await eventually(lambda: proxy.open_watches("nodes"))
+
+    proxy.cut("nodes")
+
+    with pytest.raises(aiohttp.ClientError):
+        await watching
+    await eventually(lambda: not proxy.open_watches("nodes"))
+
+
+async def test_a_refusal_is_given_as_often_as_asked(proxy, api):
+    proxy.inject(Fault("list", "nodes", status=429, body=b"Too many requests", times=1))
+
+    with pytest.raises(ApiError, match="Too many requests"):
+        await api.items(NODES)
+
+    assert await api.items(NODES) == []
+    assert [call.status for call in proxy.calls()] == [429, 200]
+
+
+async def test_a_write_lands_though_its_reply_is_dropped(cluster, proxy, api):
+    proxy.inject(Fault("create", "nodes", drop_reply=True))
+
+    with pytest.raises(aiohttp.ClientError):
+        await api.create(node("w1"))
+
+    assert await cluster.api.find(NODES.path("w1"))
+
+
+async def test_a_held_reply_tells_of_the_past(cluster, proxy, api):
+    release = asyncio.Event()
+    proxy.inject(Fault("get", "nodes", hold_reply=release))
+    reading = asyncio.create_task(api.find(NODES.path("w1")))
+    await eventually(lambda: [call for call in proxy.calls() if call.status])
+
+    await cluster.create(node("w1"))
+    assert not reading.done()
+    release.set()
+
+    assert await reading is None
