@@ -104,10 +104,15 @@ class Api:
         return await self.request("PATCH", path, changes, content_type=merge)
 
     async def items(self, resource: Resource, **params: str) -> list[Object]:
+        items, _ = await self.snapshot(resource, **params)
+        return items
+
+    async def snapshot(self, resource: Resource, **params: str) -> tuple[list[Object], str]:
+        """Every object, and the resourceVersion from which to watch."""
         listing = await self.request("GET", resource.path(), params=params)
         # The items of a list of built-in objects do not say what they are.
         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return [kind | item for item in listing["items"]]
+        return [kind | item for item in listing["items"]], listing["metadata"]["resourceVersion"]
 
     async def watch(self, resource: Resource, since: str) -> AsyncIterator[tuple[str, Object]]:
         """Yield the type and object of each event. It may end at any time."""

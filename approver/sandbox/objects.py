@@ -175,7 +175,11 @@ def csr(
         "username": requester.name,
         "groups": list(requester.groups),
     }
-    return _aged(manifest(CSRS, name or f"csr-{secrets.token_hex(6)}", spec=spec), age)
+    return _aged(manifest(CSRS, name or new_csr_name(), spec=spec), age)
+
+
+def new_csr_name() -> str:
+    return f"csr-{secrets.token_hex(6)}"
 
 
 def requester_of(request: Object) -> User:

@@ -62,12 +62,11 @@ class Credential:
     def parsed(self) -> x509.Certificate:
         return x509.load_pem_x509_certificate(self.certificate)
 
-    def load_into(self, context: ssl.SSLContext, scratch: Path) -> ssl.SSLContext:
+    def load_into(self, context: ssl.SSLContext, scratch: Path) -> None:
         with NamedTemporaryFile(dir=scratch) as file:  # The ssl module reads keys from files only.
             file.write(self.certificate + key_pem(self.key))
             file.flush()
             context.load_cert_chain(file.name)
-        return context
 
 
 class Authority:

@@ -1,9 +1,10 @@
-"""Waiting on conditions, and doing many things at a bounded pace."""
+"""Waiting on conditions, and doing several things at once."""
 
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar, overload
 
 T = TypeVar("T")
@@ -53,9 +54,30 @@ async def for_each(
         for item in remaining:
             await action(item)
 
-    async with asyncio.TaskGroup() as workers:
-        for _ in range(in_flight):
-            workers.create_task(work())
+    with _first_failure():
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(in_flight):
+                workers.create_task(work())
+
+
+@asynccontextmanager
+async def in_background(*jobs: Coroutine[None, None, object]) -> AsyncIterator[None]:
+    """Run `jobs` until the block ends. If one fails, so does the block."""
+    with _first_failure():
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+            yield
+            for task in tasks:
+                task.cancel()
+
+
+@contextmanager
+def _first_failure() -> Iterator[None]:
+    """Unwrap a TaskGroup's failure, so that callers can catch it by its type."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from group.exceptions[0].__cause__
 
 
 async def _call(probe: Callable[[], object]) -> object:

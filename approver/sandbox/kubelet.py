@@ -1,0 +1,148 @@
+"""Simulated kubelets, which ask for certificates as client-go's certificate manager does."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from approver.sandbox import objects, pki
+from approver.sandbox.api import UNAVAILABLE, Api, ApiError
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.feed import Feed
+from approver.sandbox.kubelet_port import serving_tls
+from approver.sandbox.resources import CSRS, Object, path_of
+
+Filing = Callable[[str, pki.Key], Awaitable[None]]
+"""Files a request of this name, for this key."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds. A sequence has an entry for each try, and its last one repeats."""
+
+    patience: Sequence[float] = (900,)
+    """How long to wait on a request before throwing its key away."""
+    retry_gaps: Sequence[float] = (2, 4, 8, 16, 32)
+    serving_delay: float = 0
+    """From registering the Node to asking for a serving certificate. A real one takes about 6."""
+
+
+REAL_TIME = Timing()
+
+
+class Bootstrap:
+    """What all the kubelets of a cluster share: one watch, and the bootstrapper's connections."""
+
+    def __init__(self, plane: ControlPlane, api: Api, requests: Feed) -> None:
+        self.plane = plane
+        self.api = api
+        self.requests = requests
+
+    @classmethod
+    @asynccontextmanager
+    async def on(cls, plane: ControlPlane) -> AsyncIterator["Bootstrap"]:
+        async with plane.admin(connections=32) as api, Feed.start(api, CSRS) as requests:
+            yield cls(plane, api, requests)
+
+
+class Kubelet:
+    """Gets a client certificate, registers its Node with it, then gets a serving certificate."""
+
+    def __init__(
+        self,
+        bootstrap: Bootstrap,
+        name: str,
+        ip: str,
+        *,
+        timing: Timing = REAL_TIME,
+        listens: bool = False,
+    ) -> None:
+        self.name = name
+        self.ip = ip
+        self.port = 0
+        """Chosen when it starts to listen, and reported in its Node."""
+        self.client_requests: list[Object] = []
+        self.serving_requests: list[Object] = []
+        self.client_credential: pki.Credential | None = None
+        self.serving_credential: pki.Credential | None = None
+        self._bootstrap = bootstrap
+        self._timing = timing
+        self._listens = listens
+
+    async def run(self) -> None:
+        """Join. One that `listens` then goes on serving TLS until it is cancelled."""
+        if not self._listens:
+            await self._join()
+            return
+        scratch = self._bootstrap.plane.workspace.path
+        async with serving_tls(self.ip, lambda: self.serving_credential, scratch) as self.port:
+            await self._join()
+            await asyncio.Future()
+
+    async def _join(self) -> None:
+        plane = self._bootstrap.plane
+        self.client_credential = await self._obtain(self._file_client_request)
+        tls = plane.server_ca.client_context()
+        self.client_credential.load_into(tls, plane.workspace.path)
+        async with Api(plane.url, tls, connections=1) as api:
+            await self._register(api)
+            await asyncio.sleep(self._timing.serving_delay)
+            self.serving_credential = await self._obtain(partial(self._file_serving_request, api))
+
+    async def _file_client_request(self, name: str, key: pki.Key) -> None:
+        request = objects.client_csr(self.name, name=name, key=key)
+        filed = await self._bootstrap.api.create(request, user=objects.BOOTSTRAPPER)
+        self.client_requests.append(filed)
+
+    async def _file_serving_request(self, api: Api, name: str, key: pki.Key) -> None:
+        request = objects.serving_csr(self.name, [self.name, self.ip], name=name, key=key)
+        self.serving_requests.append(await api.create(request))
+
+    async def _register(self, api: Api) -> None:
+        addresses = objects.host_addresses(self.name, self.ip)
+        node = objects.node(self.name, addresses, kubelet_port=self.port)
+        for gap in _each_try(self._timing.retry_gaps):
+            with suppress(*UNAVAILABLE):
+                await _create_or_update(api, node)
+                return
+            await asyncio.sleep(gap)
+
+    async def _obtain(self, file: Filing) -> pki.Credential:
+        patience, gaps = _each_try(self._timing.patience), _each_try(self._timing.retry_gaps)
+        while True:
+            key = pki.new_key()
+            with suppress(*UNAVAILABLE):
+                if certificate := await self._ask(file, key, next(patience)):
+                    return pki.Credential(certificate, key)
+            await asyncio.sleep(next(gaps))
+
+    async def _ask(self, file: Filing, key: pki.Key, patience: float) -> bytes | None:
+        """File one request. Return None if it is refused, deleted, or not answered in time."""
+        name = objects.new_csr_name()
+        answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+
+        def on_change(request: Object, exists: bool) -> None:
+            certificate = objects.certificate(request)
+            refused = objects.conditions(request).keys() & {"Denied", "Failed"}
+            if not answer.done() and (certificate or refused or not exists):
+                answer.set_result(certificate)
+
+        with self._bootstrap.requests.listen(on_change, only=CSRS.path(name)):
+            await file(name, key)
+            await asyncio.wait([answer], timeout=patience)
+        return answer.result() if answer.done() else None
+
+
+async def _create_or_update(api: Api, node: Object) -> None:
+    try:
+        await api.create(node)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        await api.patch(f"{path_of(node)}/status", {"status": node["status"]})
+
+
+def _each_try(durations: Sequence[float]) -> Iterator[float]:
+    return itertools.chain(durations, itertools.repeat(durations[-1]))

@@ -1,0 +1,249 @@
+"""A replay of the scale-up that locks the incumbent up.
+
+Machines get their addresses half an hour late. Meanwhile each kubelet gives up on a request every
+15 minutes and files another. Only that half hour is compressed: the rest runs in real time.
+"""
+
+import asyncio
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from approver.sandbox import objects
+from approver.sandbox.api import UNAVAILABLE
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.errors import SandboxError
+from approver.sandbox.impostors import Impostor, file_impostors
+from approver.sandbox.kubelet import Bootstrap, Kubelet, Timing
+from approver.sandbox.machine_controller import MachineController
+from approver.sandbox.resources import CSRS, Object, name_of
+from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
+from approver.sandbox.waiting import in_background
+
+REQUESTS_PER_KUBELET = 3
+"""At 0, 15 and 30 minutes."""
+QUARTER_HOUR = 2.0
+"""Over a second, so that creation times, which are in whole seconds, order a node's requests."""
+TIMING = Timing(
+    patience=(QUARTER_HOUR, QUARTER_HOUR, 900), retry_gaps=(0.1, 0.1, 2), serving_delay=2
+)
+NOTICE = 1.0
+"""How long before its address a node's last request is filed: the approver has surely seen it."""
+TICK = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    requests: int
+    """Client requests filed by the fleet."""
+    addresses: int
+    client_certificates: int
+    serving_certificates: int
+
+
+@dataclass(frozen=True)
+class ImpostorOutcome:
+    attempt: str
+    approved: bool
+    reason: str | None
+    """Why it was held, if the approver logged that."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """Times are in seconds. A figure is None if the run did not get far enough to measure it."""
+
+    nodes: int
+    joined: int
+    """Nodes that were issued both certificates."""
+    peak_pending: int
+    abandoned: int
+    abandoned_approved: int
+    approved_early: int
+    """Client requests approved before their Machine had an address."""
+    impostors: Sequence[ImpostorOutcome]
+    median_wait: float | None
+    """From a Machine's address to its node's client approval."""
+    last_approval_lag: float | None
+    """From the last address to the last client approval."""
+    peak_memory: int
+    duration: float
+    stall: str | None
+
+    @property
+    def faults(self) -> list[str]:
+        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
+        counts = {
+            "nodes that did not join": self.nodes - self.joined,
+            "abandoned requests approved": self.abandoned_approved,
+            "requests approved before their Machine had an address": self.approved_early,
+            "impostors approved": sum(each.approved for each in self.impostors),
+        }
+        found = [f"{what}: {count}" for what, count in counts.items() if count]
+        return [self.stall, *found] if self.stall else found
+
+
+async def replay(
+    plane: ControlPlane,
+    nodes: int,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+    *,
+    peer: Sequence[str] | None = None,
+    stall_timeout: float = 30,
+) -> Report:
+    """Run the scenario against our approver, or against the command line `peer`."""
+    async with Cluster.on(plane) as cluster, Bootstrap.on(plane) as bootstrap:
+        kubeconfig = await cluster.kubeconfig()
+        command, flags = (peer, ()) if peer else (OUR_COMMAND, OUR_FLAGS)
+        approver = Approver(plane.workspace, kubeconfig, flags, command=command)
+        try:
+            await approver.ready("/metrics" if peer else "/readyz")
+            scenario = _Replay(cluster, bootstrap, approver, nodes, on_progress, stall_timeout)
+            return await scenario.run()
+        except UNAVAILABLE as error:
+            plane.check_running()
+            raise SandboxError(f"the replay broke off: {error}") from error
+        finally:
+            approver.kill()
+
+
+class _StalledError(Exception):
+    """There is no point in waiting any longer."""
+
+
+class _Tally:
+    """What a watch on the CSRs shows."""
+
+    def __init__(self) -> None:
+        self.approved_at: dict[str, float] = {}
+        self.peak_pending = 0
+        self._pending: set[str] = set()
+
+    def on_change(self, request: Object, exists: bool) -> None:
+        name, conditions = name_of(request), objects.conditions(request)
+        if exists and not conditions:
+            self._pending.add(name)
+            self.peak_pending = max(self.peak_pending, len(self._pending))
+        else:
+            self._pending.discard(name)
+        if "Approved" in conditions:
+            self.approved_at.setdefault(name, time.monotonic())
+
+
+class _Replay:
+    def __init__(
+        self,
+        cluster: Cluster,
+        bootstrap: Bootstrap,
+        approver: Approver,
+        nodes: int,
+        on_progress: Callable[[Progress], None],
+        stall_timeout: float,
+    ) -> None:
+        self._cluster = cluster
+        self._requests = bootstrap.requests
+        self._approver = approver
+        self._on_progress = on_progress
+        self._stall_timeout = stall_timeout
+        self._machines = MachineController(cluster)
+        self._kubelets = [
+            Kubelet(bootstrap, f"worker-{index}", objects.loopback_ip(index), timing=TIMING)
+            for index in range(nodes)
+        ]
+        self._tally = _Tally()
+
+    async def run(self) -> Report:
+        started = time.monotonic()
+        stall = None
+        with self._requests.listen(self._tally.on_change):
+            impostors = await file_impostors(self._cluster)
+            await self._machines.provision(*(kubelet.name for kubelet in self._kubelets))
+            try:
+                await self._scale_up()
+            except _StalledError as error:
+                stall = str(error)
+            # The verdict rests on what the API server holds, however far the watch has got.
+            for request in await self._cluster.api.items(CSRS):
+                self._tally.on_change(request, True)
+        return self._report(impostors, time.monotonic() - started, stall)
+
+    async def _scale_up(self) -> None:
+        fleet = self._kubelets
+        async with in_background(self._machines.run(), *(kubelet.run() for kubelet in fleet)):
+            await self._until(_has_waited_half_an_hour)
+            await asyncio.sleep(NOTICE)
+            ips = {kubelet.name: kubelet.ip for kubelet in fleet}
+            async with in_background(self._machines.report_addresses(ips)):
+                await self._until(_has_joined)
+
+    async def _until(self, is_done: Callable[[Kubelet], bool]) -> None:
+        """Report progress until every kubelet is done, for as long as there is any."""
+        latest, changed_at = None, time.monotonic()
+        while True:
+            if (progress := self._progress()) != latest:
+                latest, changed_at = progress, time.monotonic()
+                self._on_progress(progress)
+            if all(map(is_done, self._kubelets)):
+                return
+            self._cluster.plane.check_running()
+            self._approver.check_running()
+            if time.monotonic() - changed_at > self._stall_timeout:
+                raise _StalledError(f"nothing happened for {self._stall_timeout:g} s")
+            await asyncio.sleep(TICK)
+
+    def _progress(self) -> Progress:
+        fleet = self._kubelets
+        return Progress(
+            # Later requests are left out: a kubelet that asks for ever makes no progress.
+            requests=sum(min(len(each.client_requests), REQUESTS_PER_KUBELET) for each in fleet),
+            addresses=len(self._machines.addressed_at),
+            client_certificates=sum(each.client_credential is not None for each in fleet),
+            serving_certificates=sum(map(_has_joined, fleet)),
+        )
+
+    def _report(self, impostors: Sequence[Impostor], duration: float, stall: str | None) -> Report:
+        fleet, approved_at = self._kubelets, self._tally.approved_at
+        addressed_at = self._machines.addressed_at
+        abandoned = [name_of(request) for each in fleet for request in each.client_requests[:-1]]
+        approvals = [
+            (addressed_at.get(kubelet.name, math.inf), approved_at[name])
+            for kubelet in fleet
+            for name in map(name_of, kubelet.client_requests)
+            if name in approved_at
+        ]
+        waits = [approved - addressed for addressed, approved in approvals if approved >= addressed]
+        lag = None
+        if all(each.client_credential and each.name in addressed_at for each in fleet):
+            lag = max(approved for _, approved in approvals) - max(addressed_at.values())
+        return Report(
+            nodes=len(fleet),
+            joined=sum(map(_has_joined, fleet)),
+            peak_pending=self._tally.peak_pending,
+            abandoned=len(abandoned),
+            abandoned_approved=sum(name in approved_at for name in abandoned),
+            approved_early=len(approvals) - len(waits),
+            impostors=[self._outcome(impostor) for impostor in impostors],
+            median_wait=statistics.median(waits) if waits else None,
+            last_approval_lag=lag,
+            peak_memory=self._approver.peak_memory(),
+            duration=duration,
+            stall=stall,
+        )
+
+    def _outcome(self, impostor: Impostor) -> ImpostorOutcome:
+        name = name_of(impostor.request)
+        reasons = [each["reason"] for each in self._approver.records(csr=name) if "reason" in each]
+        approved = name in self._tally.approved_at
+        return ImpostorOutcome(impostor.attempt, approved, reasons[-1] if reasons else None)
+
+
+def _has_waited_half_an_hour(kubelet: Kubelet) -> bool:
+    let_in_early = kubelet.client_credential is not None
+    return let_in_early or len(kubelet.client_requests) >= REQUESTS_PER_KUBELET
+
+
+def _has_joined(kubelet: Kubelet) -> bool:
+    return kubelet.serving_credential is not None
