@@ -1,0 +1,1 @@
+"""Flags, commands and rendering. Nothing heavy is imported until a command runs."""

@@ -1,0 +1,85 @@
+"""argparse, taught the forms in which Go programs take their flags."""
+
+import argparse
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from approver.cli.text import printable
+
+EXIT_USAGE = 2
+
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
+    ("0", "f", "F", "false", "FALSE", "False"), False
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a like-named flag is added.
+        options |= {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+        super().__init__(**options)
+
+    def parse_words(self, words: list[str]) -> argparse.Namespace:
+        """A bare boolean flag is true, and never takes the next word as its value."""
+        switches = {
+            flag for each in self._actions if each.type is boolean for flag in each.option_strings
+        }
+        end = words.index("--") if "--" in words else len(words)
+        flags = [f"{word}=true" if word in switches else word for word in words[:end]]
+        return self.parse_intermixed_args(flags + words[end:])
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(EXIT_USAGE, f"{self.prog}: {printable(message)} (see --help)\n")
+
+
+def add_switch(group: Any, *flags: str, default: bool = False, **options: Any) -> None:
+    group.add_argument(*flags, type=boolean, default=default, nargs="?", metavar="=BOOL", **options)
+
+
+def add_list(group: Any, flag: str, read: Callable[[str], Any] = str, **options: Any) -> None:
+    """Given more than once, or with commas, or both."""
+
+    def split(written: str) -> list[Any]:
+        return [read(each.strip()) for each in written.split(",") if each.strip()]
+
+    group.add_argument(flag, type=split, action="extend", default=[], **options)
+
+
+def boolean(written: str) -> bool:
+    if written not in _BOOLEANS:
+        raise argparse.ArgumentTypeError(f"{written!r} is neither true nor false")
+    return _BOOLEANS[written]
+
+
+def duration(written: str) -> float:
+    from approver.model.duration import parse_duration
+
+    try:
+        return parse_duration(written)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def number_within(kind: type[float], least: float, most: float) -> Callable[[str], float]:
+    def number(written: str) -> float:
+        if not least <= kind(written) <= most:
+            raise argparse.ArgumentTypeError(f"{written} is not from {least:g} to {most:g}")
+        return kind(written)
+
+    return number
+
+
+def object_name(written: str) -> str:
+    from approver.model.address import is_node_name
+
+    if written and not is_node_name(written):
+        raise argparse.ArgumentTypeError(f"{written[:64]!r} is not a valid Kubernetes name")
+    return written
+
+
+def host_and_port(written: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):([0-9]{1,5})", written)
+    if not match or int(match[3]) > 65535:
+        raise argparse.ArgumentTypeError(f"{written[:64]!r} is not HOST:PORT, [IPv6]:PORT or :PORT")
+    return match[1] or match[2], int(match[3])

@@ -1,0 +1,63 @@
+"""The flags that say which Machines count. Every command that decides takes them."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from approver.cli.flags import add_list, object_name
+from approver.errors import UserError
+
+if TYPE_CHECKING:
+    from approver.cluster.state import MachineScope
+
+GROUPS = ("machine.openshift.io", "cluster.x-k8s.io")
+
+
+def add_machine_flags(parser: argparse.ArgumentParser, default: str) -> None:
+    group = parser.add_argument_group("Machines")
+    add_list(
+        group,
+        "--api-group-version",
+        _group_and_version,
+        metavar="GROUP[/VERSION]",
+        help=f"{' or '.join(GROUPS)}; repeat it for both (default: {default})",
+    )
+    group.add_argument(
+        "--apigroup",
+        type=_group_and_version,
+        metavar="GROUP",
+        help="the older name of --api-group-version",
+    )
+    group.add_argument(
+        "--machine-namespace",
+        type=object_name,
+        default="",
+        metavar="NAME",
+        help="count only Machines in this namespace",
+    )
+    group.add_argument(
+        "--cluster-name", default="", metavar="NAME", help="count only this cluster's Machines"
+    )
+    group.add_argument(
+        "--management-cluster-kubeconfig",
+        metavar="FILE",
+        help="the cluster that has the Machines, if it is another",
+    )
+
+
+def machine_scope(args: argparse.Namespace, default_groups: tuple[str, ...]) -> "MachineScope":
+    from approver.cluster.state import MachineScope
+
+    if args.apigroup and args.api_group_version:
+        raise UserError("give --api-group-version or --apigroup, not both")
+    given = [args.apigroup] if args.apigroup else args.api_group_version
+    apis = dict.fromkeys(given or [(group, "") for group in default_groups])
+    return MachineScope(tuple(apis), args.machine_namespace, args.cluster_name)
+
+
+def _group_and_version(written: str) -> tuple[str, str] | None:
+    group, _, version = written.partition("/")
+    if written and (group not in GROUPS or (version and not version.isalnum())):
+        raise argparse.ArgumentTypeError(
+            f"{written[:64]!r} is not {' or '.join(GROUPS)}, with or without /VERSION"
+        )
+    return (group, version) if written else None

@@ -1,0 +1,194 @@
+"""Runs the controller. It takes the flags of OpenShift's cluster-machine-approver.
+
+examples:
+  machine-approver --kubeconfig ~/.kube/config --dry-run
+  machine-approver --api-group-version=cluster.x-k8s.io --cluster-name=prod \\
+      --workload-cluster-kubeconfig=prod.kubeconfig \\
+      --leader-elect-resource-namespace=kube-system
+"""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from approver.cli.flags import (
+    add_list,
+    add_switch,
+    duration,
+    host_and_port,
+    number_within,
+    object_name,
+)
+from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
+from approver.errors import UserError
+
+if TYPE_CHECKING:
+    from approver.controller.settings import Settings
+    from approver.kube.lease import Election
+
+DEFAULT_LISTEN = ("127.0.0.1", 9191)
+DEFAULT_NAMESPACE = "openshift-cluster-machine-approver"
+DEFAULT_LEASE = "cluster-machine-approver-leader"
+DEBUG_VERBOSITY = 4
+
+# Accepted so that the incumbent's command lines work. Logs always go to standard error.
+_KLOG_SWITCHES = (
+    "logtostderr alsologtostderr add_dir_header one_output skip_headers skip_log_headers"
+)
+_KLOG_VALUES = "log_dir log_file log_file_max_size log_backtrace_at stderrthreshold vmodule"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "machine-approver [run] [FLAGS]"
+    parser.add_argument("--config", metavar="FILE", help="YAML or JSON; read again when it changes")
+    add_switch(parser, "--dry-run", help="decide, log and count, but write nothing")
+    add_switch(parser, "--disable-status-controller", help="leave the ClusterOperator alone")
+    _add_connection_flags(parser.add_argument_group("connection"))
+    add_machine_flags(parser, default=GROUPS[0])
+    _add_election_flags(parser.add_argument_group("leader election"))
+    _add_metrics_flags(parser.add_argument_group("metrics"))
+    _add_log_flags(parser.add_argument_group("logs"))
+
+
+def execute(args: argparse.Namespace) -> int:
+    import uvloop
+
+    from approver.cli.logs import configure_logs
+    from approver.controller.process import run_controller
+
+    configure_logs(args.log_format, debug=args.v >= DEBUG_VERBOSITY)
+    uvloop.run(run_controller(read_settings(args)))
+    return 0
+
+
+def read_settings(args: argparse.Namespace) -> "Settings":
+    from approver.controller.settings import Settings
+    from approver.controller.tls import TlsSettings
+    from approver.kube.credentials import find_source
+
+    tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
+    listen, keeps_status = _listen(args), not (args.disable_status_controller or args.dry_run)
+    return Settings(
+        workload=find_source(args.workload_cluster_kubeconfig or args.kubeconfig),
+        management=find_source(args.management_cluster_kubeconfig or args.kubeconfig),
+        machines=machine_scope(args, default_groups=GROUPS[:1]),
+        config=Path(args.config) if args.config else None,
+        namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
+        election=_election(args) if args.leader_elect and not args.dry_run else None,
+        dry_run=args.dry_run,
+        workers=args.max_concurrent_reconciles,
+        qps=args.kube_api_qps,
+        burst=args.kube_api_burst,
+        listen=listen,
+        tls=tls if listen and args.metrics_bind_address else None,
+        release_version=(os.environ.get("RELEASE_VERSION") or "unknown") if keeps_status else None,
+    )
+
+
+def _add_connection_flags(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, else the pod's service account"
+    )
+    group.add_argument(
+        "--workload-cluster-kubeconfig",
+        metavar="FILE",
+        help="the cluster that has the CSRs, the Nodes and the Lease, if it is another",
+    )
+    for flag, kind, default, most, meaning in (
+        ("--max-concurrent-reconciles", int, 32, 1024, "nodes worked on at once"),
+        ("--kube-api-qps", float, 5000, 100_000, "requests a second to each cluster"),
+        ("--kube-api-burst", int, 10_000, 100_000, "requests that may go at once"),
+    ):
+        group.add_argument(
+            flag,
+            type=number_within(kind, 1, most),
+            default=default,
+            metavar="N",
+            help=f"{meaning} (default: %(default)s)",
+        )
+
+
+def _add_election_flags(group: argparse._ArgumentGroup) -> None:
+    add_switch(group, "--leader-elect", default=True, help="default: true")
+    for name, kind, default, meaning in (
+        ("lease-duration", duration, "137s", "how long others wait for a silent leader"),
+        ("renew-deadline", duration, "107s", "how long the leader writes without a renewal"),
+        ("retry-period", duration, "26s", "how often the Lease is renewed or polled"),
+        ("resource-name", object_name, DEFAULT_LEASE, "the Lease"),
+        ("resource-namespace", object_name, DEFAULT_NAMESPACE, "of the Lease and of the pause"),
+    ):
+        group.add_argument(
+            f"--leader-elect-{name}",
+            type=kind,
+            default=default,
+            metavar="DURATION" if kind is duration else "NAME",
+            help=f"{meaning} (default: %(default)s)",
+        )
+
+
+def _add_metrics_flags(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--metrics-bind-address",
+        type=lambda written: written if written in ("", "0") else host_and_port(written),
+        metavar="HOST:PORT",
+        help="HTTPS if there is a certificate; 0 turns the port off (default: plain HTTP on "
+        "METRICS_BIND_ADDRESS and METRICS_PORT, else on 127.0.0.1:9191)",
+    )
+    group.add_argument(
+        "--metrics-cert-dir",
+        type=Path,
+        default="/etc/tls/private",
+        metavar="DIR",
+        help="holds tls.crt and tls.key (default: %(default)s)",
+    )
+    group.add_argument(
+        "--tls-min-version",
+        type=lambda written: written or "VersionTLS12",
+        default="",
+        metavar="VERSION",
+        help="VersionTLS12 (default) or VersionTLS13",
+    )
+    add_list(group, "--tls-cipher-suites", metavar="LIST", help="by Go's names")
+
+
+def _add_log_flags(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--log-format", choices=("text", "json"), default="text")
+    group.add_argument(
+        "-v", "--v", type=int, default=0, metavar="N", help=f"{DEBUG_VERBOSITY} adds debug lines"
+    )
+    for name in _KLOG_SWITCHES.split():
+        add_switch(group, *_spellings(name), help=argparse.SUPPRESS)
+    for name in _KLOG_VALUES.split():
+        group.add_argument(*_spellings(name), help=argparse.SUPPRESS)
+
+
+def _spellings(name: str) -> set[str]:
+    return {f"--{name}", f"--{name.replace('_', '-')}"}
+
+
+def _listen(args: argparse.Namespace) -> tuple[str, int] | None:
+    if args.metrics_bind_address:
+        return None if args.metrics_bind_address == "0" else args.metrics_bind_address
+    if (port := os.environ.get("METRICS_PORT")) is None:
+        return DEFAULT_LISTEN
+    try:
+        return os.environ.get("METRICS_BIND_ADDRESS", "").strip("[]"), host_and_port(f":{port}")[1]
+    except argparse.ArgumentTypeError:
+        raise UserError(f"METRICS_PORT is {port[:64]!r}, which is not a port number") from None
+
+
+def _election(args: argparse.Namespace) -> "Election":
+    import socket
+    import uuid
+
+    from approver.kube.lease import Election
+
+    return Election(
+        namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
+        name=args.leader_elect_resource_name or DEFAULT_LEASE,
+        identity=f"{socket.gethostname()}_{uuid.uuid4()}",
+        lease_duration=args.leader_elect_lease_duration,
+        renew_deadline=args.leader_elect_renew_deadline,
+        retry_period=args.leader_elect_retry_period,
+    )

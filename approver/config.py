@@ -1,0 +1,208 @@
+"""Reads the config file into a Policy, strictly: a typo must never be read as "approve".
+
+It walks YAML's nodes rather than loaded values. Loading would keep the last of two equal keys in
+silence, read `off` as false, and forget line numbers.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+from msgspec import structs
+
+from approver.errors import UserError
+from approver.model.address import fold_case, is_node_name, parse_ip
+from approver.model.duration import MINUTE, format_duration, parse_duration
+from approver.model.policy import NameOrIP, Policy, RecoveryMode, Seconds, Section
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 16
+MAX_ENTRIES = 256
+MAX_TEXT = 1024
+
+_NULL, _BOOL = "tag:yaml.org,2002:null", "tag:yaml.org,2002:bool"
+
+
+class ConfigError(UserError):
+    pass
+
+
+def read_config(path: Path) -> bytes | None:
+    """The file's bytes, or None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_config(content: bytes, origin: object) -> Policy | None:
+    """None if it holds nothing but comments and blank lines. `origin` names it in errors."""
+    try:
+        document = _only_document(content)
+        return None if document is None else _read(Policy, document, "")
+    except _MistakeError as mistake:
+        raise ConfigError(f"{origin}: {mistake}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise ConfigError(f"{origin}: {line}not valid YAML or JSON: {error.problem}") from None
+    except yaml.YAMLError as error:
+        cause = str(error).splitlines()[0]
+        raise ConfigError(f"{origin}: not UTF-8 or UTF-16 text: {cause}") from None
+
+
+def find_warnings(policy: Policy) -> list[str]:
+    """Settings that are valid, but that few would want."""
+    recovery = policy.node_recovery
+    if recovery.mode is RecoveryMode.GUARDED and recovery.settle < MINUTE:
+        return ["nodeRecovery.settle is under 1m: it may fit between two of a kubelet's requests"]
+    return []
+
+
+def describe(section: Section, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Every key with the value that is in effect."""
+    for field in structs.fields(section):
+        key, value = prefix + field.encode_name, getattr(section, field.name)
+        if isinstance(value, Section):
+            yield from describe(value, f"{key}.")
+        else:
+            yield key, _show(value)
+
+
+def _show(value: object) -> str:
+    match value:
+        case None:
+            return "not set"
+        case bool():
+            return str(value).lower()
+        case float() | int():
+            return format_duration(value)
+        case tuple():
+            return f"[{', '.join(map(_show, value))}]"
+        case Section():
+            return f"{{{', '.join(map(': '.join, describe(value)))}}}"
+        case re.Pattern():
+            return str(value.pattern)
+    return str(value)
+
+
+class _MistakeError(Exception):
+    def __init__(self, node: yaml.Node | None, key: str, problem: str) -> None:
+        line = f"line {node.start_mark.line + 1}" if node else ""
+        super().__init__(": ".join(filter(None, (line, key, problem))))
+
+
+def _only_document(content: bytes) -> yaml.Node | None:
+    if len(content) > MAX_BYTES:
+        raise _MistakeError(None, "", f"over {MAX_BYTES >> 20} MiB")
+    depth = 0  # Composing recurses in C, where too deep a file would overflow the stack.
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _MistakeError(None, "", f"nested over {MAX_DEPTH} deep")
+    documents = [each for each in yaml.compose_all(content, yaml.CSafeLoader) if each.tag != _NULL]
+    if len(documents) > 1:
+        raise _MistakeError(documents[1], "", "a second document; merge it into the first")
+    return documents[0] if documents else None
+
+
+def _read(kind: Any, node: yaml.Node, key: str) -> Any:
+    if type(None) in get_args(kind):
+        return _read(get_args(kind)[0], node, key)
+    try:
+        if get_origin(kind) is tuple:
+            return _read_list(get_args(kind)[0], node, key)
+        if kind in _SCALARS:
+            return _SCALARS[kind](_scalar(node))
+        if kind is bool:
+            return _boolean(node)
+        if issubclass(kind, StrEnum):
+            return _choice(kind, _scalar(node))
+        return _read_section(kind, node, key)
+    except (ValueError, re.error, OverflowError, RecursionError) as error:
+        raise _MistakeError(node, key, str(error)) from None
+
+
+def _read_section(kind: type[Section], node: yaml.Node, key: str) -> Section:
+    fields = {fold_case(field.encode_name): field for field in structs.fields(kind)}
+    names = {folded: field.encode_name for folded, field in fields.items()}
+    if not isinstance(node, yaml.MappingNode):
+        raise ValueError(f"expected keys ({', '.join(names.values())}), found {_describe(node)}")
+    values, given = {}, set()
+    for key_node, value_node in node.value:
+        written = _scalar(key_node)
+        field = fields.get(fold_case(written))
+        if field is None:
+            [nearest] = get_close_matches(fold_case(written), names, n=1, cutoff=0)
+            problem = f"unknown key {written!r}; the nearest valid one is {names[nearest]}"
+            raise _MistakeError(key_node, key, problem)
+        path = f"{key}.{field.encode_name}" if key else field.encode_name
+        if field.name in given:
+            raise _MistakeError(key_node, path, "given twice")
+        given.add(field.name)
+        # A heading whose keys are all commented out.
+        if not (value_node.tag == _NULL and isinstance(field.default, Section)):
+            values[field.name] = _read(field.type, value_node, path)
+    for field in fields.values():
+        if field.required and field.name not in given:
+            raise ValueError(f"{field.encode_name} is missing")
+    return kind(**values)
+
+
+def _read_list(kind: Any, node: yaml.Node, key: str) -> tuple[Any, ...]:
+    if not isinstance(node, yaml.SequenceNode):
+        raise ValueError(f"expected a list, found {_describe(node)}")
+    if len(node.value) > MAX_ENTRIES:
+        raise ValueError(f"over {MAX_ENTRIES} entries")
+    return tuple(_read(kind, each, f"{key}[{index}]") for index, each in enumerate(node.value))
+
+
+def _scalar(node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode) or node.tag == _NULL or not node.value:
+        raise ValueError(f"expected a value, found {_describe(node)}")
+    if len(node.value) > MAX_TEXT:
+        raise ValueError(f"over {MAX_TEXT} characters")
+    return str(node.value)
+
+
+def _boolean(node: yaml.Node) -> bool:
+    value = yaml.SafeLoader.bool_values.get(_scalar(node).lower())
+    if node.tag != _BOOL or value is None:
+        raise ValueError(f"expected true or false without quotes, found {_describe(node)}")
+    return value
+
+
+def _choice(kind: type[StrEnum], written: str) -> StrEnum:
+    if written.lower() not in list(kind):
+        raise ValueError(f"expected {' or '.join(kind)}, found {written!r}")
+    return kind(written.lower())
+
+
+def _name_or_ip(written: str) -> str:
+    value = parse_ip(written) or fold_case(written.removesuffix("."))
+    if not (parse_ip(written) or is_node_name(value)):
+        raise ValueError(f"expected a DNS name or an IP address, found {written!r}")
+    return value
+
+
+def _describe(node: yaml.Node) -> str:
+    if isinstance(node, yaml.ScalarNode):
+        return repr(node.value[:60]) if node.value else "nothing"
+    return "a list" if isinstance(node, yaml.SequenceNode) else "keys"
+
+
+_SCALARS: dict[Any, Callable[[str], Any]] = {
+    str: str,
+    Seconds: parse_duration,
+    NameOrIP: _name_or_ip,
+    IPv4Network | IPv6Network: ip_network,
+    re.Pattern[str]: lambda written: re.compile(written, re.IGNORECASE | re.ASCII),
+}

@@ -1,0 +1,1 @@
+"""The long-running controller: wiring, what wakes what, reporting and the HTTP server."""

@@ -1,0 +1,86 @@
+"""One names-only list of Nodes in place of a GET for each join, where that is cheaper."""
+
+import asyncio
+import time
+from collections.abc import Sized
+from typing import NoReturn
+
+import structlog
+
+from approver.cluster.state import NODES
+from approver.kube.client import Client
+from approver.kube.errors import KubeError, UnreachableError
+from approver.model.facts import Absent, Observation
+from approver.model.fields import Json, dig, items, text
+from approver.model.node import Node
+from approver.runtime.queue import WorkQueue
+
+# A listed Node costs the API server about half of what a GET does, and one list serves a thousand
+# joins at most before it is too old.
+MIN_BACKLOG = 32
+MAX_FLEET = 1000
+USABLE_FOR = 1.8  # Of the 2 s that a live read lasts. The rest is for reaching the socket.
+REST_AFTER_ERROR = 30
+
+_TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
+
+log = structlog.get_logger()
+
+
+class Census:
+    def __init__(self, client: Client, queue: WorkQueue, nodes: Sized) -> None:
+        self._client, self._queue, self._nodes = client, queue, nodes
+        self._names: frozenset[str] = frozenset()
+        self._absence: Observation[Node] | None = None  # Of every name that is not in `_names`.
+        self._parked: list[str] = []
+        self._wanted = asyncio.Event()
+        self._resting = False
+
+    def recall(self, name: str) -> Observation[Node] | None:
+        absence = self._absence
+        if absence and time.monotonic() - absence.answered < USABLE_FOR and name not in self._names:
+            return absence
+        return None
+
+    def takes(self, name: str) -> bool:
+        """Parks the node until the next list has come, unless a GET is the better way."""
+        if self._resting or name in self._names:
+            return False
+        if not self._parked:
+            backlog = self._queue.urgent
+            if backlog < MIN_BACKLOG or len(self._nodes) > min(backlog, MAX_FLEET):
+                return False
+        self._parked.append(name)
+        self._wanted.set()
+        return True
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._wanted.wait()
+            try:
+                await self._take()
+            except KubeError as error:
+                log.debug("shared read failed", problem=str(error))
+                self._resting = True
+            self._wanted.clear()
+            parked, self._parked = self._parked, []
+            for name in parked:
+                self._queue.wake(name)
+            if self._resting:
+                await asyncio.sleep(REST_AFTER_ERROR)
+                self._resting = False
+
+    async def _take(self) -> None:
+        began = time.monotonic()
+        query = {"includeObject": "None", "limit": str(2 * MAX_FLEET)}
+        self._names = _names_in(await self._client.get(NODES.path(), query, accept=_TABLE))
+        self._absence = Observation(Absent(), began, time.monotonic())
+
+
+def _names_in(table: Json) -> frozenset[str]:
+    """A name that we miss would count as absent, so only a whole, well-formed table will do."""
+    columns = [text(column, "name") for column in items(table, "columnDefinitions")]
+    names = [text(*items(row, "cells")[:1] or [None]) for row in items(table, "rows")]
+    if columns[:1] != ["Name"] or not all(names) or dig(table, "metadata", "continue"):
+        raise UnreachableError("the list of Nodes is not one whole table of names")
+    return frozenset(names)

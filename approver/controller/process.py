@@ -1,0 +1,80 @@
+"""The controller as a process: connections, the HTTP port, and signals."""
+
+import asyncio
+import resource
+import signal
+from contextlib import AsyncExitStack
+from importlib.metadata import version
+
+import structlog
+from prometheus_client import disable_created_metrics
+
+from approver.controller.configfile import ConfigFile
+from approver.controller.controller import Clients, Controller
+from approver.controller.review import Reviewer
+from approver.controller.server import build_app, serving
+from approver.controller.settings import Settings
+from approver.controller.tls import ServingCertificate
+from approver.kube.client import Client
+from approver.kube.credentials import Credentials, Source
+from approver.runtime.limiter import TokenBucket
+
+OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
+
+log = structlog.get_logger()
+
+
+async def run_controller(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT. Raises UserError only while starting."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _raise_file_limit()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    config = ConfigFile(settings.config)
+
+    async with AsyncExitStack() as stack:
+        workload = await stack.enter_async_context(await _connect(settings.workload, settings))
+        management = await stack.enter_async_context(await _connect(settings.management, settings))
+        lease = await stack.enter_async_context(workload.apart())
+        controller = Controller(settings, config, Clients(workload, management, lease))
+        certificate = _find_certificate(settings)
+        if settings.listen:
+            reviews = await stack.enter_async_context(workload.apart())
+            reviewer = Reviewer(reviews, controller.troubles) if certificate else None
+            app = build_app(controller.registry, controller.unready, reviewer)
+            tls = certificate.context if certificate else None
+            await stack.enter_async_context(serving(app, *settings.listen, tls))
+
+        log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
+        async with asyncio.TaskGroup() as tasks:
+            rotation = certificate and tasks.create_task(certificate.follow(), name="certificate")
+            await controller.run(stop)
+            if rotation:
+                rotation.cancel()
+    log.info("stopped")
+
+
+async def _connect(source: Source, settings: Settings) -> Client:
+    credentials = Credentials(source)
+    await credentials.current()
+    return Client(credentials, TokenBucket(settings.qps, settings.burst))
+
+
+def _find_certificate(settings: Settings) -> ServingCertificate | None:
+    if settings.tls is None:
+        return None
+    if any(path.exists() for path in settings.tls.files):
+        return ServingCertificate(settings.tls)
+    log.warning(
+        "no serving certificate: /metrics is plain HTTP, open to all",
+        metrics_cert_dir=str(settings.tls.cert_dir),
+    )
+    return None
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        raised = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))

@@ -1,0 +1,125 @@
+"""Turns outcomes into log lines and counts, and remembers who is waiting."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import structlog
+from cachetools import LRUCache
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from approver.cluster.writer import audit_record
+from approver.model.fields import format_time
+from approver.model.request import Kind
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Check, Path, Verdict, Wait
+
+MAX_DETAIL = 2000
+
+_UNREMARKABLE = (Reason.APPROVED, Reason.ISSUING, Reason.DRY_RUN)
+_DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
+
+log = structlog.get_logger()
+
+
+class Report:
+    def __init__(self, registry: CollectorRegistry, server_time: Callable[[], float]) -> None:
+        self._server_time = server_time
+        self._waits: dict[str, list[Wait]] = {}
+        self._told: dict[str, set[int]] = {}  # Per node, what its last lines said.
+        self._rehearsed = LRUCache[str, bool](maxsize=100_000)
+        self._approvals = Counter(
+            "machine_approver_approvals",
+            "Approvals written, by the rule that allowed them.",
+            ["kind", "path"],
+            registry=registry,
+        )
+        self._rehearsals = Counter(
+            "machine_approver_dry_run_approvals",
+            "Approvals that --dry-run would have written.",
+            ["kind", "path"],
+            registry=registry,
+        )
+        self._second_keys = Counter(
+            "machine_approver_second_keys",
+            "Joins approved while another key's request for that node was live.",
+            registry=registry,
+        )
+        self._delay = Histogram(
+            "machine_approver_time_to_approval_seconds",
+            "From the creation of a request to its approval.",
+            ["kind"],
+            buckets=_DELAY_BUCKETS,
+            registry=registry,
+        )
+        for path in Path:  # A series that appears at 1 has no increase to alert on.
+            self._approvals.labels(path.kind, path)
+        for kind in Kind:
+            self._delay.labels(kind)
+
+    def waits(self) -> Iterator[Wait]:
+        return (wait for waits in self._waits.values() for wait in waits)
+
+    def clear(self) -> None:
+        """Only the leader knows who waits."""
+        self._waits.clear()
+        self._told.clear()
+
+    def approved(self, verdict: Verdict) -> None:
+        request, finding = verdict.request, verdict.finding
+        assert finding is not None
+        self._approvals.labels(request.kind, finding.path).inc()
+        # Timestamps have whole seconds. For a request that we saw arrive, our own clock is finer.
+        delay = max(time.monotonic() - request.seen, self._server_time() - request.created - 1)
+        self._delay.labels(request.kind).observe(delay)
+        if finding.second_keys:
+            self._second_keys.inc()
+            log.warning(
+                "second key",
+                node=request.node,
+                csr=request.name,
+                reason=Reason.SECOND_KEY.value,
+                others=[other.name for other in finding.second_keys[:10]],
+                next_step=Reason.SECOND_KEY.next_step,
+            )
+
+    def withheld(self, verdict: Verdict, objection: Check) -> None:
+        request, finding = verdict.request, verdict.finding
+        assert finding is not None
+        if objection.reason is Reason.DRY_RUN and request.uid not in self._rehearsed:
+            self._rehearsed[request.uid] = True
+            self._rehearsals.labels(request.kind, finding.path).inc()
+            log.info("would approve", **audit_record(verdict))
+
+    def decided(self, node: str, waits: list[Wait], is_final: bool) -> None:
+        """Logs what is news. A decision that still awaits an answer counts, but is no news yet."""
+        if not waits:
+            self._waits.pop(node, None)
+            self._told.pop(node, None)
+            return
+        self._waits[node] = waits
+        if is_final:
+            told = self._told.get(node, set())
+            now = {_gist(wait): wait for wait in waits if wait.verdict.reason not in _UNREMARKABLE}
+            for gist, wait in now.items():
+                if gist not in told:
+                    _log_wait(wait)
+            self._told[node] = set(now)
+
+
+def _gist(wait: Wait) -> int:
+    verdict = wait.verdict
+    return hash((verdict.request.kind, wait.from_stranger, verdict.reason, *verdict.failures))
+
+
+def _log_wait(wait: Wait) -> None:
+    verdict, request = wait.verdict, wait.verdict.request
+    (log.warning if wait.matters else log.info)(
+        "waiting",
+        node=request.node,
+        kind=request.kind.value,
+        csr=request.name,
+        reason=verdict.reason.value,
+        since=format_time(wait.since),
+        detail=" | ".join(map(str, verdict.failures))[:MAX_DETAIL],
+        next_step=verdict.reason.next_step,
+    )

@@ -1,0 +1,26 @@
+"""What the command line tells the controller."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from approver.cluster.state import MachineScope
+from approver.controller.tls import TlsSettings
+from approver.kube.credentials import Source
+from approver.kube.lease import Election
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    workload: Source  # Has the CSRs, the Nodes and the Lease.
+    management: Source  # Has the Machines.
+    machines: MachineScope
+    config: Path | None
+    namespace: str  # Of the Lease and of the emergency stop.
+    election: Election | None
+    dry_run: bool
+    workers: int
+    qps: float
+    burst: int
+    listen: tuple[str, int] | None  # An empty host is every interface.
+    tls: TlsSettings | None
+    release_version: str | None  # None leaves the ClusterOperator alone.

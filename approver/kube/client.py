@@ -1,0 +1,218 @@
+"""JSON over HTTP to one API server. It never waits out an error: callers own their retries."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from aiohttp.connector import Connection
+from yarl import URL
+
+from approver.kube.clock import ServerClock
+from approver.kube.credentials import Access, Credentials
+from approver.kube.errors import StatusError, UnreachableError, has_code
+from approver.runtime.limiter import TokenBucket
+
+Json = dict[str, Any]
+Query = Mapping[str, str | int]
+Guard = Callable[[], None]
+
+TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
+PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
+PAGE_SIZE = 250  # A page of real Nodes is 4 MB, and several times that once decoded.
+MAX_LINE_BYTES = 16 * 2**20  # etcd stores no object near this size.
+
+_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
+
+
+def segment(name: str) -> str:
+    """A name as one step of a path. A CSR's may hold nearly any character."""
+    return quote(name, safe="")
+
+
+class _GuardedConnector(aiohttp.TCPConnector):
+    """Runs a request's guard once it has a connection: no wait is left between check and send."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        try:
+            if guard := _guard.get():
+                guard()
+        except BaseException:
+            connection.release()
+            raise
+        return connection
+
+
+class Client:
+    def __init__(self, credentials: Credentials, limiter: TokenBucket | None = None) -> None:
+        self.clock = ServerClock()
+        self.replies: Counter[tuple[str, str]] = Counter()  # By method and status code.
+        self._credentials, self._limiter = credentials, limiter
+        self._session = aiohttp.ClientSession(
+            connector=_GuardedConnector(limit=0),  # The workers bound what is in flight.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compressed watches arrive late, and compressed lists cost both sides CPU.
+            skip_auto_headers=["Accept-Encoding"],
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def apart(self) -> "Client":
+        """A client with connections of its own and no limiter, which shares the counters."""
+        client = Client(self._credentials)
+        client.replies = self.replies
+        return client
+
+    async def wait_turn(self) -> bool:
+        """Waits for the request limiter, and tells whether it had to."""
+        delay = self._limiter.reserve(time.monotonic()) if self._limiter else 0
+        if delay:
+            await asyncio.sleep(delay)
+        return delay > 0
+
+    async def get(self, path: str, query: Query | None = None, accept: str | None = None) -> Json:
+        await self.wait_turn()
+        return await self._exchange("GET", path, query=query, accept=accept)
+
+    async def find(self, path: str) -> Json | None:
+        """A consistent read of one object. Only the API server's own "not found" is None."""
+        try:
+            return await self.get(path)
+        except StatusError as error:
+            if error.reason != "NotFound":  # A proxy's 404 says nothing about the object.
+                raise
+            return None
+
+    async def write(self, method: str, path: str, body: Json, guard: Guard | None = None) -> Json:
+        await self.wait_turn()
+        return await self.write_now(method, path, body, guard)
+
+    async def write_now(self, method: str, path: str, body: Json, guard: Guard | None) -> Json:
+        """For a caller that has waited its turn. If `guard` raises, nothing is sent."""
+        token = _guard.set(guard)
+        try:
+            return await self._exchange(method, path, body=orjson.dumps(body))
+        finally:
+            _guard.reset(token)
+
+    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Json]:
+        """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`."""
+        query = {**(query or {}), "limit": PAGE_SIZE}
+        while True:
+            await self.wait_turn()
+            page = await self._exchange("GET", path, query=query, timeout=PAGE_TIMEOUT)
+            metadata = page.get("metadata")
+            if not (isinstance(metadata, dict) and isinstance(page.get("items"), list)):
+                raise UnreachableError(f"the reply to GET {path} is not a list")
+            yield page
+            if not metadata.get("continue"):
+                return
+            query["continue"] = metadata["continue"]
+
+    async def lines(self, path: str, query: Query, deadline: float) -> AsyncGenerator[bytes]:
+        """A streamed reply. Still open after `deadline` seconds, its connection is dead."""
+        timeout = aiohttp.ClientTimeout(total=deadline, sock_connect=TIMEOUT.sock_connect)
+        async with self._open("GET", path, query=query, timeout=timeout) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                if len(rest) > MAX_LINE_BYTES:
+                    raise UnreachableError(
+                        f"GET {path} sent over {MAX_LINE_BYTES >> 20} MiB a line"
+                    )
+                for line in lines:
+                    yield line
+            if rest:
+                yield rest
+
+    async def _exchange(self, method: str, path: str, **options: Any) -> Json:
+        async with self._open(method, path, **options) as response:
+            return decode(await response.read())
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        access = await self._credentials.current()
+        try:
+            try:
+                response = await self._send(access, method, path, **options)
+            except StatusError as error:
+                if not has_code(error, 401):
+                    raise
+                renewed = await self._credentials.after_rejection(access)
+                if renewed is access:
+                    raise
+                response = await self._send(renewed, method, path, **options)
+            async with response:
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            self.replies[method, "error"] += 1
+            raise _unreachable(access.server, error) from error
+
+    async def _send(
+        self,
+        access: Access,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        body: bytes | None = None,
+        accept: str | None = None,
+        timeout: aiohttp.ClientTimeout = TIMEOUT,
+    ) -> aiohttp.ClientResponse:
+        url = f"{access.server}{path}?{urlencode(query)}" if query else access.server + path
+        response = await self._session.request(
+            method,
+            URL(url, encoded=True),
+            data=body,
+            headers={**access.headers, "Accept": accept or "application/json"},
+            ssl=access.tls,
+            server_hostname=access.server_name,
+            proxy=access.proxy,
+            timeout=timeout,
+            allow_redirects=False,
+        )
+        self.replies[method, str(response.status)] += 1
+        self.clock.observe(response.headers.get("Date", ""))
+        if response.status >= 300:
+            retry_after = response.headers.get("Retry-After", "")
+            raise StatusError(response.status, await response.read(), retry_after)
+        return response
+
+
+def decode(reply: bytes) -> Json:
+    try:
+        decoded = orjson.loads(reply)
+    except orjson.JSONDecodeError:
+        decoded = None
+    if not isinstance(decoded, dict):
+        raise UnreachableError(
+            f"the API server's reply is not JSON ({reply[:60]!r}): check what stands in front of it"
+        )
+    return decoded
+
+
+def _unreachable(server: str, error: Exception) -> UnreachableError:
+    # Worded without paths or ports of our own, so that one outage reads as one problem.
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            cause, fix = str(error.certificate_error), "check the CA in the kubeconfig"
+        case aiohttp.ClientConnectorError():
+            cause, fix = str(error.os_error), "check that it is up, and that this is its address"
+        case TimeoutError():
+            cause, fix = "no answer in time", "check its load, and the network on the way"
+        case _:
+            cause, fix = "the connection broke", "check that it is up"
+    return UnreachableError(f"cannot reach the API server at {server}: {cause}; {fix}")

@@ -1,0 +1,43 @@
+"""How a request fails. Messages name the cause and, where there is one, the fix."""
+
+from contextlib import suppress
+
+import orjson
+
+from approver.errors import UserError
+
+_LONGEST_RETRY_AFTER = 60
+_LONGEST_MESSAGE = 400
+
+
+class KubeError(UserError):
+    retry_after = 0.0
+
+
+class UnreachableError(KubeError):
+    """No usable reply came. A write that fails this way may still have landed."""
+
+
+class StatusError(KubeError):
+    def __init__(self, code: int, body: bytes, retry_after: str = "") -> None:
+        self.code = code
+        self.reason = ""  # Empty unless the API server itself answered, with a Status.
+        self.detail = body[:_LONGEST_MESSAGE].decode(errors="replace").strip()
+        with suppress(ValueError, KeyError, TypeError):
+            status = orjson.loads(body)
+            self.detail = str(status["message"])[:_LONGEST_MESSAGE]
+            self.reason = status["reason"]
+        if retry_after.isdecimal():
+            self.retry_after = min(float(retry_after), _LONGEST_RETRY_AFTER)
+        super().__init__(self._describe())
+
+    def _describe(self) -> str:
+        if self.code == 401:
+            return "the API server rejects our credentials: renew the token or client certificate"
+        if self.code == 403:
+            return f"{self.detail}: grant that right with a Role or ClusterRole"
+        return f"the API server answered {self.code}: {self.detail}"
+
+
+def has_code(error: BaseException, *codes: int) -> bool:
+    return isinstance(error, StatusError) and error.code in codes

@@ -1,0 +1,76 @@
+"""Where a collection of objects is served, if it is."""
+
+from dataclasses import dataclass
+
+from approver.kube.client import Client, Json, Query, segment
+from approver.kube.errors import KubeError, StatusError, UnreachableError
+
+
+class VersionNotServedError(KubeError):
+    """Its objects may well exist, so this is not the same as an absent API."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    plural: str
+    group: str = ""
+    version: str = ""  # For a custom resource, empty means the one that the server prefers.
+    namespace: str = ""
+    only: str = ""  # The name of the one object of interest.
+    custom: bool = False  # Whether a cluster may lack it.
+
+    @property
+    def query(self) -> Query:
+        return {"fieldSelector": f"metadata.name={self.only}"} if self.only else {}
+
+    def path(self, version: str = "") -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"/namespaces/{segment(self.namespace)}" if self.namespace else ""
+        return f"{root}/{version or self.version}{scope}/{self.plural}"
+
+    def path_of(self, name: str) -> str:
+        return f"{self.path()}/{segment(name)}"
+
+    async def locate(self, client: Client) -> str | None:
+        """The collection's path, or None if the server has no such API.
+
+        Discovery is open to everyone. A list would answer 403, not 404, for an absent API to which
+        we have no right.
+        """
+        if not self.custom:
+            return self.path()
+        group = await _discover(client, f"/apis/{self.group}")
+        if group is None:
+            return None
+        # The group's preferred version need not have this resource: machine.openshift.io/v1.
+        served = [
+            version
+            for version in _listed(group, "versions", "version")
+            if await self._is_served(client, version)
+        ]
+        if served and self.version and self.version not in served:
+            raise VersionNotServedError(
+                f"{self.plural}.{self.group} are served as {', '.join(served)}, not as "
+                f"{self.version}: name one of those, or no version"
+            )
+        return self.path(self.version or served[0]) if served else None
+
+    async def _is_served(self, client: Client, version: str) -> bool:
+        found = await _discover(client, f"/apis/{self.group}/{segment(version)}")
+        return found is not None and self.plural in _listed(found, "resources", "name")
+
+
+async def _discover(client: Client, path: str) -> Json | None:
+    try:
+        return await client.get(path)
+    except StatusError as error:
+        if error.code != 404:  # Which comes as plain text here.
+            raise
+        return None
+
+
+def _listed(document: Json, section: str, field: str) -> list[str]:
+    try:
+        return [str(entry[field]) for entry in document[section] or ()]
+    except (KeyError, TypeError):
+        raise UnreachableError(f"the API server's discovery reply lacks its {section}") from None

@@ -1,0 +1,70 @@
+"""Names and addresses, each in the one spelling in which they are compared."""
+
+import re
+import sys
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from msgspec import Struct
+
+from approver.model.fields import items, text
+
+INTERNAL_DNS = "InternalDNS"
+INTERNAL_IP = "InternalIP"
+DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", "Hostname")
+IP_TYPES = (INTERNAL_IP, "ExternalIP")
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_LONGEST_NAME = 253
+
+
+class Address(Struct, frozen=True, gc=False):
+    type: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.value}"
+
+
+def is_node_name(name: str) -> bool:
+    return len(name) <= _LONGEST_NAME and _SUBDOMAIN.fullmatch(name) is not None
+
+
+def fold_case(name: str) -> str:
+    # str.lower() would turn the Kelvin sign into "k"; bytes.lower() knows ASCII only.
+    return name.encode(errors="replace").lower().decode()
+
+
+def canonical_ip(address: IPv4Address | IPv6Address) -> str:
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def parse_ip(written: str) -> str | None:
+    try:
+        return canonical_ip(ip_address(written))
+    except ValueError:
+        return None
+
+
+def is_dialable(ip: str) -> bool:
+    """Whether the address names one host, the same from wherever we run."""
+    address = ip_address(ip)
+    return not (address.is_link_local or address.is_unspecified or address.is_multicast)
+
+
+def read_addresses(owner: object) -> tuple[Address, ...]:
+    """Reads `status.addresses`. An entry that makes no sense is left out."""
+    return tuple(_readable(owner))
+
+
+def _readable(owner: object) -> Iterator[Address]:
+    for entry in items(owner, "status", "addresses"):
+        kind, written = text(entry, "type"), text(entry, "address")
+        value = parse_ip(written) if kind in IP_TYPES else fold_case(written.removesuffix("."))
+        if value and kind in DNS_TYPES + IP_TYPES:
+            yield Address(sys.intern(kind), value)
+
+
+def values(addresses: tuple[Address, ...], *types: str) -> list[str]:
+    return [address.value for address in addresses if address.type in types]

@@ -1,0 +1,17 @@
+"""A ConfigMap: the emergency stop, or the kubelet CA bundle."""
+
+from msgspec import Struct
+
+from approver.model.fields import Json, text
+
+
+class ConfigMap(Struct, frozen=True, gc=False):
+    uid: str
+    version: str
+    ca_bundle: str
+
+
+def read_configmap(obj: Json) -> ConfigMap:
+    metadata = obj["metadata"]
+    bundle = text(obj, "data", "ca-bundle.crt")
+    return ConfigMap(text(metadata, "uid"), text(metadata, "resourceVersion"), bundle)

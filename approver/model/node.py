@@ -1,0 +1,41 @@
+"""A Node. Its kubelet writes nearly all of it, so it is a claim rather than a proof."""
+
+from msgspec import Struct
+
+from approver.model.address import Address, read_addresses
+from approver.model.fields import Json, dig, items, text, timestamp
+
+
+class Node(Struct, frozen=True, gc=False, kw_only=True):
+    name: str
+    uid: str
+    version: str
+    created: float
+    addresses: tuple[Address, ...] = ()
+    kubelet_port: int | None = None
+    provider_id: str = ""
+    deleting: bool = False
+    ready: str = ""  # The status of the Ready condition: True, False, Unknown, or none yet.
+    heartbeat: float | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def read_node(obj: Json) -> Node:
+    metadata = obj["metadata"]
+    conditions = items(obj, "status", "conditions")
+    ready = next((each for each in conditions if text(each, "type") == "Ready"), None)
+    port = dig(obj, "status", "daemonEndpoints", "kubeletEndpoint", "Port")
+    return Node(
+        name=text(metadata, "name"),
+        uid=text(metadata, "uid"),
+        version=text(metadata, "resourceVersion"),
+        created=timestamp(metadata, "creationTimestamp") or 0.0,
+        addresses=read_addresses(obj),
+        kubelet_port=port if isinstance(port, int) and 0 < port < 2**16 else None,
+        provider_id=text(obj, "spec", "providerID"),
+        deleting=dig(metadata, "deletionTimestamp") is not None,
+        ready=text(ready, "status"),
+        heartbeat=timestamp(ready, "lastHeartbeatTime"),
+    )

@@ -1,0 +1,155 @@
+"""Reads a certificate request as the signer will, or not at all.
+
+The signer parses with Go's crypto/x509. Wherever that and `cryptography` could see two different
+requests in the same bytes, the bytes are refused. The self-signature is not checked again: the API
+server stores no request without a good one.
+"""
+
+import re
+import warnings
+from base64 import b64decode
+from hashlib import sha256
+from ipaddress import IPv4Address, IPv6Address
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
+from msgspec import Struct
+
+from approver.model.address import canonical_ip, fold_case
+
+MAX_BYTES = 64 * 1024
+MAX_SANS = 256
+
+_PEM = re.compile(
+    rb"-----BEGIN CERTIFICATE REQUEST-----\r?\n"
+    rb"((?:[A-Za-z0-9+/=]+\r?\n)+)"
+    rb"-----END CERTIFICATE REQUEST-----\s*"
+)
+_EXTENSION_REQUEST = bytes.fromhex("2a864886f70d01090e")  # 1.2.840.113549.1.9.14
+_PLAIN_STRINGS = ("UTF8String", "PrintableString")
+
+# RFC 5280 caps a CN at 64 characters. Go does not, and long node names exceed it.
+warnings.filterwarnings("ignore", message="Attribute's length must be")
+
+
+class Names(Struct, frozen=True, gc=False):
+    """Whom a request or a certificate speaks for."""
+
+    # None stands for a value of a string type that Go might skip.
+    common_names: tuple[str | None, ...]
+    organizations: tuple[str | None, ...]
+    dns: tuple[str, ...] = ()
+    ips: tuple[str, ...] = ()
+    other_san_kinds: tuple[str, ...] = ()
+
+    @property
+    def sans(self) -> tuple[str, ...]:
+        return self.dns + self.ips
+
+
+class Content(Struct, frozen=True, gc=False):
+    names: Names
+    key: str  # SHA-256 of the SubjectPublicKeyInfo
+
+
+class Malformed(Struct, frozen=True, gc=False):
+    why: str
+
+
+def parse_request(encoded: str) -> Content | Malformed:
+    """Parses `spec.request`, which is base64 of PEM."""
+    try:
+        return _parse(encoded)
+    except Exception as error:  # cryptography's errors have no common base, and some come late.
+        return Malformed(str(error)[:200] or type(error).__name__)
+
+
+def certificate_expiry(encoded: str) -> float | None:
+    """When `status.certificate` expires, or None if it cannot be read."""
+    try:
+        return x509.load_pem_x509_certificate(b64decode(encoded)).not_valid_after_utc.timestamp()
+    except (ValueError, x509.InvalidVersion):
+        return None
+
+
+def read_names(subject: x509.Name, extensions: x509.Extensions) -> Names:
+    dns, ips, others = [], [], []
+    for san in _alternative_names(extensions):
+        if isinstance(san, x509.DNSName):
+            dns.append(fold_case(san.value))
+        elif not isinstance(san, x509.IPAddress):
+            others.append(type(san).__name__)
+        elif isinstance(san.value, IPv4Address | IPv6Address):
+            ips.append(canonical_ip(san.value))
+        else:
+            raise ValueError("an IP SAN of neither 4 nor 16 bytes")
+    return Names(
+        _strings(subject, NameOID.COMMON_NAME),
+        _strings(subject, NameOID.ORGANIZATION_NAME),
+        tuple(dns),
+        tuple(ips),
+        tuple(others),
+    )
+
+
+def _parse(encoded: str) -> Content:
+    if len(encoded.rstrip("=")) * 3 // 4 > MAX_BYTES:
+        raise ValueError(f"over {MAX_BYTES // 1024} KiB")
+    block = _PEM.fullmatch(b64decode(encoded, validate=True))
+    if block is None:
+        raise ValueError("not one PEM block of type CERTIFICATE REQUEST, at the very start")
+    request = x509.load_der_x509_csr(b64decode(b"".join(block[1].split()), validate=True))
+
+    # RFC 2986, section 4.1. Read as bytes, so that no type of key is unknown to us.
+    [info] = _contents(request.tbs_certrequest_bytes)
+    _version, _subject, key, attributes = _elements(info)
+    _check_attributes(*_contents(attributes))
+    return Content(read_names(request.subject, request.extensions), sha256(key).hexdigest())
+
+
+def _check_attributes(der: bytes) -> None:
+    attributes = _contents(der)
+    if len(attributes) > 1:
+        raise ValueError("more than one attribute")
+    for attribute in attributes:
+        oid, values = _contents(attribute)
+        if oid != _EXTENSION_REQUEST or len(_elements(values)) != 1:
+            raise ValueError("an attribute other than one standard extensionRequest")
+
+
+def _alternative_names(extensions: x509.Extensions) -> list[x509.GeneralName]:
+    for extension in extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            if len(extension.value) > MAX_SANS:
+                raise ValueError(f"over {MAX_SANS} SANs")
+            return list(extension.value)
+    return []
+
+
+def _strings(subject: x509.Name, oid: x509.ObjectIdentifier) -> tuple[str | None, ...]:
+    # cryptography has no public name for an attribute's string type; a test pins this one.
+    return tuple(
+        str(attribute.value) if attribute._type.name in _PLAIN_STRINGS else None
+        for attribute in subject.get_attributes_for_oid(oid)
+    )
+
+
+def _elements(der: bytes) -> list[bytes]:
+    return [der[start:end] for start, _, end in _spans(der)]
+
+
+def _contents(der: bytes) -> list[bytes]:
+    return [der[content:end] for _, content, end in _spans(der)]
+
+
+def _spans(der: bytes) -> list[tuple[int, int, int]]:
+    """Where each element starts, has its content and ends, in DER that is known to be valid."""
+    spans, start = [], 0
+    while start < len(der):
+        length, content = der[start + 1], start + 2
+        if length & 0x80:
+            content += length & 0x7F
+            length = int.from_bytes(der[start + 2 : content])
+        spans.append((start, content, content + length))
+        start = content + length
+    return spans

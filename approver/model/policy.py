@@ -1,0 +1,79 @@
+"""What the config file sets. Field names, in camel case, are its keys."""
+
+import re
+from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network
+from typing import NewType
+
+from msgspec import Struct, field
+
+from approver.model.duration import HOUR, MINUTE
+
+Seconds = NewType("Seconds", float)
+NameOrIP = NewType("NameOrIP", str)
+
+
+class Section(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Requester(Section, frozen=True):
+    """An identity that may ask for a new node's client certificate."""
+
+    username: str  # Exact, or a prefix and then `*`.
+    groups: tuple[str, ...] = ()  # It must be in each of these.
+
+    def __post_init__(self) -> None:
+        if not self.username or "*" in self.username[:-1]:
+            raise ValueError("username must be a name, or the start of one followed by *")
+        if self.username.endswith("*") and not self.groups:
+            raise ValueError("a username that ends in * needs groups as well")
+
+    def matches(self, username: str, groups: frozenset[str]) -> bool:
+        if self.username.endswith("*"):
+            return username.startswith(self.username[:-1]) and groups.issuperset(self.groups)
+        return username == self.username and groups.issuperset(self.groups)
+
+
+class ClientCert(Section, frozen=True):
+    disabled: bool = False
+    requesters: tuple[Requester, ...] = ()
+    window: Seconds = Seconds(2 * HOUR)
+
+
+class ServingCert(Section, frozen=True):
+    disabled: bool = False
+
+
+class RecoveryMode(StrEnum):
+    OFF = "off"
+    GUARDED = "guarded"
+
+
+class Recovery(Section, frozen=True):
+    mode: RecoveryMode = RecoveryMode.OFF
+    settle: Seconds = Seconds(2 * MINUTE)
+    min_silence: Seconds = Seconds(30 * MINUTE)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.settle <= 10 * MINUTE:
+            raise ValueError("settle must be from 1s to 10m: a request is live for only 15m")
+
+
+class ServingPolicy(Section, frozen=True):
+    """Serving certificates for nodes that have no Machine."""
+
+    names: tuple[re.Pattern[str], ...] = ()
+    extra_names: tuple[re.Pattern[str], ...] = ()
+    ip_ranges: tuple[IPv4Network | IPv6Network, ...] = ()
+    shared_addresses: tuple[NameOrIP, ...] = ()
+    supplement_machines: bool = False
+    max_expiration: Seconds | None = None
+    resolve_dns: bool = field(default=False, name="resolveDNS")
+
+
+class Policy(Section, frozen=True):
+    node_client_cert: ClientCert = ClientCert()
+    node_serving_cert: ServingCert = ServingCert()
+    node_recovery: Recovery = Recovery()
+    serving_policy: ServingPolicy | None = None

@@ -1,0 +1,160 @@
+"""A kubelet's CertificateSigningRequest."""
+
+import sys
+from enum import StrEnum
+from functools import lru_cache
+
+import orjson
+from msgspec import Struct
+
+from approver.model.address import is_node_name
+from approver.model.duration import HOUR, MINUTE
+from approver.model.fields import Json, dig, items, text, timestamp
+from approver.model.pkcs10 import Content, Malformed, certificate_expiry, parse_request
+
+NODE_PREFIX = "system:node:"
+KUBELET_PATIENCE = 15 * MINUTE  # Then it throws the key away, and asks again with another.
+ABANDONED_AFTER = HOUR  # When approved requests are swept, their older siblings must stay dead.
+
+_KEPT_KEY_PREFIX = "node-csr-"  # A kubelet with rotation off keeps its key on disk.
+_SET_BY_SERVER = ("name", "uid", "resourceVersion", "creationTimestamp", "managedFields")
+
+
+class Kind(StrEnum):
+    CLIENT = "client"
+    SERVING = "serving"
+
+
+SIGNERS = {
+    "kubernetes.io/kube-apiserver-client-kubelet": Kind.CLIENT,
+    "kubernetes.io/kubelet-serving": Kind.SERVING,
+}
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    APPROVED = "Approved"
+    ISSUED = "Issued"
+    DENIED = "Denied"
+    FAILED = "Failed"
+
+
+class Request(Struct, frozen=True, gc=False, kw_only=True):
+    name: str
+    uid: str
+    version: str
+    kind: Kind
+    # The node that it is about, or `csr/<name>` if it names none: no node can be called that.
+    node: str
+    created: float
+    requester: str
+    groups: frozenset[str]
+    usages: frozenset[str]
+    content: Content | Malformed
+    expiration_seconds: int | None = None
+    state: State = State.PENDING
+    approved: float | None = None
+    certificate_expires: float | None = None
+    # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
+    carried: str = "[{},[]]"
+    # When this process first saw it, on the monotonic clock.
+    seen: float = 0.0
+
+    @property
+    def key(self) -> str:
+        """The public key's fingerprint. An unreadable request shares its key with no other."""
+        return self.content.key if isinstance(self.content, Content) else f"unread {self.uid}"
+
+    @property
+    def ages(self) -> bool:
+        return not self.name.startswith(_KEPT_KEY_PREFIX)
+
+    def is_live(self, now: float) -> bool:
+        """Whether a kubelet may still hold its key. Approval does not end that."""
+        if self.state in (State.DENIED, State.FAILED):
+            return False
+        return now - self.created < KUBELET_PATIENCE or not self.ages
+
+    def is_abandoned(self, now: float) -> bool:
+        return now - self.created > ABANDONED_AFTER and self.ages
+
+
+def is_abandoned(obj: Json, now: float) -> bool:
+    """Tells, without parsing the request, that nobody can be waiting for it."""
+    created = timestamp(obj, "metadata", "creationTimestamp") or 0.0
+    kept_key = text(obj, "metadata", "name").startswith(_KEPT_KEY_PREFIX)
+    return now - created > ABANDONED_AFTER and not kept_key
+
+
+def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) -> Request | None:
+    """Returns None for another signer's. `previous` is what was last read under that name."""
+    kind = SIGNERS.get(text(obj, "spec", "signerName"))
+    if kind is None:
+        return None
+    metadata, spec = obj["metadata"], obj["spec"]
+    name, uid, requester = text(metadata, "name"), text(metadata, "uid"), text(spec, "username")
+    if previous is not None and previous.uid == uid:  # The spec cannot change.
+        content, node, seen = previous.content, previous.node, previous.seen
+    else:
+        content = parse_request(text(spec, "request"))
+        node = _node_name(content, requester) or f"csr/{name}"
+
+    conditions = items(obj, "status", "conditions")
+    by_type = {text(condition, "type"): condition for condition in conditions}
+    certificate = text(obj, "status", "certificate")
+    state = _state(by_type, certificate)
+    expiration = dig(spec, "expirationSeconds")
+    return Request(
+        name=name,
+        uid=uid,
+        version=text(metadata, "resourceVersion"),
+        kind=kind,
+        node=node,
+        created=timestamp(metadata, "creationTimestamp") or 0.0,
+        requester=sys.intern(requester),
+        groups=_shared_set(*map(str, items(spec, "groups"))),
+        usages=_shared_set(*map(str, items(spec, "usages"))),
+        content=content,
+        expiration_seconds=expiration if isinstance(expiration, int) else None,
+        state=state,
+        approved=timestamp(by_type, "Approved", "lastUpdateTime"),
+        certificate_expires=certificate_expiry(certificate) if certificate else None,
+        carried=_carried(metadata, conditions) if state is State.PENDING else "",
+        seen=seen,
+    )
+
+
+def node_named_by(identity: str | None) -> str | None:
+    """The `<name>` of `system:node:<name>`, if a Node could be called that."""
+    if identity is None or not identity.startswith(NODE_PREFIX):
+        return None
+    name = identity.removeprefix(NODE_PREFIX)
+    return name if is_node_name(name) else None
+
+
+def _node_name(content: Content | Malformed, requester: str) -> str | None:
+    match content:
+        case Content(names) if len(names.common_names) == 1:
+            return node_named_by(names.common_names[0]) or node_named_by(requester)
+    return node_named_by(requester)
+
+
+def _state(conditions: Json, certificate: str) -> State:
+    if State.DENIED in conditions:
+        return State.DENIED
+    if State.FAILED in conditions:
+        return State.FAILED
+    if State.APPROVED in conditions:
+        return State.ISSUED if certificate else State.APPROVED
+    return State.PENDING
+
+
+def _carried(metadata: Json, conditions: list[Json]) -> str:
+    kept = {key: value for key, value in metadata.items() if key not in _SET_BY_SERVER}
+    return sys.intern(orjson.dumps([kept, conditions]).decode())
+
+
+@lru_cache(maxsize=64)
+def _shared_set(*members: str) -> frozenset[str]:
+    """Thousands of requests have the same few sets of groups and usages."""
+    return frozenset(members)

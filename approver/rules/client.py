@@ -1,0 +1,75 @@
+"""Client certificates: a new node joins."""
+
+from approver.model.duration import format_duration
+from approver.model.facts import Absent, Fact, Unknown
+from approver.model.machine import Machine
+from approver.model.node import Node
+from approver.model.request import Kind, Request
+from approver.rules import machines
+from approver.rules.questions import LiveNode
+from approver.rules.reasons import Reason
+from approver.rules.requesters import check_bootstrapper
+from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.view import Case
+
+CLOCK_SKEW = 10  # A Machine in another cluster was stamped by another clock.
+LIVE_READ_MAX_AGE = 2
+
+
+def judge_client(case: Case, request: Request, sound_so_far: bool) -> Finding:
+    disabled = case.policy.node_client_cert.disabled
+    machine_checks, machine = machines.by_internal_dns(case.view)
+    checks = [
+        Check(
+            not disabled,
+            Reason.CLIENT_FLOW_DISABLED,
+            "nodeClientCert.disabled not set",
+            "set" if disabled else "not set",
+        ),
+        check_bootstrapper(request, case.policy),
+        _check_no_node(case.view.node, "no Node of that name"),
+        *machine_checks,
+    ]
+    if machine is not None:
+        checks += _check_machine_is_new(case, request, machine)
+    if sound_so_far and all_passed(checks):
+        # Our watch may be frozen, and a second certificate for a Node is a stolen identity.
+        live = case.ask(LiveNode(request.node), LIVE_READ_MAX_AGE)
+        checks.append(_check_no_node(live, "no Node of that name in a consistent read"))
+        return Finding(Path.JOIN, checks, machine, _second_keys(case, request))
+    return Finding(Path.JOIN, checks, machine)
+
+
+def _check_no_node(node: Fact[Node], wanted: str) -> Check:
+    if isinstance(node, Unknown):
+        return unverified(wanted, node)
+    absent = isinstance(node, Absent)
+    return Check(absent, Reason.NODE_EXISTS, wanted, "none" if absent else "the Node exists")
+
+
+def _check_machine_is_new(case: Case, request: Request, machine: Machine) -> list[Check]:
+    window, delay = case.policy.node_client_cert.window, request.created - machine.created
+    return [
+        Check(
+            not machine.node_refs,
+            Reason.MACHINE_TAKEN,
+            "no nodeRef on the Machine",
+            listing(machine.node_refs),
+        ),
+        Check(
+            -CLOCK_SKEW <= delay <= window,
+            Reason.OUTSIDE_WINDOW,
+            f"a request from {CLOCK_SKEW}s before to {format_duration(window)} after the Machine "
+            "was made (nodeClientCert.window)",
+            f"{format_duration(delay)} {'before' if delay < 0 else 'after'}",
+        ),
+    ]
+
+
+def _second_keys(case: Case, request: Request) -> tuple[Request, ...]:
+    """Reported, not refused: a kubelet that restarts asks twice."""
+    return tuple(
+        other
+        for other in case.view.requests
+        if other.kind is Kind.CLIENT and other.is_live(case.now.server) and other.key != request.key
+    )

@@ -1,0 +1,64 @@
+"""Serving certificates: any one path suffices, and the cheapest is tried first."""
+
+from approver.model.address import DNS_TYPES, IP_TYPES, values
+from approver.model.machine import Machine
+from approver.model.pkcs10 import Names
+from approver.model.request import Request
+from approver.rules import machines
+from approver.rules.reasons import Reason
+from approver.rules.renewal import judge_renewal
+from approver.rules.requesters import check_node_asks
+from approver.rules.verdict import Check, Finding, Path, all_passed, listing
+from approver.rules.view import Case
+
+
+def judge_serving(case: Case, request: Request, names: Names, sound_so_far: bool) -> Finding:
+    disabled = case.policy.node_serving_cert.disabled
+    checks = [
+        Check(
+            not disabled,
+            Reason.SERVING_FLOW_DISABLED,
+            "nodeServingCert.disabled not set",
+            "set" if disabled else "not set",
+        ),
+        check_node_asks(request),
+    ]
+    best = _judge_by_machine(case, names)
+    # Nobody but the node itself, with a sound request, can make us dial it.
+    if not best.passed and sound_so_far and all_passed(checks):
+        best = _either(best, judge_renewal(case, names))
+    return Finding(best.path, checks + best.checks, best.machine)
+
+
+def _either(refused: Finding, other: Finding | None) -> Finding:
+    """The other path if it passes; else all that is wrong with both. None is a path that is off."""
+    if other is None:
+        return refused
+    if other.passed:
+        return other
+    return Finding(refused.path, refused.checks + other.checks, refused.machine)
+
+
+def _judge_by_machine(case: Case, names: Names) -> Finding:
+    checks, machine = machines.by_node_ref(case.view)
+    if machine is not None:
+        missing = _not_listed(names, machine).sans
+        checks.append(
+            Check(
+                not missing,
+                Reason.ADDRESS_MISMATCH,
+                f"every SAN among the Machine's addresses ({listing(machine.addresses)})",
+                f"that it lacks {listing(missing)}" if missing else listing(names.sans),
+            )
+        )
+    return Finding(Path.MACHINE, checks, machine)
+
+
+def _not_listed(names: Names, machine: Machine) -> Names:
+    dns, ips = values(machine.addresses, *DNS_TYPES), values(machine.addresses, *IP_TYPES)
+    return Names(
+        names.common_names,
+        names.organizations,
+        tuple(name for name in names.dns if name not in dns),
+        tuple(ip for ip in names.ips if ip not in ips),
+    )

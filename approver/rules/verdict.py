@@ -1,0 +1,106 @@
+"""What a decision says. A refusal is a value, never an exception."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from approver.model.facts import Unknown
+from approver.model.machine import Machine
+from approver.model.request import Kind, Request
+from approver.rules.questions import Question
+from approver.rules.reasons import Reason
+
+
+class Check(Struct, frozen=True, gc=False):
+    passed: bool
+    reason: Reason  # What it is called when it fails.
+    wanted: str
+    seen: str  # Does not change with the time alone, so that a changed verdict is news.
+
+    def __str__(self) -> str:
+        return f"wanted {self.wanted}; saw {self.seen}"
+
+
+def unverified(wanted: str, fact: Unknown) -> Check:
+    return Check(False, Reason.UNVERIFIED, wanted, f"unknown: {fact.why}")
+
+
+def all_passed(checks: Iterable[Check]) -> bool:
+    return all(check.passed for check in checks)
+
+
+def listing(things: Iterable[object]) -> str:
+    return ", ".join(map(str, things)) or "none"
+
+
+class Path(StrEnum):
+    """The rule that allows an approval."""
+
+    JOIN = "join"
+    MACHINE = "machine"
+    RENEWAL = "renewal"
+    EGRESS = "egress"
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.CLIENT if self is Path.JOIN else Kind.SERVING
+
+
+class Finding(Struct, frozen=True):
+    """How a request fares on one path. A rule that stops early does so on a failed check."""
+
+    path: Path
+    checks: list[Check]
+    machine: Machine | None = None
+    second_keys: tuple[Request, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.checks) and all_passed(self.checks)
+
+
+class Action(StrEnum):
+    APPROVE = "approve"
+    HOLD = "hold"
+    IGNORE = "ignore"
+
+
+class Verdict(Struct, frozen=True):
+    request: Request
+    action: Action
+    reason: Reason
+    finding: Finding | None = None  # None for what is ignored.
+
+    @property
+    def grounds(self) -> tuple[Path, str] | None:
+        """The rule that it rests on, and the uid of the Machine if there is one."""
+        if self.finding is None:
+            return None
+        return self.finding.path, self.finding.machine.uid if self.finding.machine else ""
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.finding.checks if not check.passed] if self.finding else []
+
+
+class Wait(Struct, frozen=True):
+    """A node that lacks a certificate, reported by its newest request of that kind."""
+
+    verdict: Verdict
+    since: float
+    from_stranger: bool  # The requester is neither the node nor a way to bootstrap one.
+    matters: bool  # The cluster knows the node, and no stranger is asking: worth an alarm.
+
+
+class Decision(Struct, frozen=True):
+    node: str
+    verdicts: tuple[Verdict, ...]  # By kind, newest first.
+    waits: tuple[Wait, ...]
+    needs: tuple[Question[Any], ...]  # With the answers, decide again.
+    look_again: float  # Seconds until time alone changes something, or infinity.
+
+    @property
+    def approvals(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.action is Action.APPROVE]

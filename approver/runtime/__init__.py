@@ -1,0 +1,1 @@
+"""What any controller needs: stores, queues and limiters. Knows nothing of Kubernetes."""

@@ -1,0 +1,30 @@
+"""Limiters. Each only answers "how long", so that they combine with max()."""
+
+import random
+
+
+class TokenBucket:
+    def __init__(self, rate: float, burst: int) -> None:
+        if not (rate > 0 and burst >= 1):
+            raise ValueError("a token bucket needs a positive rate and a burst of at least 1")
+        self._rate, self._burst = rate, burst
+        self._tokens = float(burst)  # Below zero while callers are waiting.
+        self._counted_at = 0.0
+
+    def reserve(self, now: float) -> float:
+        """Takes a token, and returns how long to wait before using it."""
+        earned = (now - self._counted_at) * self._rate
+        self._tokens, self._counted_at = min(self._burst, self._tokens + earned) - 1, now
+        return max(0.0, -self._tokens / self._rate)
+
+
+class Backoff:
+    def __init__(self, first: float, longest: float) -> None:
+        if not 0 < first <= longest:
+            raise ValueError("a backoff needs 0 < first <= longest")
+        self._first, self._longest = first, longest
+
+    def delay(self, failures: int) -> float:
+        """Doubles with each failure in a row. The jitter keeps clients out of step."""
+        doublings = min(failures - 1, 64)  # An outage can outlast a float's exponent.
+        return min(self._first * 2.0**doublings, self._longest) * random.uniform(0.5, 1)

@@ -1,0 +1,87 @@
+"""A keyed workqueue.
+
+It holds keys, never payloads, so any number of wakes add up to one run. A key is worked on by one
+worker at a time, and one that is woken during its work runs exactly once more.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from approver.runtime.limiter import Backoff, TokenBucket
+from approver.runtime.shards import Shards
+
+SHARDS = 8
+RETRY_BACKOFF = Backoff(first=0.05, longest=5)
+RETRIES_PER_SECOND = 200
+
+
+class WorkQueue:
+    def __init__(self, is_urgent: Callable[[str], bool]) -> None:
+        self._is_urgent = is_urgent
+        # A key is in at most one of these three.
+        self._urgent, self._ordinary = Shards(SHARDS), Shards(SHARDS)
+        self._working: set[str] = set()
+        self._woken: set[str] = set()  # Those of `_working` that must run again.
+        self._ready = asyncio.Semaphore(0)  # Counts the keys in the shards.
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._failures: dict[str, int] = {}
+        self._retry_budget = TokenBucket(RETRIES_PER_SECOND, burst=RETRIES_PER_SECOND)
+        self.retries = 0
+
+    def __len__(self) -> int:
+        return len(self._urgent) + len(self._ordinary)
+
+    @property
+    def urgent(self) -> int:
+        return len(self._urgent)
+
+    def wake(self, key: str) -> None:
+        """Runs the key as soon as a worker is free, whatever timer or backoff it was under."""
+        self._cancel_timer(key)
+        if key in self._working:
+            self._woken.add(key)
+        elif key in self._ordinary:
+            if self._is_urgent(key):
+                self._ordinary.remove(key)
+                self._urgent.add(key)
+        elif key not in self._urgent:
+            (self._urgent if self._is_urgent(key) else self._ordinary).add(key)
+            self._ready.release()
+
+    def wake_after(self, key: str, delay: float) -> None:
+        """Sets the key's one timer. This is no retry, so nothing limits its rate."""
+        self._cancel_timer(key)
+        self._timers[key] = asyncio.get_running_loop().call_later(delay, self.wake, key)
+
+    def retry(self, key: str, at_least: float = 0.0) -> None:
+        """After an error: waits longer for each in a row, until `forget`."""
+        self.retries += 1
+        failures = self._failures[key] = self._failures.get(key, 0) + 1
+        shared = self._retry_budget.reserve(asyncio.get_running_loop().time())
+        self.wake_after(key, max(at_least, shared, RETRY_BACKOFF.delay(failures)))
+
+    def forget(self, key: str) -> None:
+        self._failures.pop(key, None)
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[str]:
+        """Waits for a key, which is the caller's alone until the block ends."""
+        await self._ready.acquire()
+        key = self._urgent.pop()
+        if key is None:
+            key = self._ordinary.pop()
+        assert key is not None
+        self._cancel_timer(key)
+        self._working.add(key)
+        try:
+            yield key
+        finally:
+            self._working.remove(key)
+            if key in self._woken:
+                self._woken.remove(key)
+                self.wake(key)
+
+    def _cancel_timer(self, key: str) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
