@@ -1,0 +1,84 @@
+"""The demo, run as a user runs it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from approver.sandbox.waiting import eventually
+from approver.sandbox.workspace import Process
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """The demo's TMPDIR."""
+    (tmp_path / "scratch").mkdir()
+    return tmp_path / "scratch"
+
+
+@pytest.fixture
+def demo(tmp_path, scratch):
+    command = [sys.executable, "-m", "approver", "demo", "--nodes=10"]
+    process = Process(command, os.environ | {"TMPDIR": str(scratch)}, tmp_path / "output")
+    yield process
+    process.kill()
+
+
+def command_lines_naming(directory):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found.append(path.read_text(errors="replace"))
+    return [line for line in found if str(directory) in line]
+
+
+async def test_every_node_joins_and_every_impostor_is_held(demo, scratch):
+    assert await demo.exited(timeout=200) == 0, demo.output()
+
+    output = demo.output()
+    assert re.search(r"Nodes with both certificates +10 of 10\n", output)
+    assert re.search(r"Abandoned requests skipped +20 of 20\n", output)
+    assert re.findall(r"held: (\w+)", output) == [
+        "NoMachine",
+        "NodeExists",
+        "UnknownRequester",
+        "BadSubject",
+        "OutsideWindow",
+        "AddressMismatch",
+    ]
+    assert "\x1b" not in output
+    assert max(map(len, output.splitlines())) <= 80
+    assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
+
+
+@pytest.mark.parametrize(
+    ("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+async def test_nothing_is_left_after_a_signal(demo, scratch, number, exit_code):
+    def approver_runs():
+        demo.check_running()
+        return any("-cluster-kubeconfig" in line for line in command_lines_naming(scratch))
+
+    await eventually(approver_runs, "the demo to start its approver", timeout=200)
+
+    demo.send_signal(number)
+
+    assert await demo.exited() == exit_code
+    assert "Traceback" not in demo.output()
+    await eventually(lambda: not command_lines_naming(scratch), "its processes to end")
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("nodes", ["0", "5001", "many"])
+def test_the_number_of_nodes_is_bounded(nodes):
+    command = [sys.executable, "-m", "approver", "demo", "--nodes", nodes]
+
+    result = subprocess.run(command, capture_output=True, text=True)
+
+    assert result.returncode == 2
+    assert "from 1 to 5000" in result.stderr
