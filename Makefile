@@ -6,13 +6,16 @@ READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate pyproject.toml
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m bench $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -9,6 +9,7 @@ examples:
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    # structlog loads rich if it can, for a console that we never use: 3 MiB for the pod's life.
+    sys.modules["rich"] = None  # type: ignore[assignment]
     import uvloop
 
     from approver.cli.logs import configure_logs
