@@ -85,6 +85,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         burst=args.kube_api_burst,
         listen=listen,
         tls=tls if listen and args.metrics_bind_address else None,
+        probe_socket=args.probe_socket,
         release_version=(os.environ.get("RELEASE_VERSION") or "unknown") if keeps_status else None,
     )
 
@@ -153,6 +154,9 @@ def _add_metrics_flags(group: argparse._ArgumentGroup) -> None:
         help="VersionTLS12 (default) or VersionTLS13",
     )
     add_list(group, "--tls-cipher-suites", metavar="LIST", help="by Go's names")
+    group.add_argument(
+        "--probe-socket", type=Path, metavar="FILE", help="a Unix socket for the probe command"
+    )
 
 
 def _add_log_flags(group: argparse._ArgumentGroup) -> None:

@@ -12,7 +12,7 @@ from prometheus_client import disable_created_metrics
 from approver.controller.configfile import ConfigFile
 from approver.controller.controller import Clients, Controller
 from approver.controller.review import Reviewer
-from approver.controller.server import build_app, serving
+from approver.controller.server import build_app, serving, serving_locally
 from approver.controller.settings import Settings
 from approver.controller.tls import ServingCertificate
 from approver.kube.client import Client
@@ -45,6 +45,9 @@ async def run_controller(settings: Settings) -> None:
             app = build_app(controller.registry, controller.unready, reviewer)
             tls = certificate.context if certificate else None
             await stack.enter_async_context(serving(app, *settings.listen, tls))
+        if settings.probe_socket:
+            app = build_app(controller.registry, controller.unready, reviewer=None)
+            await stack.enter_async_context(serving_locally(app, settings.probe_socket))
 
         log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
         async with asyncio.TaskGroup() as tasks:

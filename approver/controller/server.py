@@ -4,6 +4,7 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from pathlib import Path
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
@@ -42,9 +43,7 @@ def build_app(
 async def serving(
     app: web.Application, host: str, port: int, tls: ssl.SSLContext | None
 ) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
+    async with _running(app) as runner:
         try:
             await web.TCPSite(runner, host or None, port, ssl_context=tls).start()
         except OSError as error:
@@ -53,5 +52,24 @@ async def serving(
                 "--metrics-bind-address or METRICS_PORT"
             ) from None
         yield
+
+
+@asynccontextmanager
+async def serving_locally(app: web.Application, path: Path) -> AsyncIterator[None]:
+    """Needs no port, so two replicas can share a host's network."""
+    async with _running(app) as runner:
+        try:
+            await web.UnixSite(runner, str(path)).start()
+        except OSError as error:
+            raise UserError(f"--probe-socket: cannot listen on {path}: {error}") from None
+        yield
+
+
+@asynccontextmanager
+async def _running(app: web.Application) -> AsyncIterator[web.AppRunner]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        yield runner
     finally:
         await runner.cleanup()

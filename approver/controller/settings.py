@@ -23,4 +23,5 @@ class Settings:
     burst: int
     listen: tuple[str, int] | None  # An empty host is every interface.
     tls: TlsSettings | None
+    probe_socket: Path | None
     release_version: str | None  # None leaves the ClusterOperator alone.

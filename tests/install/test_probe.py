@@ -1,0 +1,37 @@
+"""The command that the pod's probes run."""
+
+import subprocess
+
+from approver.sandbox.rights import READ_NODES
+from approver.sandbox.slot import OUR_COMMAND
+from approver.sandbox.waiting import eventually
+
+
+def probe(page, flag):
+    ended = subprocess.run([*OUR_COMMAND, "probe", page, flag], capture_output=True, text=True)
+    return ended.returncode, ended.stdout + ended.stderr
+
+
+async def test_it_tells_dead_from_unready_from_ready(cluster, start_approver):
+    flag = f"--probe-socket={cluster.plane.workspace.new_path('sock')}"
+    (await start_approver(flag)).kill()  # Its socket file stays, as after a container's crash.
+    code, said = probe("healthz", flag)
+    assert code == 1
+    assert "no answer on" in said
+
+    await cluster.rights.revoke(READ_NODES)
+    approver = await start_approver(flag, "--metrics-bind-address=0", ready=False)
+    await approver.logged(event="started")
+    assert probe("healthz", flag) == (0, "ok\n")
+    await eventually(lambda: probe("readyz", flag) == (1, "not fresh: nodes\n"))
+
+    await cluster.rights.grant(READ_NODES)
+    await eventually(lambda: probe("readyz", flag) == (0, "ok\n"))
+    assert "mapi_current_pending_csr 0" in probe("metrics", flag)[1]
+
+
+async def test_a_socket_that_cannot_be_made_is_named(start_approver, tmp_path):
+    approver = await start_approver(f"--probe-socket={tmp_path}/absent/sock", ready=False)
+
+    assert await approver.exited() == 1
+    assert "--probe-socket: cannot listen on" in approver.output()
