@@ -110,7 +110,7 @@ class Controller:
             when = errands.ovn_found if resource == EGRESS_IPS else None
             jobs[informer.store.name] = self._watch(informer, when)
         for number in range(settings.workers):
-            jobs[f"worker {number}"] = reconciler.work()
+            jobs[f"worker {number}"] = self._work(reconciler)
         if self._elector:
             jobs["election"] = self._elector.run(self.troubles)
         if settings.release_version is not None:
@@ -126,6 +126,13 @@ class Controller:
             await when.wait()
         self._watched.append(informer.store)
         await informer.run(self.troubles)
+
+    async def _work(self, reconciler: Reconciler) -> None:
+        # Any sooner, and every node would be decided, and reported, as Unverified first.
+        for resource, informer in self._informers.items():
+            if resource != EGRESS_IPS:
+                await informer.tried.wait()
+        await reconciler.work()
 
     def _leadership_changed(self) -> None:
         self._report.clear()

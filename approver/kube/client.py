@@ -16,10 +16,10 @@ from yarl import URL
 
 from approver.kube.clock import ServerClock
 from approver.kube.credentials import Access, Credentials
+from approver.kube.decoding import Json, decode
 from approver.kube.errors import StatusError, UnreachableError, has_code
 from approver.runtime.limiter import TokenBucket
 
-Json = dict[str, Any]
 Query = Mapping[str, str | int]
 Guard = Callable[[], None]
 
@@ -190,18 +190,6 @@ class Client:
             retry_after = response.headers.get("Retry-After", "")
             raise StatusError(response.status, await response.read(), retry_after)
         return response
-
-
-def decode(reply: bytes) -> Json:
-    try:
-        decoded = orjson.loads(reply)
-    except orjson.JSONDecodeError:
-        decoded = None
-    if not isinstance(decoded, dict):
-        raise UnreachableError(
-            f"the API server's reply is not JSON ({reply[:60]!r}): check what stands in front of it"
-        )
-    return decoded
 
 
 def _unreachable(server: str, error: Exception) -> UnreachableError:

@@ -11,7 +11,8 @@ from typing import Any, Generic, NoReturn
 import orjson
 import structlog
 
-from approver.kube.client import Client, Json, decode
+from approver.kube.client import Client
+from approver.kube.decoding import Json, decode
 from approver.kube.errors import KubeError, StatusError, UnreachableError, has_code
 from approver.kube.resource import Resource, VersionNotServedError
 from approver.runtime.limiter import Backoff
@@ -79,6 +80,7 @@ class Informer(Generic[R]):
     def __init__(self, client: Client, resource: Resource, mirror: Mirror[R]) -> None:
         self.resource, self.store = resource, mirror.store
         self.path: str | None = None  # None while the API is not served.
+        self.tried = asyncio.Event()  # Set once the first list has ended, well or not.
         self._client, self._mirror = client, mirror
         self._resume_at: str | None = None  # None when only a list will do.
         self._listed = False
@@ -92,6 +94,7 @@ class Informer(Generic[R]):
             except KubeError as error:
                 failures = failures + 1 if self.store.confirmed_at == confirmed_at else 1
                 self._recover(error, troubles)
+                self.tried.set()
                 await asyncio.sleep(max(error.retry_after, RECONNECT.delay(failures)))
 
     async def load(self, fresh_for: float = math.inf) -> None:
@@ -115,6 +118,7 @@ class Informer(Generic[R]):
             was_served = self.path is not None if self._listed else None
             await self.load(FRESH_FOR)
             self._listed = True
+            self.tried.set()
             if self.resource.custom and was_served != (self.path is not None):
                 log.info("API found" if self.path else "API not served", api=self.store.name)
         if self.path is None:

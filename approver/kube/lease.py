@@ -18,7 +18,8 @@ from typing import NoReturn
 import structlog
 
 from approver.errors import UserError
-from approver.kube.client import Client, Json
+from approver.kube.client import Client
+from approver.kube.decoding import Json
 from approver.kube.errors import KubeError, UnreachableError, has_code
 from approver.kube.resource import Resource
 from approver.runtime.troubles import Troubles

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from approver.kube.client import Client, Json, Query, segment
+from approver.kube.client import Client, Query, segment
+from approver.kube.decoding import Json
 from approver.kube.errors import KubeError, StatusError, UnreachableError
 
 
