@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 import pytest_asyncio
+from hypothesis import HealthCheck, settings
 
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
@@ -12,6 +13,12 @@ from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
 
 APPROVERS = pytest.StashKey[list[Approver]]()
 LOG_LINES_ON_FAILURE = 200
+
+# The same examples on every run, and no verdict that depends on how busy the machine is.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(wrapper=True)

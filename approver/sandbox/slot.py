@@ -101,6 +101,14 @@ class Approver(Process):
         ]
         return sum(values) if values else None
 
+    async def metric_is(self, value: float, name: str, /, **labels: str) -> None:
+        """Wait for a metric to have this value. One without samples counts as 0."""
+
+        async def has_value() -> bool:
+            return (await self.metric(name, **labels) or 0) == value
+
+        await eventually(has_value, f"{name} to be {value}")
+
     def _read_log(self) -> None:
         with self.log_path.open("rb") as log:
             log.seek(self._bytes_read)

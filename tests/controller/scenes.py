@@ -1,0 +1,32 @@
+"""Small situations that many tests start from."""
+
+from datetime import timedelta
+
+from approver.sandbox import objects
+from approver.sandbox.resources import CONFIG_MAPS, manifest
+from approver.sandbox.rights import NAMESPACE
+
+A, B, C = map(objects.loopback_ip, range(3))
+APPROVALS = ("update", "certificatesigningrequests/approval")
+PAUSE = manifest(CONFIG_MAPS, "machine-approver-pause", NAMESPACE)
+QUICK_LEASE = (
+    "--leader-elect",
+    "--leader-elect-lease-duration=6s",
+    "--leader-elect-renew-deadline=4s",
+    "--leader-elect-retry-period=1s",
+)
+
+
+def minutes(count):
+    return timedelta(minutes=count)
+
+
+def new_machine(name="w1", ip=A, **options):
+    options.setdefault("age", minutes(5))
+    return objects.machine(name, objects.host_addresses(name, ip), **options)
+
+
+async def join(cluster, name="w1", **machine_options):
+    """Makes a Machine, and returns its kubelet's request."""
+    await cluster.create(new_machine(name, **machine_options))
+    return await cluster.create(objects.client_csr(name))

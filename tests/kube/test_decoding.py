@@ -1,0 +1,25 @@
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from approver.kube.decoding import decode
+from approver.kube.errors import UnreachableError
+
+ABYSS = "[" * 2000 + "]" * 2000
+TRICKY = st.text('"\\[]{}x', max_size=6)
+SHALLOW = st.recursive(TRICKY, lambda inner: st.lists(inner) | st.dictionaries(TRICKY, inner))
+
+
+@given(SHALLOW, SHALLOW)
+def test_what_lies_beside_an_abyss_is_read_whole(before, after):
+    decoded = decode(orjson.dumps({"a": before, "b": orjson.Fragment(ABYSS), "c": after}))
+    assert (decoded["a"], decoded["c"]) == (before, after)
+
+
+@pytest.mark.parametrize(
+    "reply", ["", "null", "<html>", '{"a": "', '{"a":' + ABYSS[:-1], ABYSS], ids=len
+)
+def test_what_is_no_json_object_is_an_error(reply):
+    with pytest.raises(UnreachableError, match="not JSON"):
+        decode(reply.encode())

@@ -1,0 +1,138 @@
+import time
+from contextlib import AsyncExitStack
+
+import orjson
+import pytest
+
+from approver.cluster.state import NODES
+from approver.kube import client, informer
+from approver.kube.client import Client
+from approver.kube.credentials import Credentials, Kubeconfig
+from approver.kube.informer import Informer, Mirror
+from approver.model.node import read_node
+from approver.runtime.store import Store
+from approver.runtime.troubles import Troubles
+from approver.sandbox.objects import node
+from approver.sandbox.proxy import Fault
+from approver.sandbox.waiting import eventually, in_background
+
+EXPIRED = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}
+
+
+class Watching:
+    def __init__(self):
+        self.store, self.troubles, self.changes = Store("nodes"), Troubles(), []
+        self.store.on_change.append(lambda old, new: self.changes.append((str(old), str(new))))
+
+    async def has(self, *names):
+        await eventually(lambda: self.is_fresh() and set(map(str, self.store.all())) == set(names))
+
+    def is_fresh(self):
+        return self.store.doubt(time.monotonic()) is None
+
+
+@pytest.fixture
+async def watch(cluster, proxy):
+    async with AsyncExitStack() as stack:
+
+        async def start():
+            kubeconfig = Kubeconfig(str(await cluster.kubeconfig(url=proxy.url)))
+            api = await stack.enter_async_context(Client(Credentials(kubeconfig)))
+            watching = Watching()
+            mirror = Mirror(watching.store, lambda obj, _: read_node(obj))
+            job = Informer(api, NODES, mirror).run(watching.troubles)
+            await stack.enter_async_context(in_background(job))
+            await eventually(lambda: proxy.open_watches("nodes"))
+            return watching
+
+        yield start
+
+
+@pytest.fixture
+def short_watches(monkeypatch):
+    monkeypatch.setattr(informer, "WATCH_SECONDS", (1, 1))
+    monkeypatch.setattr(informer, "READ_GRACE", 1)
+    monkeypatch.setattr(informer, "FRESH_FOR", 3)
+
+
+async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(
+    cluster, proxy, watch, monkeypatch
+):
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    await cluster.create_all(map(node, "abcde"))
+    watching = await watch()
+    await watching.has(*"abcde")
+    proxy.freeze("nodes", new_watches=False)
+    await cluster.delete(node("a"))
+    await cluster.create(node("f"))
+    proxy.cut("nodes")
+    await watching.has(*"bcdef")
+    assert len(proxy.calls("list")) == 3
+    assert not any("resourceVersion" in call.query for call in proxy.calls("list"))
+    assert all(call.query["allowWatchBookmarks"] == "true" for call in proxy.calls("watch"))
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [(410, EXPIRED), (200, {"type": "ERROR", "object": EXPIRED})],
+    ids=["as a status", "as an event"],
+)
+async def test_after_a_410_it_lists_and_tells_of_what_vanished(cluster, proxy, watch, status, body):
+    await cluster.create_all(map(node, "ab"))
+    watching = await watch()
+    proxy.freeze("nodes", new_watches=False)
+    await cluster.delete(node("a"))
+    watching.changes.clear()
+    proxy.inject(Fault("watch", times=1, status=status, body=orjson.dumps(body) + b"\n"))
+    proxy.cut("nodes")
+    await watching.has("b")
+    assert (watching.changes, len(proxy.calls("list"))) == ([("a", "None")], 2)
+
+
+async def test_a_list_whose_pages_expire_starts_again(cluster, proxy, watch, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    await cluster.create_all(map(node, "abc"))
+    offer = orjson.dumps(EXPIRED | {"metadata": {"continue": "inconsistent"}})
+    proxy.inject(Fault(when=lambda call: "continue" in call.query, times=1, status=410, body=offer))
+    await (await watch()).has(*"abc")
+    assert ["continue" in call.query for call in proxy.calls("list")] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("verb", ["list", "watch"])
+@pytest.mark.parametrize("body", [b"<html>", b"[]", b'{"items": [7], "metadata": {}}', b""])
+async def test_a_reply_that_is_not_what_it_should_be_is_tried_again(
+    cluster, proxy, watch, verb, body
+):
+    proxy.inject(Fault(verb, times=1, status=200, body=body))
+    watching = await watch()
+    await cluster.create(node("a"))
+    await watching.has("a")
+    assert watching.troubles.lasting(0) == {}
+
+
+async def test_it_honours_retry_after(proxy, watch):
+    proxy.inject(
+        Fault("list", times=1, status=429, headers={"Retry-After": "1"}, body=b"slow down")
+    )
+    await watch()
+    refused, accepted = proxy.calls("list")
+    assert accepted.received_at - refused.received_at >= 0.99
+
+
+async def test_clean_ends_keep_a_quiet_store_fresh(proxy, watch, short_watches):
+    watching = await watch()
+    await eventually(lambda: len(proxy.calls("watch")) > 4)
+    assert (watching.is_fresh(), len(proxy.calls("list"))) == (True, 1)
+
+
+async def test_a_half_open_watch_is_dropped_and_reconnecting_alone_proves_nothing(
+    cluster, proxy, watch, short_watches
+):
+    watching = await watch()
+    proxy.freeze("nodes")
+    refusal = proxy.inject(Fault("list", status=500))
+    await eventually(lambda: not watching.is_fresh())
+    assert len(proxy.calls("watch")) > 1
+    await cluster.create(node("a"))
+    proxy.remove(refusal)
+    await watching.has("a")

@@ -1,0 +1,89 @@
+import pytest
+
+from approver.model.egress import read_host_subnet
+from approver.model.facts import Absent, Known, Unknown
+from approver.model.pkcs10 import Names
+from approver.rules.questions import Certificate, HostSubnet, NetworkType, ServedCertificate
+from approver.sandbox.objects import node, node_user, serving_csr
+from approver.sandbox.resources import CONFIG_MAPS, EGRESS_IPS, manifest
+from tests.rules.world import START, A, B, C, machine
+
+CA = manifest(
+    CONFIG_MAPS, "csr-controller-ca", "openshift-config-managed", data={"ca-bundle.crt": "CA"}
+)
+
+
+def presents(name="w1", dns=("w1",), ips=(A,), others=(), expires=START + 1):
+    names = Names((f"system:node:{name}",), ("system:nodes",), dns, ips, others)
+    return Known(Certificate(names, expires))
+
+
+@pytest.fixture(autouse=True)
+def running_node(world):
+    world.add(CA)
+    world.add(node("w1", [("ExternalIP", C), ("InternalIP", A), ("InternalIP", B)], kubelet_port=1))
+    world.answers = {ServedCertificate(A, 1, "CA"): presents(), NetworkType: Absent()}
+
+
+@pytest.mark.parametrize(
+    ("presented", "failure"),
+    [
+        (presents(), None),
+        (presents(name="w2"), "RenewalMismatch"),
+        (presents(dns=()), "RenewalMismatch"),
+        (presents(dns=("w1", "w2")), "RenewalMismatch"),
+        (presents(ips=(A, B)), "RenewalMismatch"),
+        (presents(others=("RFC822Name",)), "RenewalMismatch"),
+        (presents(expires=START), "NoCurrentCertificate"),
+        (Absent("no TLS handshake"), "NoCurrentCertificate"),
+        (None, "Unverified"),
+    ],
+)
+def test_a_renewal_repeats_what_the_kubelet_presents(world, presented, failure):
+    world.answers[ServedCertificate(A, 1, "CA")] = presented
+    request = world.add(serving_csr("w1", ["w1", A]))
+    assert world.failures(request) == (["NoMachine", failure] if failure else [])
+
+
+def test_without_the_ca_bundle_the_path_is_off(world):
+    world.remove(world.add(CA))
+    assert world.failures(world.add(serving_csr("w1", ["w1", A]))) == ["NoMachine"]
+
+
+def test_nothing_is_dialled_when_the_machine_suffices(world):
+    world.add(machine(node_ref="w1"))
+    assert world.verdict(world.add(serving_csr("w1", ["w1", A]))).finding.path == "machine"
+    assert world.asked == []
+
+
+@pytest.mark.parametrize("flaw", [{"requester": node_user("w2")}, {"usages": ["server auth"]}])
+def test_only_a_sound_request_of_the_node_makes_us_dial(world, flaw):
+    assert world.verdict(world.add(serving_csr("w1", ["w1", A], **flaw))).action == "hold"
+    assert world.asked == []
+
+
+@pytest.mark.parametrize("ip", ["169.254.0.1", "0.0.0.0", "fe80::1", "not an address"])
+def test_an_address_that_names_no_one_host_is_not_dialled(world, ip):
+    world.add(node("w1", [("InternalIP", ip)], kubelet_port=1))
+    assert "NoCurrentCertificate" in world.failures(world.add(serving_csr("w1", ["w1"])))
+    assert world.asked == []
+
+
+@pytest.mark.parametrize(
+    ("network", "subnet", "holder", "failure"),
+    [
+        (Known("OpenShiftSDN"), {"egressIPs": [B]}, None, None),
+        (Known("OpenShiftSDN"), {"egressCIDRs": ["junk", "127.1.0.0/24"]}, None, None),
+        (Known("OpenShiftSDN"), {"egressIPs": [C, "127.0.0.0/8"]}, "w1", "RenewalMismatch"),
+        (Known("OVNKubernetes"), {}, "w1", None),
+        (Known("OVNKubernetes"), {"egressIPs": [B]}, "w2", "RenewalMismatch"),
+        (Known("Calico"), {"egressIPs": [B]}, "w1", "RenewalMismatch"),
+        (Unknown("forbidden"), {"egressIPs": [B]}, "w1", "Unverified"),
+    ],
+)
+def test_a_renewal_may_add_the_nodes_own_egress_ips(world, network, subnet, holder, failure):
+    world.answers |= {NetworkType: network, HostSubnet("w1"): Known(read_host_subnet(subnet))}
+    world.add(manifest(EGRESS_IPS, "e", status={"items": [{"node": holder, "egressIP": B}]}))
+    request = world.add(serving_csr("w1", ["w1", A, B]))
+    assert world.failures(request) == (["NoMachine", failure] if failure else [])
+    assert world.verdict(request).finding.path == ("machine" if failure else "egress")

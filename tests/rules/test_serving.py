@@ -1,0 +1,84 @@
+import pytest
+
+from approver.sandbox.api import User
+from approver.sandbox.objects import node_user, service_account, serving_csr
+from tests.rules.world import A, B, deleting, machine
+
+EVERY_TYPE = [
+    ("InternalDNS", "w1.Corp.Example."),
+    ("ExternalDNS", "w1.example"),
+    ("Hostname", "w1"),
+    ("InternalIP", A),
+    ("ExternalIP", f"::ffff:{B}"),
+    ("InternalIP", "0:0:0:0:0:0:0:1"),
+]
+
+
+@pytest.mark.parametrize(
+    ("addresses", "sans", "lacks"),
+    [
+        (EVERY_TYPE, ["w1.corp.example", "W1.example", "w1", A, B, "::1"], None),
+        (EVERY_TYPE, [A], None),
+        ([("InternalDNS", "w1.corp.example")], ["w1.corp.example", "w1"], "w1"),
+        ([("InternalDNS", "w1")], ["w10"], "w10"),
+        ([("InternalIP", A)], [A, "::1"], "::1"),
+        ([("ExternalIP", A)], ["w1", A, B], f"w1, {B}"),
+        ([("Hostname", A)], [A], A),
+        ([("Other", "w1"), ("InternalIP", "w1")], ["w1"], "w1"),
+        ([], ["w1"], "w1"),
+    ],
+)
+def test_every_san_is_an_address_of_the_machine(world, addresses, sans, lacks):
+    world.add(machine("m", addresses, node_ref="w1"))
+    request = world.add(serving_csr("w1", sans))
+    assert world.reason(request) == ("AddressMismatch" if lacks else "Approved")
+    assert world.detail(request).endswith(f"it lacks {lacks}" if lacks else "")
+
+
+@pytest.mark.parametrize(
+    ("machines", "reason"),
+    [
+        ([machine()], "NoMachine"),
+        ([machine(node_ref="W1")], "NoMachine"),
+        ([deleting(machine(node_ref="w1"))], "Approved"),
+        ([machine(node_ref="w1"), deleting(machine("old", [], node_ref="w1"))], "Approved"),
+        ([deleting(machine(node_ref="w1")), machine("new", [], node_ref="w1")], "AddressMismatch"),
+        ([machine(node_ref="w1"), machine("twin", node_ref="w1")], "AmbiguousMachine"),
+        ([machine(each, node_ref="w1", phase="Failed") for each in "ab"], "AmbiguousMachine"),
+    ],
+)
+def test_one_machine_names_the_node_and_a_live_one_comes_first(world, machines, reason):
+    for each in machines:
+        world.add(each)
+    assert world.reason(world.add(serving_csr("w1", [A]))) == reason
+
+
+@pytest.mark.parametrize(
+    "requester",
+    [
+        node_user("w2"),
+        service_account("db", "operator"),
+        User("system:node:w1", ("system:authenticated",)),
+        User("system:node:w1", ("system:nodes",)),
+    ],
+)
+def test_only_the_node_itself_may_ask(world, requester):
+    world.add(machine(node_ref="w1"))
+    request = world.add(serving_csr("w1", [A], requester=requester))
+    assert world.failures(request) == ["UnknownRequester"]
+
+
+def test_the_flow_can_be_turned_off(world):
+    world.configure("nodeServingCert: {disabled: true}")
+    world.add(machine(node_ref="w1"))
+    assert world.reason(world.add(serving_csr("w1", [A]))) == "ServingFlowDisabled"
+
+
+def test_a_store_in_doubt_holds_only_the_verdicts_that_use_it(world):
+    world.add(machine(node_ref="w1"))
+    request = world.add(serving_csr("w1", [A]))
+    for store in (world.state.nodes, world.state.kubelet_ca, world.state.egress_ips):
+        store.distrust("stale")
+    assert world.reason(request) == "Approved"
+    next(iter(world.state.machines.values())).distrust("stale")
+    assert world.reason(request) == "Unverified"

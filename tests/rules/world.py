@@ -1,0 +1,116 @@
+"""A cluster on paper: API objects and canned answers in, decisions out."""
+
+import itertools
+import math
+
+from msgspec.structs import replace
+
+from approver.cluster.state import ClusterState, MachineScope
+from approver.config import parse_config
+from approver.model.facts import Absent, Known, Now, Observation
+from approver.model.fields import format_time
+from approver.model.machine import CLUSTER_API, MACHINE_API
+from approver.model.policy import Policy
+from approver.rules.decide import decide
+from approver.rules.questions import LiveNode
+from approver.sandbox import objects
+from approver.sandbox.resources import resource_of
+
+A, B, C = "127.1.0.1", "127.1.0.2", "127.1.0.3"
+MINUTE, HOUR, DAY = 60, 3600, 86400
+START = 1_800_000_000
+
+
+def machine(name="w1", addresses=None, **options):
+    addresses = objects.host_addresses(name, A) if addresses is None else addresses
+    return objects.machine(name, addresses, **options)
+
+
+def changed(obj, **sections):
+    return obj | {name: obj.get(name, {}) | fields for name, fields in sections.items()}
+
+
+def deleting(obj):
+    return changed(obj, metadata={"deletionTimestamp": format_time(START)})
+
+
+def settled(request, *conditions, certificate=""):
+    listed = [{"type": each, "status": "True"} for each in conditions]
+    return request | {"status": {"conditions": listed, "certificate": certificate}}
+
+
+def issued(request):
+    return settled(request, "Approved", certificate="eA==")
+
+
+class World:
+    """Starts with every store fresh and empty. Time stands still until `advance`."""
+
+    def __init__(self, config=""):
+        self.configure(config)
+        self.now = Now(START, 10_000.0)
+        self.answers = {}  # By question or type of question: a fact, or a whole observation.
+        self.asked = []
+        scope = MachineScope(((MACHINE_API, ""), (CLUSTER_API, "")))
+        self.state = ClusterState(scope, skip_abandoned_at=None)
+        self._mirrors = {(r.group, r.plural): m for r, m in self.state.mirrors().items()}
+        self._serial = itertools.count(1)
+        for mirror in self._mirrors.values():
+            mirror.store.trust(0, math.inf)
+
+    def configure(self, config):
+        self.policy = parse_config(config.encode(), "config") or Policy()
+
+    def advance(self, seconds):
+        self.now = Now(self.now.server + seconds, self.now.monotonic + seconds)
+
+    def add(self, obj, age=None):
+        """Adds or updates it. By default a request is new, and anything else 5 minutes old."""
+        is_request = obj["kind"] == "CertificateSigningRequest"
+        age = (0 if is_request else 5 * MINUTE) if age is None else age
+        serial = str(next(self._serial))
+        defaults = {"uid": serial, "creationTimestamp": format_time(self.now.server - age)}
+        obj = obj | {"metadata": defaults | obj["metadata"] | {"resourceVersion": serial}}
+        is_new = is_request and self.state.requests.get(obj["metadata"]["name"]) is None
+        self._mirror(obj).apply({"type": "ADDED", "object": obj})
+        if is_new and (record := self.state.requests.get(obj["metadata"]["name"])):
+            self.state.requests.put(record.name, replace(record, seen=self.now.monotonic))
+        return obj
+
+    def remove(self, obj):
+        self._mirror(obj).apply({"type": "DELETED", "object": obj})
+
+    def decide(self, node="w1"):
+        view = self.state.view(node, self._recall, self.now.monotonic)
+        return decide(view, self.policy, self.now)
+
+    def verdict(self, request):
+        record = self.state.requests.get(request["metadata"]["name"])
+        return next(each for each in self.decide(record.node).verdicts if each.request == record)
+
+    def reason(self, request):
+        return self.verdict(request).reason
+
+    def failures(self, request):
+        return [check.reason for check in self.verdict(request).failures]
+
+    def detail(self, request):
+        return " | ".join(map(str, self.verdict(request).failures))
+
+    def _mirror(self, obj):
+        resource = resource_of(obj)
+        return self._mirrors[resource.group, resource.plural]
+
+    def _recall(self, question):
+        self.asked.append(question)
+        answer = self.answers.get(question, self.answers.get(type(question), self._truth(question)))
+        if answer is None or isinstance(answer, Observation):
+            return answer
+        return Observation(answer, self.now.monotonic, self.now.monotonic)
+
+    def _truth(self, question):
+        """Unless a test says otherwise, a live read agrees with the store."""
+        if isinstance(question, LiveNode):
+            node = self.state.nodes.get(question.name)
+            return Known(node) if node else Absent()
+        return None

@@ -1,0 +1,111 @@
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from approver.kube.informer import Mirror
+from approver.runtime.store import Store
+
+NAMES, TAGS = st.sampled_from("abcd"), "xyz"
+
+
+class Record(NamedTuple):
+    uid: str
+    version: str
+    name: str
+    tags: tuple
+
+
+def read(obj, _previous=None):
+    metadata = obj["metadata"]
+    record = Record(metadata["uid"], metadata["resourceVersion"], metadata["name"], obj["tags"])
+    return record if obj["tags"] else None  # One without tags stands for what is filtered out.
+
+
+class StoreAgainstServer(RuleBasedStateMachine):
+    """Objects change; their events arrive late, or are lost in a gap that a relist must close."""
+
+    def __init__(self):
+        super().__init__()
+        self.server, self.version = {}, 0
+        self.undelivered, self.replies, self.in_gap = [], [], False
+        self.store = Store("things", tag=lambda record: record.tags)
+        self.mirror = Mirror(self.store, read)
+        self.told = {}
+        self.store.on_change.append(self.hear)
+
+    def hear(self, old, new):
+        name = (old or new).name
+        assert self.told.pop(name, None) == old != new
+        if new:
+            self.told[name] = new
+
+    @rule(name=NAMES, tags=st.lists(st.sampled_from(TAGS), max_size=3), ours=st.booleans())
+    def write(self, name, tags, ours):
+        self.version += 1
+        uid = self.server[name]["metadata"]["uid"] if name in self.server else f"u{self.version}"
+        metadata = {"name": name, "uid": uid, "resourceVersion": str(self.version)}
+        obj = self.server[name] = {"metadata": metadata, "tags": tuple(tags)}
+        self.undelivered.append({"type": "MODIFIED", "object": obj})
+        if ours and tags:
+            self.replies.append(read(obj))
+
+    @rule(name=NAMES)
+    def delete(self, name):
+        if obj := self.server.pop(name, None):
+            self.undelivered.append({"type": "DELETED", "object": obj})
+
+    @precondition(lambda self: self.undelivered and not self.in_gap)
+    @rule()
+    def deliver(self):
+        self.mirror.apply(self.undelivered.pop(0))
+
+    @precondition(lambda self: self.replies)
+    @rule()
+    def hear_reply_to_our_write(self):
+        reply = self.replies.pop()
+        self.store.put_reply(reply.name, reply)
+
+    @rule()
+    def lose_the_watch(self):
+        self.in_gap = True
+
+    @rule()
+    def relist(self):
+        listed, before = {}, dict(self.told)
+        self.mirror.collect(list(self.server.values()), listed)
+        self.store.replace(listed, now=0)
+        self.undelivered, self.in_gap = [], False
+        assert all(
+            before[name] is each for name, each in listed.items() if before.get(name) == each
+        )
+
+    @invariant()
+    def equals_the_server_once_caught_up(self):
+        if not self.undelivered:
+            assert set(self.store.all()) == set(filter(None, map(read, self.server.values())))
+
+    @invariant()
+    def listeners_and_indexes_agree_with_it(self):
+        assert set(self.told.values()) == set(self.store.all())
+        for tag in TAGS:
+            tagged = {each for each in self.store.all() if tag in each.tags}
+            assert set(self.store.find("tag", tag)) == tagged
+            assert (tag in self.store.terms("tag")) == bool(tagged)
+
+
+TestStoreAgainstServer = StoreAgainstServer.TestCase
+
+
+def test_a_store_is_trusted_for_a_while_and_tells_when_trust_returns():
+    store, returns = Store("things"), []
+    store.on_trusted.append(lambda: returns.append(store.unbroken_since))
+    assert store.doubt(0) == "things have not been listed yet"
+    store.trust(0, 45)
+    store.trust(30, 45)
+    assert (store.doubt(74), store.doubt(75)) == (None, "the watch of things has gone silent")
+    store.trust(80, 45)
+    store.distrust("forbidden")
+    assert store.doubt(81) == "forbidden"
+    store.trust(90, 45)
+    assert returns == [0, 80, 90]
