@@ -4,9 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
-	--no-header --no-annotate pyproject.toml
+	--no-header --no-annotate
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench lock manifests dist
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
@@ -23,9 +23,20 @@ lint: $(READY)
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-# Needs uv.
+manifests: $(READY)
+	$(BIN)/python manifests/render.py
+
+# All of a release but its image, whose repository is IMAGE.
+dist: $(READY)
+	rm -rf dist
+	$(BIN)/hatchling build --target wheel
+	$(BIN)/python manifests/render.py --release dist --image "$(IMAGE)"
+
+# Needs uv. The image is built from, and holds, the versions that the tests ran with.
 lock:
-	$(LOCK) --extra demo --group dev --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --extra demo --group dev --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --constraints requirements/dev.txt --output-file requirements/runtime.txt
+	echo hatchling | $(LOCK) - --constraints requirements/dev.txt --output-file requirements/build.txt
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv $(VENV)

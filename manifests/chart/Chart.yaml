@@ -1,0 +1,8 @@
+apiVersion: v2
+name: machine-approver
+description: Approves the certificate signing requests of Kubernetes nodes
+type: application
+# Both follow the version in pyproject.toml.
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"

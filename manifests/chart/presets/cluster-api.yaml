@@ -1,0 +1,15 @@
+# In a management cluster, in the namespace of one Cluster, for that workload cluster.
+namespace: ""
+createNamespace: false
+openshift: false
+machines:
+  apiGroups: [cluster.x-k8s.io]
+  namespace: ""
+workloadCluster:
+  remote: true
+hostNetwork: false
+# A managed cluster shows no control-plane hosts.
+controlPlaneHosts: preferred
+apiServer:
+  host: ""
+  port: 6443

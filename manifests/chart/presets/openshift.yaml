@@ -1,0 +1,16 @@
+# In the cluster that it serves, beside OpenShift's own approver.
+namespace: machine-approver
+createNamespace: true
+openshift: true
+machines:
+  apiGroups: [machine.openshift.io]
+  namespace: openshift-machine-api
+workloadCluster:
+  remote: false
+# The pod network may need the very nodes that wait.
+hostNetwork: true
+controlPlaneHosts: required
+# So may the service network. Every control-plane host has an API server of its own.
+apiServer:
+  host: localhost
+  port: 6443

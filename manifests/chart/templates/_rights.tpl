@@ -1,0 +1,121 @@
+{{/* What the ServiceAccount may do, by where it may do it. These take the settings. */}}
+
+{{- define "rights.machines" }}
+{{- range .machines.apiGroups }}
+- apiGroups: [{{ splitList "/" . | first }}]
+  resources: [machines]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+
+{{/* Throughout the cluster that it both runs in and serves. */}}
+{{- define "rights.cluster" }}
+- apiGroups: [certificates.k8s.io]
+  resources: [certificatesigningrequests]
+  verbs: [list, watch]
+{{- if not .dryRun }}
+- apiGroups: [certificates.k8s.io]
+  resources: [certificatesigningrequests/approval]
+  verbs: [update]
+- apiGroups: [certificates.k8s.io]
+  resources: [signers]
+  resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
+  verbs: [approve]
+{{- end }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+{{- include "rights.machines" . }}
+# The kubelets' CA. A Role would have to live in a namespace that is OpenShift's, or absent.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [csr-controller-ca]
+  verbs: [list, watch]
+{{- if .openshift }}
+# Renewals that name an egress IP.
+- apiGroups: [config.openshift.io]
+  resources: [networks]
+  resourceNames: [cluster]
+  verbs: [get]
+- apiGroups: [network.openshift.io]
+  resources: [hostsubnets]
+  verbs: [get]
+- apiGroups: [k8s.ovn.org]
+  resources: [egressips]
+  verbs: [list, watch]
+{{- end }}
+{{- if and .metrics.enabled .metrics.tlsSecret }}
+# Checking who scrapes.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+
+{{/* In its own namespace of that cluster. */}}
+{{- define "rights.namespace" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [machine-approver-pause]
+  verbs: [list, watch]
+{{- if not .dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [machine-approver-leader]
+  verbs: [get, update]
+# RBAC cannot narrow `create` by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+
+{{- define "rights.hostNetwork" }}
+- apiGroups: [security.openshift.io]
+  resources: [securitycontextconstraints]
+  resourceNames: [hostnetwork-v2]
+  verbs: [use]
+{{- end }}
+
+
+{{/*
+A role and its binding. Takes a list: the settings, a suffix for the name, a namespace ("" for the
+whole cluster), and the template that holds the rules.
+*/}}
+{{- define "grant" }}
+{{- $s := index . 0 }}
+{{- $name := print $s.name (index . 1) | quote }}
+{{- $namespace := index . 2 }}
+{{- $role := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- range $kind := list $role (print $role "Binding") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "selector" $s | nindent 4 }}
+{{- if eq $kind $role }}
+rules:
+  {{- include (last $) $s | trim | nindent 2 }}
+{{- else }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $role }}
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $s.name | quote }}
+    namespace: {{ $s.namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,46 @@
+{{/*
+The values in effect, as YAML: the preset, then the user's values, then what follows from them.
+Templates start with `$s := include "settings" . | fromYaml`, and never ask which preset it was.
+*/}}
+{{- define "settings" -}}
+{{- $preset := .Files.Get (printf "presets/%s.yaml" .Values.preset) | fromYaml }}
+{{- $s := mergeOverwrite $preset (deepCopy .Values) }}
+
+{{- $name := .Release.Name }}
+{{- if not (contains .Chart.Name $name) }}
+  {{- $name = printf "%s-%s" $name .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+{{- $_ := set $s "name" $name }}
+{{- $_ = set $s "namespace" ($s.namespace | default .Release.Namespace) }}
+{{- $_ = set $s.metrics "enabled" (or $s.metrics.enabled $s.serviceMonitor.enabled) }}
+{{- $_ = set $s.image "tag" ($s.image.tag | default .Chart.AppVersion) }}
+
+{{- /* YAML reads a bare `off` as false. */}}
+{{- if kindIs "bool" (dig "nodeRecovery" "mode" "" $s.config) }}
+  {{- $_ = set $s.config.nodeRecovery "mode" "off" }}
+{{- end }}
+
+{{- include "check" $s }}
+{{- toYaml $s }}
+{{- end }}
+
+
+{{/* Refuses what the schema cannot: values that are wrong together, or out of range. */}}
+{{- define "check" -}}
+{{- if and .workloadCluster.remote (not .clusterName) }}
+  {{- fail "clusterName is required: without it, the Machines of one cluster would vouch for the nodes of another" }}
+{{- end }}
+{{- if and (has .apiServer.host (list "localhost" "127.0.0.1" "::1")) (not (and .hostNetwork (eq .controlPlaneHosts "required"))) }}
+  {{- fail (printf "apiServer.host is %s, which needs hostNetwork=true and controlPlaneHosts=required: set it to another host, or to \"\" for the kubernetes Service" .apiServer.host) }}
+{{- end }}
+{{- if and .hostNetwork .openshift .metrics.enabled (has (int .metrics.port) (list 9191 9192 9193 9194)) }}
+  {{- fail "metrics.port: 9191 to 9194 belong to OpenShift's own approver" }}
+{{- end }}
+{{- with dig "nodeRecovery" "settle" "" .config }}
+  {{- $start := toDate "2006" "2000" }}
+  {{- $seconds := sub (mustDateModify . $start | unixEpoch) (unixEpoch $start) }}
+  {{- if or (lt $seconds 1) (gt $seconds 600) }}
+    {{- fail "config.nodeRecovery.settle must be from 1s to 10m" }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,73 @@
+{{- $s := include "settings" . | fromYaml -}}
+{{- /* A config that only the controller can fault then stops a rollout now, not a restart later. */}}
+{{- $annotations := dict "checksum/config" (toYaml $s.config | sha256sum) }}
+{{- if and $s.openshift $s.hostNetwork }}
+  {{- $_ := set $annotations "openshift.io/required-scc" "hostnetwork-v2" }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "metadata" $s | nindent 2 }}
+spec:
+  replicas: {{ $s.replicas }}
+  # One at a time, the old one first: the new one may need its host or its port.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "selector" $s | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "selector" $s | fromYaml) $s.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge $s.podAnnotations $annotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $s.name | quote }}
+      # The API server extends the life of this token, and of no other, so it outlasts an outage.
+      automountServiceAccountToken: true
+      priorityClassName: {{ $s.priorityClassName | quote }}
+      {{- if $s.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: Default # The host's resolver: the cluster's is on the pod network.
+      {{- end }}
+      enableServiceLinks: false
+      {{- with $s.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        {{- /* OpenShift assigns one from the namespace's range, and refuses any other. */}}
+        {{- if not $s.openshift }}
+        runAsUser: 65532
+        {{- end }}
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - {{ include "container" $s | indent 10 | trim }}
+      volumes:
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+        - name: config
+          configMap:
+            name: {{ $s.name | quote }}
+        {{- if $s.workloadCluster.remote }}
+        - name: workload-cluster
+          secret:
+            secretName: {{ $s.workloadCluster.kubeconfigSecret | default (print $s.clusterName "-kubeconfig") | quote }}
+            items:
+              - key: {{ $s.workloadCluster.kubeconfigKey | quote }}
+                path: kubeconfig
+        {{- end }}
+        {{- if and $s.metrics.enabled $s.metrics.tlsSecret }}
+        - name: metrics-tls
+          secret:
+            secretName: {{ $s.metrics.tlsSecret | quote }}
+        {{- end }}
+      {{- include "placement" $s | nindent 6 }}

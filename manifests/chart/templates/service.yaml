@@ -1,0 +1,20 @@
+{{- $s := include "settings" . | fromYaml }}
+{{- if $s.metrics.enabled -}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "metadata" $s | nindent 2 }}
+  {{- with $s.metrics.serviceAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true # That is when its metrics matter most.
+  selector:
+    {{- include "selector" $s | nindent 4 }}
+  ports:
+    - name: metrics
+      port: {{ $s.metrics.port }}
+      targetPort: metrics
+{{- end }}

@@ -1,0 +1,60 @@
+# What all presets share. The keys that differ between them are in presets/, and whatever you set
+# wins over both. docs/chart-values.md describes every key.
+
+# openshift or cluster-api. Required.
+preset: ""
+
+image:
+  # A name under localhost/ is that of a local build, which no node can pull.
+  repository: localhost/machine-approver
+  tag: "" # Default: the chart's appVersion.
+  digest: "" # Wins over the tag.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The config file.
+config: {}
+
+# Count only the Machines of this cluster. Required by the preset cluster-api.
+clusterName: ""
+# Used where the cluster that is served is another one.
+workloadCluster:
+  kubeconfigSecret: "" # Default: CLUSTERNAME-kubeconfig, which Cluster API keeps.
+  kubeconfigKey: value
+  leaseNamespace: kube-system
+
+# Decide, log and count, but approve nothing.
+dryRun: false
+logFormat: text
+extraArgs: []
+extraEnv: []
+
+replicas: 2
+priorityClassName: system-cluster-critical
+# No limits: throttling or killing the approver in a burst would stall the burst.
+resources:
+  requests:
+    cpu: 20m
+    memory: 128Mi
+nodeSelector: {}
+extraTolerations: []
+podAnnotations: {}
+podLabels: {}
+
+metrics:
+  # Opens the port and adds a Service. With hostNetwork, each replica then needs a host of its own.
+  enabled: false
+  # OpenShift's own approver has 9191 to 9194.
+  port: 9195
+  # A kubernetes.io/tls Secret. With it, the port is HTTPS and checks who scrapes.
+  tlsSecret: ""
+  serviceAnnotations: {}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false # Turns metrics on as well.
+  labels: {}
+  endpoint: {} # More fields for the endpoint, such as tlsConfig.
+prometheusRule:
+  enabled: false
+  labels: {}

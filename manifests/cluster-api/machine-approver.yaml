@@ -1,0 +1,218 @@
+# Rendered from the chart by `make manifests`. See docs/install.md.
+---
+# Source: machine-approver/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "my-cluster-machine-approver"
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+---
+# Source: machine-approver/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+data:
+  config.yaml: |
+    {}
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list, watch]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "my-cluster-machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "my-cluster-machine-approver"
+    namespace: "my-namespace"
+
+---
+# Source: machine-approver/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "my-cluster-machine-approver"
+  namespace: "my-namespace"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "my-cluster-machine-approver"
+spec:
+  replicas: 2
+  # One at a time, the old one first: the new one may need its host or its port.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "my-cluster-machine-approver"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: my-cluster-machine-approver
+        app.kubernetes.io/name: machine-approver
+      annotations:
+        checksum/config: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
+    spec:
+      serviceAccountName: "my-cluster-machine-approver"
+      # The API server extends the life of this token, and of no other, so it outlasts an outage.
+      automountServiceAccountToken: true
+      priorityClassName: "system-cluster-critical"
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: machine-approver
+          image: "localhost/machine-approver:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/machine-approver]
+          args:
+            - --probe-socket=/var/run/machine-approver/tmp/probe.sock
+            - --config=/var/run/machine-approver/config/config.yaml
+            - --log-format=text
+            - --disable-status-controller
+            - --api-group-version=cluster.x-k8s.io
+            - --cluster-name=my-cluster
+            - --machine-namespace=$(POD_NAMESPACE)
+            - --workload-cluster-kubeconfig=/var/run/machine-approver/workload-cluster/kubeconfig
+            - --leader-elect-resource-namespace=kube-system
+            - --leader-elect-resource-name=machine-approver-leader
+            # A leader that loses the Lease waits rather than exits, so a short one costs nothing.
+            - --leader-elect-lease-duration=30s
+            - --leader-elect-renew-deadline=20s
+            - --leader-elect-retry-period=5s
+            - --metrics-bind-address=0
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            # The keys inside a kubeconfig are written here to be loaded.
+            - name: TMPDIR
+              value: /var/run/machine-approver/tmp
+          # Over a socket in the pod: with a port of the host, two replicas could not share a node.
+          readinessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, readyz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 10
+            timeoutSeconds: 10
+          livenessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 5
+          resources:
+            requests:
+              cpu: 20m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: tmp
+              mountPath: /var/run/machine-approver/tmp
+            - name: config
+              mountPath: /var/run/machine-approver/config
+              readOnly: true
+            - name: workload-cluster
+              mountPath: /var/run/machine-approver/workload-cluster
+              readOnly: true
+      volumes:
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+        - name: config
+          configMap:
+            name: "my-cluster-machine-approver"
+        - name: workload-cluster
+          secret:
+            secretName: "my-cluster-kubeconfig"
+            items:
+              - key: "value"
+                path: kubeconfig
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        # Only preferred, so that a single node runs both.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: machine-approver
+                    app.kubernetes.io/instance: "my-cluster-machine-approver"
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        # A pod stays on a host that has gone silent, but no new one is sent there.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}
+        # On a single node, the budget lets the second replica go only once the first is back.
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}

@@ -1,0 +1,77 @@
+"""Renders the chart into a flat file for each preset: in place, or as the files of a release."""
+
+import argparse
+import asyncio
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from approver.sandbox.programs import install
+
+HELM = "kubernetes-helm==4.2.0"
+MANIFESTS = Path(__file__).parent
+CHART = MANIFESTS / "chart"
+LOCAL_IMAGE = "localhost/machine-approver"
+
+# Each flat file's folder, with the release name and the flags that it is rendered with.
+FLAT = {
+    "openshift": ["machine-approver", "--set=preset=openshift"],
+    "cluster-api": [
+        "my-cluster",
+        "--namespace=my-namespace",
+        "--set=preset=cluster-api,clusterName=my-cluster",
+    ],
+}
+
+_HEADER = "# Rendered from the chart by `make manifests`. See docs/install.md.\n"
+_KUSTOMIZATION = """\
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - machine-approver.yaml
+"""
+
+
+def checked_in(helm: Path) -> dict[Path, str]:
+    """What each generated file of the repository should hold."""
+    files = {}
+    for folder in FLAT:
+        files[MANIFESTS / folder / "machine-approver.yaml"] = _render(helm, CHART, folder)
+        files[MANIFESTS / folder / "kustomization.yaml"] = _HEADER + _KUSTOMIZATION
+    return files
+
+
+def write_release(helm: Path, image: str, destination: Path) -> None:
+    """The packaged chart and the flat files, with `image` as their default."""
+    destination.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        chart = shutil.copytree(CHART, Path(scratch, "chart"))
+        values = chart / "values.yaml"
+        values.write_text(values.read_text().replace(LOCAL_IMAGE, image))
+        for name in FLAT:
+            (destination / f"machine-approver-{name}.yaml").write_text(_render(helm, chart, name))
+        subprocess.check_call([helm, "package", chart, "--destination", destination])
+
+
+def _render(helm: Path, chart: Path, name: str) -> str:
+    release, *flags = FLAT[name]
+    return _HEADER + subprocess.check_output([helm, "template", release, chart, *flags], text=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=Path, metavar="DIR", help="write a release's files there")
+    parser.add_argument("--image", default="", metavar="REPOSITORY", help="of that release")
+    args = parser.parse_args()
+    helm = asyncio.run(install(HELM)) / "helm"
+    if args.release:
+        write_release(helm, args.image or LOCAL_IMAGE, args.release)
+        return
+    for path, content in checked_in(helm).items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content)
+
+
+if __name__ == "__main__":
+    main()

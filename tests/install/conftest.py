@@ -1,0 +1,19 @@
+import pytest
+
+from approver.sandbox.programs import install
+from manifests.render import HELM
+from tests.install.site import POD_SECURITY, Site
+
+
+@pytest.fixture
+async def helm():
+    return await install(HELM) / "helm"
+
+
+@pytest.fixture
+async def site(private_cluster, tmp_path):
+    """A cluster to install into, where a namespace without labels is `restricted`."""
+    admission = tmp_path / "admission.yaml"
+    admission.write_text(POD_SECURITY)
+    cluster = await private_cluster(api_server_flags={"admission-control-config-file": admission})
+    return await Site.on(cluster)

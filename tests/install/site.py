@@ -1,0 +1,100 @@
+"""A cluster as someone who installs sees it: Helm, kubectl, and Deployments that get Pods."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from approver.sandbox import objects
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.programs import CONTROL_PLANE_PACKAGES, install
+from approver.sandbox.resources import NODES, Resource, manifest
+from approver.sandbox.waiting import eventually
+from manifests.render import CHART, HELM
+
+KUBECTL = "kubernetes-client==1.34.3"
+PODS = Resource("v1", "Pod", namespaced=True)
+SECRETS = Resource("v1", "Secret", namespaced=True)
+CONTROL_PLANE = "node-role.kubernetes.io/master"
+
+POD_SECURITY = """
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: PodSecurity
+    configuration:
+      apiVersion: pod-security.admission.config.k8s.io/v1
+      kind: PodSecurityConfiguration
+      defaults: {enforce: restricted, warn: restricted}
+"""
+
+
+async def output_of(*command, env=None):
+    """Both of its streams. It must succeed."""
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
+    process = await asyncio.create_subprocess_exec(*command, env=env, **pipes)
+    output = (await process.communicate())[0].decode()
+    assert process.returncode == 0, output
+    return output
+
+
+@dataclass
+class Site:
+    cluster: Cluster
+    kubeconfig: Path
+
+    @classmethod
+    async def on(cls, cluster):
+        site = cls(cluster, cluster.plane.kubeconfig())
+        await site._start("kube-controller-manager", controllers="deployment,replicaset,disruption")
+        return site
+
+    async def start_scheduler(self):
+        await self._start("kube-scheduler")
+
+    async def helm(self, *words, package=HELM):
+        return await self._client(await install(package) / "helm", *words)
+
+    async def kubectl(self, *words):
+        return await self._client(await install(KUBECTL) / "kubectl", *words)
+
+    async def install_for_openshift(self, *flags, package=HELM):
+        """Its own API server stands in for the one on port 6443 of a control-plane host."""
+        host, port = self.cluster.plane.url.removeprefix("https://").split(":")
+        return await self.helm(
+            *("upgrade", "--install", "machine-approver", CHART, "--namespace=kube-system"),
+            f"--set=preset=openshift,apiServer.host={host},apiServer.port={port}",
+            *flags,
+            package=package,
+        )
+
+    async def pods(self, count=2):
+        """Waits for that many, as admission has left them."""
+
+        async def probe():
+            found = await self.cluster.api.items(PODS)
+            return len(found) == count and found
+
+        return await eventually(probe, f"{count} Pods")
+
+    async def add_host(self, name, *, role=CONTROL_PLANE, taints=()):
+        host = objects.node(name)
+        host["metadata"]["labels"] = {
+            role: "",
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/hostname": name,
+        }
+        host["status"]["allocatable"] = {"cpu": "4", "memory": "8Gi", "pods": "100"}
+        await self.cluster.create(host)
+        # This also lifts the `not-ready` with which admission greets every Node.
+        spec = {"taints": [{"key": key, "effect": "NoSchedule"} for key in taints]}
+        await self.cluster.patch(manifest(NODES, name), {"spec": spec})
+
+    async def _start(self, program, **flags):
+        usual = {"kubeconfig": self.kubeconfig, "leader-elect": "false", "secure-port": 0}
+        programs = await install(*CONTROL_PLANE_PACKAGES)
+        self.cluster.plane.workspace.start(programs / program, usual | flags)
+
+    async def _client(self, *command):
+        workspace = self.cluster.plane.workspace
+        own = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(workspace.path)}
+        return await output_of(*command, env=workspace.environment() | own)

@@ -1,0 +1,234 @@
+"""The chart, without a cluster."""
+
+import json
+import re
+import subprocess
+import tomllib
+from contextlib import suppress
+from enum import StrEnum
+from typing import get_args
+
+import aiohttp
+import pytest
+import yaml
+from msgspec import structs
+
+from approver.config import ConfigError, parse_config
+from approver.model.policy import Policy, Section
+from approver.sandbox.programs import install
+from approver.sandbox.waiting import eventually
+from approver.sandbox.workspace import LOOPBACK, Workspace
+from manifests.render import CHART, MANIFESTS, checked_in
+
+SCHEMA = json.loads((CHART / "values.schema.json").read_text())
+
+
+@pytest.fixture
+def template(helm):
+    def run(values):
+        command = [helm, "template", "prod", CHART, "--set=preset=openshift", "--values=-"]
+        if "preset" in values:
+            command.remove("--set=preset=openshift")
+        return subprocess.run(command, input=values, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def render(template):
+    def by_kind(values):
+        ended = template(values)
+        assert ended.returncode == 0, ended.stderr
+        return {each["kind"]: each for each in yaml.safe_load_all(ended.stdout)}
+
+    return by_kind
+
+
+def schema_keys(schema, prefix=""):
+    """Every key, with what the schema says of it."""
+    schema = schema.get("items", schema)
+    schema = SCHEMA["definitions"].get(schema.get("$ref", "").rpartition("/")[2], schema)
+    if prefix:
+        yield prefix, schema
+    for name, inner in schema.get("properties", {}).items():
+        assert schema["additionalProperties"] is False, prefix
+        yield from schema_keys(inner, f"{prefix}.{name}".lstrip("."))
+
+
+def policy_keys(section, prefix=""):
+    for field in structs.fields(section):
+        key, kind = prefix + field.encode_name, (get_args(field.type) or [field.type])[0]
+        yield key, kind
+        if isinstance(kind, type) and issubclass(kind, Section):
+            yield from policy_keys(kind, f"{key}.")
+
+
+def test_the_flat_files_are_what_the_chart_renders(helm):
+    rendered = checked_in(helm)
+
+    assert {path: path.read_text() for path in rendered} == rendered, "run `make manifests`"
+    presets = {path.stem for path in CHART.glob("presets/*")}
+    assert presets == set(SCHEMA["properties"]["preset"]["enum"])
+    assert presets <= {path.parent.name for path in rendered}
+
+
+def test_the_chart_has_the_package_s_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    project = tomllib.loads((MANIFESTS.parent / "pyproject.toml").read_text())["project"]
+
+    assert chart["version"] == chart["appVersion"] == project["version"]
+
+
+def test_the_schema_has_the_config_file_s_keys_and_choices():
+    described = dict(schema_keys(SCHEMA["properties"]["config"]))
+    read = dict(policy_keys(Policy))
+
+    assert described.keys() == read.keys()
+    for key, kind in read.items():
+        assert (described[key].get("type") == "boolean") == (kind is bool), key
+        if isinstance(kind, type) and issubclass(kind, StrEnum):
+            assert set(described[key]["enum"]) - {False} == set(kind)
+
+
+def test_the_manual_lists_every_value():
+    page = (MANIFESTS.parent / "docs/chart-values.md").read_text()
+    listed = set(re.findall(r"`([\w.]+)`", "".join(re.findall(r"^\|[^|]+", page, re.MULTILINE))))
+    keys = {key for key, _ in schema_keys(SCHEMA)} - {"global"}
+
+    assert listed <= keys
+    for key, schema in schema_keys(SCHEMA):
+        if key in keys and "properties" not in schema:
+            assert any(f"{key}.".startswith(f"{each}.") for each in listed), key
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "{}",
+        "{servingPolicy: {}}",
+        "{nodeRecovery: {mode: off}}",
+        "{nodeRecovery: {mode: guarded, settle: 10m, minSilence: 1.5h}}",
+        "{nodeClientCert: {window: 1h30m, requesters: [{username: 'a:*', groups: [b]}]}}",
+        r"{servingPolicy: {names: ['w\d+ #{{x}}'], ipRanges: [127.0.0.0/8, '::1/128']}}",
+        "{servingPolicy: {sharedAddresses: [vip.example., '::1'], resolveDNS: true}}",
+    ],
+)
+def test_a_config_reaches_the_controller_unchanged(render, config):
+    written = render(f"config: {config}")["ConfigMap"]["data"]["config.yaml"]
+
+    assert parse_config(written.encode(), "rendered") == parse_config(config.encode(), "given")
+
+
+@pytest.mark.parametrize(
+    ("config", "named"),
+    [
+        ("{nodeClientCerts: {}}", "nodeClientCerts"),
+        ("{nodeClientCert: {disabled: 'true'}}", "disabled"),
+        ("{nodeClientCert: {window: 2 hours}}", "window"),
+        ("{nodeClientCert: {requesters: [{username: 'a*'}]}}", "groups"),
+        ("{nodeClientCert: {requesters: [{username: 'a*b', groups: [c]}]}}", "username"),
+        ("{nodeRecovery: {mode: on}}", "mode"),
+        ("{nodeRecovery: {settle: 11m}}", "settle"),
+        ("{nodeRecovery: {settle: 500ms}}", "settle"),
+        ("{servingPolicy: {ipRanges: [127.0.0.0/33]}}", "ipRanges"),
+        ("{servingPolicy: {names: w1}}", "names"),
+    ],
+)
+def test_a_config_that_the_controller_would_refuse_fails_at_install(template, config, named):
+    with pytest.raises(ConfigError):
+        parse_config(config.encode(), "given")
+
+    ended = template(f"config: {config}")
+
+    assert ended.returncode == 1
+    assert named in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ("preset: ''", "preset"),
+        ("preset: OpenShift", "preset"),
+        ("preset: cluster-api", "clusterName"),
+        ("replicaCount: 1", "replicaCount"),
+        ("replicas: two", "replicas"),
+        ("dryRun: 'false'", "dryRun"),
+        ("image: {tags: x}", "tags"),
+        ("image: {repository: 'registry.example/a:1'}", "repository"),
+        ("namespace: Approver", "namespace"),
+        ("machines: {apiGroups: []}", "apiGroups"),
+        ("resources: {request: {cpu: 1}}", "request"),
+        ("resources: {limits: {memory: 1GB}}", "memory"),
+        ("apiServer: {host: 'https://api.example'}", "host"),
+        ("hostNetwork: false", "apiServer.host"),
+        ("controlPlaneHosts: preferred", "apiServer.host"),
+        ("metrics: {enabled: true, port: 9192}", "metrics.port"),
+        ("metrics: null", "metrics"),
+    ],
+)
+def test_a_wrong_value_fails_at_install_by_name(template, values, named):
+    ended = template(values)
+
+    assert ended.returncode == 1
+    assert named in ended.stderr
+
+
+def test_false_and_empty_values_win_over_the_preset(render):
+    objects = render(
+        "{hostNetwork: false, createNamespace: false, namespace: '', apiServer: {host: ''},"
+        " machines: {namespace: ''}}"
+    )
+
+    assert "Namespace" not in objects
+    assert objects["Deployment"]["metadata"]["namespace"] == "default"
+    for gone in ("hostNetwork", "hostnetwork-v2", "KUBERNETES_SERVICE_HOST", "--machine-namespace"):
+        assert gone not in json.dumps(objects)
+
+
+def test_cluster_api_can_run_in_an_openshift_management_cluster(render):
+    objects = render("{preset: cluster-api, clusterName: prod, openshift: true}")
+
+    assert "runAsUser" not in objects["Deployment"]["spec"]["template"]["spec"]["securityContext"]
+
+
+def test_monitoring_is_opt_in(render):
+    assert not {"Service", "ServiceMonitor", "PrometheusRule"} & render("{}").keys()
+
+    objects = render("serviceMonitor: {enabled: true}")
+
+    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert monitor["endpoints"] == [{"port": service["spec"]["ports"][0]["name"], "scheme": "http"}]
+
+
+async def test_prometheus_raises_the_alert_for_this_release_alone(render):
+    objects = render("{metrics: {enabled: true}, prometheusRule: {enabled: true}}")
+    ours, rules = objects["Service"]["metadata"], objects["PrometheusRule"]["spec"]
+    # Recording rules stand in for a scrape.
+    rules["groups"][0]["rules"][:0] = [
+        {"record": name, "expr": value, "labels": {"namespace": ours["namespace"], "job": job}}
+        for job in (ours["name"], "another")
+        for name, value in (("mapi_current_pending_csr", "104"), ("mapi_max_pending_csr", "103"))
+    ]
+    with Workspace() as workspace:
+        rule_file = workspace.write("rules", yaml.dump(rules).encode())
+        config = {"global": {"evaluation_interval": "200ms"}, "rule_files": [str(rule_file)]}
+        address = f"{LOOPBACK}:{workspace.reserve_port()}"
+        flags = {
+            "config.file": workspace.write("config", yaml.dump(config).encode()),
+            "storage.tsdb.path": workspace.path / "data",
+            "web.listen-address": address,
+        }
+        prometheus = workspace.start(await install("prometheus==2.34.0") / "prometheus", flags)
+
+        async def alerts():
+            prometheus.check_running()
+            with suppress(aiohttp.ClientError):
+                async with aiohttp.request("GET", f"http://{address}/api/v1/alerts") as reply:
+                    return (await reply.json())["data"]["alerts"]
+
+        [alert] = await eventually(alerts, "an alert")
+
+    assert alert["labels"]["alertname"] == "MachineApproverMaxPendingCSRsReached"
+    assert alert["labels"]["job"] == ours["name"]
+    assert alert["annotations"]["description"].startswith("104 requests")

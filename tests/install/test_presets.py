@@ -1,0 +1,187 @@
+"""Each preset is installed by Helm, and its Pod approves with nothing but what that gave it."""
+
+import base64
+import os
+
+import aiohttp
+import pytest
+
+from approver.sandbox import pki, rights
+from approver.sandbox.api import ApiError, User
+from approver.sandbox.objects import client_csr, host_addresses, machine, node, serving_csr
+from approver.sandbox.resources import (
+    CAPI_MACHINES_V1BETA2,
+    CLUSTER_ROLES,
+    CONFIG_MAPS,
+    LEASES,
+    NAMESPACES,
+    manifest,
+    name_of,
+)
+from approver.sandbox.scale_up import replay
+from approver.sandbox.slot import OUR_COMMAND
+from manifests.render import CHART
+from tests.install.pod import RunningPod
+from tests.install.site import PODS, SECRETS
+
+JSON_LOGS = "--set=logFormat=json"
+IP = "127.1.0.1"
+SANS = ["w1", IP]
+
+
+def secret(name, namespace, files):
+    data = {key: base64.b64encode(content).decode() for key, content in files.items()}
+    return manifest(SECRETS, name, namespace, data=data)
+
+
+async def holder_of(cluster, namespace, name):
+    return (await cluster.get(manifest(LEASES, name, namespace)))["spec"]["holderIdentity"]
+
+
+async def test_openshift_lets_a_node_in_and_obeys_the_pause(site):
+    cluster = site.cluster
+    assert "PodSecurity" not in await site.install_for_openshift(JSON_LOGS)
+    leader, follower = [await RunningPod.start(cluster, pod) for pod in await site.pods()]
+    await follower.logged(event="following")
+
+    host = await cluster.create(machine("w1", host_addresses("w1", IP)))
+    await cluster.issued(await cluster.create(client_csr("w1")))
+    assert leader.passes("livenessProbe")
+    assert leader.complaints() == follower.complaints() == []
+
+    pause = await cluster.api.create(
+        manifest(CONFIG_MAPS, "machine-approver-pause", "machine-approver")
+    )
+    await leader.logged(event="paused")
+    await cluster.set_node_ref(host, "w1")
+    serving = await cluster.create(serving_csr("w1", SANS))
+    await cluster.stays_pending(serving)
+
+    assert await leader.terminate() == 0
+    await cluster.delete(pause)
+    await cluster.issued(serving)
+
+
+async def test_openshift_is_restricted_but_for_the_host_s_network(site):
+    await site.install_for_openshift()
+    pod, _ = await site.pods()
+    copy = manifest(PODS, "copy", "default", spec=pod["spec"] | {"serviceAccountName": "copy"})
+    await site.kubectl("create", "serviceaccount", "copy")
+
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        await site.cluster.api.create(copy)
+    copy["spec"]["hostNetwork"] = False
+    await site.cluster.api.create(copy)
+
+    # Admission adds a five-minute toleration wherever ours leave a gap.
+    assert not any("tolerationSeconds" in each for each in pod["spec"]["tolerations"])
+    account = "--as=system:serviceaccount:machine-approver:machine-approver"
+    rules = await site.kubectl("auth", "can-i", "--list", "--namespace=machine-approver", account)
+    assert "[hostnetwork-v2]" in rules
+    assert not any(word in rules for word in ("secrets", "clusteroperators", "delete", "patch"))
+
+
+async def test_openshift_approves_a_scale_up_while_the_incumbent_s_lease_is_held(site):
+    cluster, nodes = site.cluster, int(os.environ.get("SCALE_UP_NODES", "40"))
+    await site.install_for_openshift(JSON_LOGS)
+    ours = await RunningPod.start(cluster, (await site.pods())[0])
+    # With the incumbent's rights and Lease, and like the locked-out incumbent, it approves nothing.
+    idle = cluster.plane.workspace.write(
+        "idle.yaml", b"{nodeClientCert: {disabled: true}, nodeServingCert: {disabled: true}}"
+    )
+
+    report = await replay(cluster.plane, nodes, peer=[*OUR_COMMAND, f"--config={idle}"])
+
+    assert report.faults == []
+    assert len(ours.records(event="approved")) == 2 * nodes
+    assert await holder_of(cluster, rights.NAMESPACE, "cluster-machine-approver-leader") not in (
+        "",
+        await holder_of(cluster, "machine-approver", "machine-approver-leader"),
+    )
+
+
+async def test_a_dry_run_decides_without_the_right_to_approve(site):
+    cluster = site.cluster
+    await site.install_for_openshift(JSON_LOGS, "--set=dryRun=true,replicas=1")
+    trial = await RunningPod.start(cluster, *await site.pods(1))
+
+    await cluster.create(machine("w1", host_addresses("w1")))
+    request = await cluster.create(client_csr("w1"))
+
+    await trial.logged(event="would approve", node="w1")
+    assert await cluster.is_pending(request)
+    assert trial.complaints() == []
+    role = await cluster.get(manifest(CLUSTER_ROLES, "machine-approver"))
+    assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"get", "list", "watch"}
+
+
+async def test_metrics_over_tls_are_for_those_who_may_read_them(site):
+    cluster, plane = site.cluster, site.cluster.plane
+    port, credential = plane.workspace.reserve_port(), plane.serving_credential
+    await site.install_for_openshift(
+        f"--set=metrics.enabled=true,metrics.port={port},metrics.tlsSecret=tls"
+    )
+    files = {"tls.crt": credential.certificate, "tls.key": pki.key_pem(credential.key)}
+    await cluster.api.create(secret("tls", "machine-approver", files))
+    pod, _ = await site.pods()
+    await RunningPod.start(cluster, pod)
+
+    async def scrape(token):
+        headers, tls = {"Authorization": f"Bearer {token}"}, plane.server_ca.client_context()
+        url = f"https://127.0.0.1:{port}/metrics"
+        async with aiohttp.ClientSession() as http, http.get(url, headers=headers, ssl=tls) as page:
+            return page.status
+
+    assert await scrape(plane.admin_token) == 200
+    assert await scrape(await cluster.rights.token()) == 403
+    # The scheduler keeps replicas apart by this.
+    assert pod["spec"]["containers"][0]["ports"][0]["hostPort"] == port
+
+
+async def test_helm_3_installs_upgrades_and_uninstalls(site):
+    helm_3 = "kubernetes-helm==3.15.1"
+    await site.install_for_openshift(package=helm_3)
+    await site.pods()
+    await site.install_for_openshift("--set=replicas=1", package=helm_3)
+    await site.pods(1)
+
+    await site.helm("uninstall", "machine-approver", "--namespace=kube-system", package=helm_3)
+
+    kinds = "deploy,pdb,cm,sa,role,rolebinding,clusterrole,clusterrolebinding"
+    left = await site.kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=machine-approver")
+    assert left == "No resources found\n"
+    namespace = await site.cluster.get(manifest(NAMESPACES, "machine-approver"))
+    assert namespace["status"]["phase"] == "Terminating"
+
+
+async def test_cluster_api_serves_one_workload_cluster_from_its_secret(site, private_cluster):
+    management, workload = site.cluster, await private_cluster()
+    await management.install(CAPI_MACHINES_V1BETA2)
+    await management.ensure_namespace("fleet")
+    # As Cluster API writes it, with the key inline.
+    admin = workload.plane.signer_ca.issue(pki.subject("admin", ["system:masters"]))
+    kubeconfig = workload.plane.kubeconfig(admin).read_bytes()
+    await management.create(secret("prod-kubeconfig", "fleet", {"value": kubeconfig}))
+
+    said = await site.helm(
+        *("install", "prod", CHART, "--namespace=fleet", JSON_LOGS),
+        "--set=preset=cluster-api,clusterName=prod",
+        "--set=config.nodeClientCert.requesters[0].username=joiner",
+    )
+    assert "Warning" not in said
+    ours = await RunningPod.start(management, (await site.pods())[0])
+
+    capi = {"api": CAPI_MACHINES_V1BETA2, "namespace": "fleet"}
+    await management.create(machine("s1", host_addresses("s1"), cluster_name="staging", **capi))
+    host = await management.create(
+        machine("w1", host_addresses("w1", IP), cluster_name="prod", **capi)
+    )
+    stranger = await workload.create(client_csr("s1", requester=User("joiner")))
+    await workload.issued(await workload.create(client_csr("w1", requester=User("joiner"))))
+    await workload.create(node("w1"))
+    await management.set_node_ref(host, "w1")
+    await workload.issued(await workload.create(serving_csr("w1", SANS)))
+
+    await ours.logged(csr=name_of(stranger), reason="NoMachine")
+    assert await holder_of(workload, "kube-system", "machine-approver-leader")
+    assert ours.complaints() == []
