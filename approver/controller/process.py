@@ -1,6 +1,7 @@
 """The controller as a process: connections, the HTTP port, and signals."""
 
 import asyncio
+import gc
 import resource
 import signal
 from contextlib import AsyncExitStack
@@ -20,6 +21,7 @@ from approver.kube.credentials import Credentials, Source
 from approver.runtime.limiter import TokenBucket
 
 OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
+COLLECT_EVERY = 10_000  # New objects.
 
 log = structlog.get_logger()
 
@@ -30,6 +32,7 @@ async def run_controller(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     _raise_file_limit()
+    _calm_the_collector()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     config = ConfigFile(settings.config)
 
@@ -74,6 +77,12 @@ def _find_certificate(settings: Settings) -> ServingCertificate | None:
         metrics_cert_dir=str(settings.tls.cert_dir),
     )
     return None
+
+
+def _calm_the_collector() -> None:
+    """Nearly all that we make dies by reference count, yet each page of a list would set it off."""
+    gc.freeze()  # What was imported stays for good, and need not be searched again.
+    gc.set_threshold(COLLECT_EVERY)
 
 
 def _raise_file_limit() -> None:
