@@ -2,12 +2,19 @@
 
 import base64
 import uuid
+from collections.abc import Iterable
+from itertools import islice
 from typing import Self
 
 import aiohttp
 import orjson
 
 from approver.sandbox.resources import CSRS, LEASES, NODES, Object, Resource, resource_of
+
+Entry = tuple[bytes, bytes]
+"""A key and its value."""
+
+BATCH = 64  # One write holds at most 128 entries and 1.5 MiB, and one reply 4 MiB.
 
 
 class Etcd:
@@ -22,22 +29,47 @@ class Etcd:
 
     async def put(self, obj: Object) -> Object:
         """Store `obj` unvalidated, and return it with its uid and resourceVersion."""
-        metadata = {"uid": str(uuid.uuid4()), **obj["metadata"]}
-        metadata.pop("resourceVersion", None)
-        key = _prefix(resource_of(obj), metadata.get("namespace")) + metadata["name"].encode()
-        reply = await self._call("put", key=key, value=orjson.dumps(obj | {"metadata": metadata}))
-        return obj | {"metadata": metadata | {"resourceVersion": reply["header"]["revision"]}}
+        key, value = entry_for(obj)
+        revision = await self.load([(key, value)])
+        return obj | {"metadata": orjson.loads(value)["metadata"] | {"resourceVersion": revision}}
+
+    async def load(self, entries: Iterable[Entry]) -> str:
+        """Store entries, many to a write, and return the resourceVersion of the last."""
+        remaining, revision = iter(entries), "0"
+        while batch := list(islice(remaining, BATCH)):
+            puts = [{"requestPut": {"key": key, "value": value}} for key, value in batch]
+            revision = (await self._call("txn", success=puts))["header"]["revision"]
+        return revision
+
+    async def dump(self, resource: Resource) -> list[Entry]:
+        """Every such object as the API server encoded it, in order of name, for `load`."""
+        prefix = _prefix(resource, None)
+        entries: list[Entry] = []
+        while True:
+            start = entries[-1][0] + b"\0" if entries else prefix
+            page = await self._call("range", key=start, range_end=prefix + b"\xff", limit=BATCH)
+            for each in page.get("kvs", ()):
+                entries.append((base64.b64decode(each["key"]), base64.b64decode(each["value"])))
+            if not page.get("more"):
+                return entries
 
     async def clear(self, resource: Resource, namespace: str | None = None) -> None:
         """Remove every such object in one write, finalizers or not."""
         prefix = _prefix(resource, namespace)
         await self._call("deleterange", key=prefix, range_end=prefix + b"\xff")
 
-    async def _call(self, method: str, **fields: bytes) -> Object:
-        body = {name: base64.b64encode(value).decode() for name, value in fields.items()}
-        async with self._session.post(f"/v3/kv/{method}", data=orjson.dumps(body)) as response:
+    async def _call(self, method: str, **fields: object) -> Object:
+        body = orjson.dumps(fields, default=lambda raw: base64.b64encode(raw).decode())
+        async with self._session.post(f"/v3/kv/{method}", data=body) as response:
             reply: Object = orjson.loads(await response.read())
             return reply
+
+
+def entry_for(obj: Object) -> Entry:
+    metadata = {"uid": str(uuid.uuid4()), **obj["metadata"]}
+    metadata.pop("resourceVersion", None)
+    key = _prefix(resource_of(obj), metadata.get("namespace")) + metadata["name"].encode()
+    return key, orjson.dumps(obj | {"metadata": metadata})
 
 
 def _prefix(resource: Resource, namespace: str | None) -> bytes:

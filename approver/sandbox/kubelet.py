@@ -12,6 +12,7 @@ from approver.sandbox.api import UNAVAILABLE, Api, ApiError
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.feed import Feed
 from approver.sandbox.kubelet_port import serving_tls
+from approver.sandbox.lifelike import lifelike
 from approver.sandbox.resources import CSRS, Object, path_of
 
 Filing = Callable[[str, pki.Key], Awaitable[None]]
@@ -102,7 +103,7 @@ class Kubelet:
 
     async def _register(self, api: Api) -> None:
         addresses = objects.host_addresses(self.name, self.ip)
-        node = objects.node(self.name, addresses, kubelet_port=self.port)
+        node = lifelike(objects.node(self.name, addresses, kubelet_port=self.port))
         for gap in _each_try(self._timing.retry_gaps):
             with suppress(*UNAVAILABLE):
                 await _create_or_update(api, node)

@@ -8,6 +8,7 @@ from approver.sandbox import objects
 from approver.sandbox.api import UNAVAILABLE, ApiError
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.feed import Feed
+from approver.sandbox.lifelike import lifelike
 from approver.sandbox.resources import MACHINES, NODES, Object, Resource, name_of
 from approver.sandbox.waiting import for_each
 
@@ -28,7 +29,7 @@ class MachineController:
 
     async def provision(self, *names: str) -> None:
         """Create Machines that have no addresses yet."""
-        drafts = (objects.machine(name, api=self._api) for name in names)
+        drafts = (lifelike(objects.machine(name, api=self._api)) for name in names)
         for machine in await self._cluster.create_all(drafts):
             self._machines[name_of(machine)] = machine
 
