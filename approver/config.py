@@ -43,6 +43,14 @@ def read_config(path: Path) -> bytes | None:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
 
 
+def load_config(path: Path) -> Policy:
+    """For a command. The controller takes a missing file for defaults; here it is a typo."""
+    content = read_config(path)
+    if content is None:
+        raise ConfigError(f"{path}: no such file")
+    return parse_config(content, path) or Policy()
+
+
 def parse_config(content: bytes, origin: object) -> Policy | None:
     """None if it holds nothing but comments and blank lines. `origin` names it in errors."""
     try:

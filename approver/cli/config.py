@@ -19,13 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from approver.config import ConfigError, describe, find_warnings, parse_config, read_config
-    from approver.model.policy import Policy
+    from approver.config import describe, find_warnings, load_config
 
-    content = read_config(args.file)
-    if content is None:  # The controller would use defaults, but in CI it is a mistyped path.
-        raise ConfigError(f"{args.file}: no such file")
-    policy = parse_config(content, args.file) or Policy()
+    policy = load_config(args.file)
     for warning in find_warnings(policy):
         print(f"warning: {warning}", file=sys.stderr)
     print("valid; in effect:")

@@ -23,7 +23,9 @@ def configure_logs(log_format: str, debug: bool) -> None:
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger("debug" if debug else "info"),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda: structlog.WriteLogger(
+            sys.stderr
+        ),  # Which a progress bar may replace.
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()

@@ -11,6 +11,7 @@ from approver.errors import UserError
 
 COMMANDS = {
     "run": "run the controller (the default)",
+    "recover": "let nodes back in that lost their certificates",
     "config": "check a config file",
     "probe": "ask a controller on this host how it is",
     "demo": "replay a field report on a real, local control plane",

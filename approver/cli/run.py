@@ -66,6 +66,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def read_settings(args: argparse.Namespace) -> "Settings":
+    from approver.cluster.live import Target
     from approver.controller.settings import Settings
     from approver.controller.tls import TlsSettings
     from approver.kube.credentials import find_source
@@ -73,9 +74,11 @@ def read_settings(args: argparse.Namespace) -> "Settings":
     tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
     listen, keeps_status = _listen(args), not (args.disable_status_controller or args.dry_run)
     return Settings(
-        workload=find_source(args.workload_cluster_kubeconfig or args.kubeconfig),
-        management=find_source(args.management_cluster_kubeconfig or args.kubeconfig),
-        machines=machine_scope(args, default_groups=GROUPS[:1]),
+        target=Target(
+            workload=find_source(args.workload_cluster_kubeconfig or args.kubeconfig),
+            management=find_source(args.management_cluster_kubeconfig or args.kubeconfig),
+            machines=machine_scope(args, default_groups=GROUPS[:1]),
+        ),
         config=Path(args.config) if args.config else None,
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
         election=_election(args) if args.leader_elect and not args.dry_run else None,

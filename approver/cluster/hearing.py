@@ -8,11 +8,12 @@ from typing import Any, Protocol
 
 from approver.cluster.state import ClusterState
 from approver.kube.errors import KubeError
-from approver.model.facts import Now, Observation, Unknown
+from approver.model.facts import Observation, Unknown
 from approver.model.policy import Policy
 from approver.rules.decide import decide
 from approver.rules.questions import Question
 from approver.rules.verdict import Decision, Verdict
+from approver.rules.waivers import NO_WAIVERS, Waivers
 
 # An answer leads to a further question only a few times. Beyond that, answers are going stale.
 MAX_ROUNDS = 5
@@ -36,9 +37,9 @@ class Court:
 
     state: ClusterState
     policy: Callable[[], Policy]
-    server_time: Callable[[], float]
     witness: Witness
     background: Background | None = None
+    waivers: Waivers = NO_WAIVERS
 
 
 class Hearing:
@@ -51,10 +52,9 @@ class Hearing:
 
     def decide(self) -> Decision:
         court = self._court
-        now = Now(court.server_time(), time.monotonic())
-        return decide(
-            court.state.view(self._node, self._recall, now.monotonic), court.policy(), now
-        )
+        now = court.state.now()
+        view = court.state.view(self._node, self._recall, now.monotonic)
+        return decide(view, court.policy(), now, court.waivers)
 
     async def settle(self, hurried: bool = False) -> Decision:
         """Decides with all that can be had now. `hurried` will not wait for a shared read."""

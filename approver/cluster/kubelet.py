@@ -1,16 +1,38 @@
 """Dials kubelets. Nothing is sent but a TLS handshake."""
 
 import asyncio
+import math
 import ssl
+import time
 from functools import lru_cache
 
+from cachetools import TTLCache
 from cryptography import x509
 
 from approver.model.facts import Absent, Fact, Known
 from approver.model.pkcs10 import read_names
-from approver.rules.questions import Certificate, ServedCertificate
+from approver.rules.questions import KNOCK_EVERY, Certificate, Knock, ServedCertificate
 
 DIAL_TIMEOUT = 3
+
+
+class Knocker:
+    """Knows since when each port has answered. A refusal or a long pause starts that again."""
+
+    def __init__(self) -> None:
+        self._open_since: TTLCache[Knock, float] = TTLCache(math.inf, ttl=3 * KNOCK_EVERY)
+
+    async def knock(self, door: Knock) -> Fact[float]:
+        try:
+            async with asyncio.timeout(DIAL_TIMEOUT):
+                loop = asyncio.get_running_loop()
+                transport, _ = await loop.create_connection(asyncio.Protocol, door.ip, door.port)
+        except OSError:
+            self._open_since.pop(door, None)
+            return Absent()
+        transport.close()
+        since = self._open_since[door] = self._open_since.get(door, time.monotonic())
+        return Known(since)
 
 
 async def read_certificate(question: ServedCertificate) -> Fact[Certificate]:

@@ -2,58 +2,134 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+import structlog
+
 from approver.cluster import kubelet
+from approver.cluster.resolver import resolve
 from approver.cluster.state import NODES
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
+from approver.kube.lease import leases
 from approver.kube.resource import Resource
-from approver.model.egress import read_host_subnet
+from approver.model.address import parse_ip
+from approver.model.egress import OVN, read_host_subnet
 from approver.model.facts import Absent, Fact, Known, Observation
-from approver.model.fields import Json, text
+from approver.model.fields import Json, items, text, timestamp
+from approver.model.machine import read_machine
 from approver.model.node import read_node
-from approver.rules.questions import HostSubnet, LiveNode, NetworkType, Question, ServedCertificate
+from approver.rules import questions as q
 
 NETWORKS = Resource("networks", "config.openshift.io", "v1", custom=True)
 HOST_SUBNETS = Resource("hostsubnets", "network.openshift.io", "v1", custom=True)
+NODE_LEASES = leases("kube-node-lease")
+SERVICES = Resource("services", "", "v1", "default")
 
 # Dials are cheap, and the bound is wide so that hundreds of silent kubelets cannot fill it.
 MAX_DIALS = 512
+MAX_BACKGROUND_READS = 16
+
+log = structlog.get_logger()
 
 
 class Observer:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(
+        self, workload: Client, management: Client, catch_up: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.ovn_found = asyncio.Event()
+        self._workload, self._management, self._catch_up = workload, management, catch_up
+        self._knocker = kubelet.Knocker()
         self._dials = asyncio.Semaphore(MAX_DIALS)
+        self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
+        self._forbidden: set[Resource] = set()
 
-    async def observe(self, question: Question[Any]) -> Observation[Any]:
+    async def observe(self, question: q.Question[Any]) -> Observation[Any]:
         """Raises KubeError if the API server does not answer it."""
         began = time.monotonic()
         fact = await self._answer(question)
         return Observation(fact, began, time.monotonic())
 
-    async def _answer(self, question: Question[Any]) -> Fact[Any]:
+    async def _answer(self, question: q.Question[Any]) -> Fact[Any]:
         match question:
-            case LiveNode(name):
-                node = await self._client.find(NODES.path_of(name))
-                return Absent() if node is None else Known(read_node(node))
-            case ServedCertificate():
+            case q.LiveNode(name):
+                return _read(await self._workload.find(NODES.path_of(name)), read_node)
+            case q.LiveMachine(api_version, namespace, name):
+                group, _, version = api_version.partition("/")
+                path = Resource("machines", group, version, namespace).path_of(name)
+                return _read(await self._management.find(path), read_machine)
+            case q.LiveLease(name):
+                return await self._last_renewal(name)
+            case q.CaughtUp():
+                await self._catch_up()
+                return Known(None)
+            case q.Knock():
+                async with self._dials:
+                    return await self._knocker.knock(question)
+            case q.ServedCertificate():
                 async with self._dials:
                     return await kubelet.read_certificate(question)
-            case NetworkType():
+            case q.Resolve(name):
+                return await resolve(name)
+        async with self._background_reads:
+            return await self._read_at_leisure(question)
+
+    async def _read_at_leisure(self, question: q.Question[Any]) -> Fact[Any]:
+        match question:
+            case q.NodeLease(name):
+                return await self._last_renewal(name)
+            case q.NetworkType():
                 network = await self._find_custom(NETWORKS, "cluster")
-                return Known(text(network, "status", "networkType")) if network else Absent()
-            case HostSubnet(name):
-                subnet = await self._find_custom(HOST_SUBNETS, name)
-                return Known(read_host_subnet(subnet)) if subnet else Absent()
+                if _network_type(network) == OVN:
+                    self.ovn_found.set()
+                return _read(network, _network_type)
+            case q.HostSubnet(name):
+                return _read(await self._find_custom(HOST_SUBNETS, name), read_host_subnet)
+            case q.ApiServiceIPs():
+                loss = "the policy does not know the address of the kubernetes Service"
+                return _read(
+                    await self._find_if_allowed(SERVICES, "kubernetes", loss), _service_ips
+                )
         raise NotImplementedError(question)
+
+    async def _last_renewal(self, node: str) -> Fact[float]:
+        loss = "recovery goes by a Node's heartbeat alone, without its Lease"
+        renewed = timestamp(
+            await self._find_if_allowed(NODE_LEASES, node, loss), "spec", "renewTime"
+        )
+        return Absent("no Lease that we can read") if renewed is None else Known(renewed)
+
+    async def _find_if_allowed(self, resource: Resource, name: str, loss: str) -> Json | None:
+        """For a right that the incumbent lacks, and that we can do without."""
+        try:
+            return await self._workload.find(resource.path_of(name))
+        except KubeError as error:
+            if not has_code(error, 403):
+                raise
+        if resource not in self._forbidden:
+            self._forbidden.add(resource)
+            log.warning("missing right", get=f"{resource.namespace}/{resource.plural}", so=loss)
+        return None
 
     async def _find_custom(self, resource: Resource, name: str) -> Json | None:
         try:
-            return await self._client.find(resource.path_of(name))
+            return await self._workload.find(resource.path_of(name))
         except KubeError as error:
             # Where the API is absent we may lack the right too, and that is no error.
-            if has_code(error, 403, 404) and await resource.locate(self._client) is None:
+            if has_code(error, 403, 404) and await resource.locate(self._workload) is None:
                 return None
             raise
+
+
+def _read(obj: Json | None, reader: Callable[[Json], object]) -> Fact[Any]:
+    return Absent() if obj is None else Known(reader(obj))
+
+
+def _network_type(network: Json | None) -> str:
+    return text(network, "status", "networkType")
+
+
+def _service_ips(service: Json) -> frozenset[str]:
+    written = [*items(service, "spec", "clusterIPs"), text(service, "spec", "clusterIP")]
+    return frozenset(filter(None, (parse_ip(text(each)) for each in written)))

@@ -1,19 +1,20 @@
 """The stores, and one node's view of them. Every look-up goes by an index: none scans the fleet."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from approver.kube.informer import Mirror
+from approver.cluster.rivals import FormerRivals
+from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
 from approver.model.configmap import ConfigMap, read_configmap
 from approver.model.egress import EgressIP, Ranges, read_egress_ip
-from approver.model.facts import Absent, Fact, Known, Unknown
+from approver.model.facts import Absent, Fact, Known, Now, Unknown
 from approver.model.fields import Json
 from approver.model.machine import MACHINE_API, Machine, cluster_of, merge_mirrors, read_machine
 from approver.model.node import Node, read_node
-from approver.model.request import Request, is_abandoned, read_request
+from approver.model.pkcs10 import Content
+from approver.model.request import Request, State, is_abandoned, read_request
 from approver.rules.view import Recall, View
 from approver.runtime.store import R, Store
 
@@ -38,17 +39,18 @@ class MachineScope:
         ]
 
 
-def pause_switch(namespace: str) -> Resource:
-    """While this ConfigMap exists, the controller approves nothing."""
-    return Resource("configmaps", "", "v1", namespace, "machine-approver-pause")
-
-
 class ClusterState:
-    def __init__(self, scope: MachineScope, skip_abandoned_at: Callable[[], float] | None) -> None:
-        """Given a clock, it neither parses nor keeps requests that arrive already abandoned."""
-        self.scope, self._server_time = scope, skip_abandoned_at
-        self.requests = Store[Request]("certificatesigningrequests", node=lambda csr: [csr.node])
-        self.nodes = Store[Node]("nodes")
+    def __init__(self, scope: MachineScope, now: Callable[[], Now], keep_abandoned: bool) -> None:
+        """Without `keep_abandoned`, requests that arrive abandoned are not even parsed."""
+        self.scope, self.now, self._keep_abandoned = scope, now, keep_abandoned
+        # Set by whoever may approve a recovery: no period began before they took up their post.
+        self.on_duty_since: float | None = None
+        self.requests = Store[Request](
+            "certificatesigningrequests", node=lambda csr: [csr.node], pending_san=_pending_sans
+        )
+        self._former_rivals = FormerRivals(now)
+        self.requests.on_change.append(self._former_rivals.request_changed)
+        self.nodes = Store[Node]("nodes", mention=lambda node: node.mentions)
         self.kubelet_ca = Store[ConfigMap]("configmaps/csr-controller-ca")
         self.egress_ips = Store[EgressIP](
             "egressips.k8s.ovn.org", node=lambda egress: (node for node, _ in egress.assigned)
@@ -61,6 +63,9 @@ class ClusterState:
             )
             for resource in scope.resources()
         }
+
+        # Those that every client certificate rests on.
+        self.essential: list[Store[Any]] = [self.requests, self.nodes, *self.machines.values()]
 
     def mirrors(self) -> dict[Resource, Mirror[Any]]:
         """How each store is filled, whether from a watch, a list or a dump."""
@@ -86,6 +91,8 @@ class ClusterState:
             is_known=bool(machines) or self.nodes.get(name) is not None,
             kubelet_ca=self._kubelet_ca(now),
             egress_ips=self._egress_ips(name, now),
+            undisturbed_since=self._undisturbed_since(name),
+            holders=self._holders,
             recall=recall,
         )
 
@@ -125,17 +132,33 @@ class ClusterState:
         assigning = self.egress_ips.find("node", name)
         return Known(tuple(each for egress in assigning for each in egress.ranges(name)))
 
+    def _holders(self, name_or_address: str) -> list[Machine | Node]:
+        machines = self.machines_mentioning(name_or_address)
+        return [*machines, *self.nodes.find("mention", name_or_address)]
+
+    def _undisturbed_since(self, name: str) -> Known[float] | Unknown:
+        if self.on_duty_since is None:
+            return Unknown("only the leader has been watching")
+        gaps = (store.unbroken_since for store in self.essential)
+        return Known(max(self.on_duty_since, self._former_rivals.last_ended(name), *gaps))
+
     def _read_request(self, obj: Json, previous: Request | None) -> Request | None:
-        if self._server_time and is_abandoned(obj, self._server_time()):
+        now = self.now()
+        if not self._keep_abandoned and is_abandoned(obj, now.server):
             return None
-        return read_request(obj, previous, seen=time.monotonic())
+        return read_request(obj, previous, seen=now.monotonic)
 
     def _machine_reader(self, group: str) -> Callable[[Json, Machine | None], Machine | None]:
         def read(obj: Json, _: Machine | None) -> Machine | None:
             wanted = self.scope.cluster_name
-            return None if wanted and cluster_of(obj, group) != wanted else read_machine(obj, group)
+            return None if wanted and cluster_of(obj, group) != wanted else read_machine(obj)
 
         return read
+
+
+def _pending_sans(request: Request) -> tuple[str, ...]:
+    is_open = request.state is State.PENDING
+    return request.content.names.sans if is_open and isinstance(request.content, Content) else ()
 
 
 def _look_up(store: Store[R], key: str, now: float) -> Fact[R]:

@@ -15,7 +15,7 @@ from approver.kube.errors import KubeError, StatusError
 from approver.model.fields import Json, text
 from approver.model.pkcs10 import Content
 from approver.model.request import Request, read_request
-from approver.rules.verdict import Action, Verdict
+from approver.rules.verdict import Action, Finding, Verdict
 from approver.runtime.store import Store
 
 APPROVAL_REASON = "NodeCSRApprove"
@@ -109,7 +109,12 @@ def audit_record(verdict: Verdict) -> Json:
         "machine": str(finding.machine or ""),
         "machine_uid": finding.machine.uid if finding.machine else "",
         "rule": finding.path.value,
-    }
+    } | _exceptional(finding)
+
+
+def _exceptional(finding: Finding) -> dict[str, str]:
+    notes = {"evidence": finding.evidence, "waived": ", ".join(finding.waived)}
+    return {name: note for name, note in notes.items() if note}
 
 
 def _approval(verdict: Verdict) -> Json:
@@ -119,11 +124,12 @@ def _approval(verdict: Verdict) -> Json:
     assert verdict.action is Action.APPROVE
     metadata, conditions = orjson.loads(request.carried)
     vouched = f", for Machine {finding.machine}" if finding.machine else ""
+    notes = "".join(f". {name.title()}: {note}" for name, note in _exceptional(finding).items())
     approved = {  # Without times, which the server then takes from its own clock.
         "type": "Approved",
         "status": "True",
         "reason": APPROVAL_REASON,
-        "message": f"Approved by machine-approver under its {finding.path} rule{vouched}",
+        "message": f"Approved by machine-approver under its {finding.path} rule{vouched}{notes}",
     }
     # These two make it an approval of the very request that was judged, or a conflict.
     metadata |= {"name": request.name, "uid": request.uid, "resourceVersion": request.version}

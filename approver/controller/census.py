@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sized
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import structlog
 
@@ -13,7 +12,9 @@ from approver.kube.errors import KubeError, UnreachableError
 from approver.model.facts import Absent, Observation
 from approver.model.fields import Json, dig, items, text
 from approver.model.node import Node
+from approver.rules.questions import LiveNode, Question
 from approver.runtime.queue import WorkQueue
+from approver.runtime.store import Store
 
 # A listed Node costs the API server about half of what a GET does, and one list serves a thousand
 # joins at most before it is too old.
@@ -28,7 +29,7 @@ log = structlog.get_logger()
 
 
 class Census:
-    def __init__(self, client: Client, queue: WorkQueue, nodes: Sized) -> None:
+    def __init__(self, client: Client, queue: WorkQueue, nodes: Store[Node]) -> None:
         self._client, self._queue, self._nodes = client, queue, nodes
         self._names: frozenset[str] = frozenset()
         self._absence: Observation[Node] | None = None  # Of every name that is not in `_names`.
@@ -36,21 +37,21 @@ class Census:
         self._wanted = asyncio.Event()
         self._resting = False
 
-    def recall(self, name: str) -> Observation[Node] | None:
+    def recall(self, question: Question[Any]) -> Observation[Node] | None:
         absence = self._absence
-        if absence and time.monotonic() - absence.answered < USABLE_FOR and name not in self._names:
+        if absence and time.monotonic() - absence.answered < USABLE_FOR and self._covers(question):
             return absence
         return None
 
-    def takes(self, name: str) -> bool:
+    def takes(self, question: Question[Any], node: str, hurried: bool) -> bool:
         """Parks the node until the next list has come, unless a GET is the better way."""
-        if self._resting or name in self._names:
+        if hurried or self._resting or not self._covers(question):
             return False
         if not self._parked:
             backlog = self._queue.urgent
             if backlog < MIN_BACKLOG or len(self._nodes) > min(backlog, MAX_FLEET):
                 return False
-        self._parked.append(name)
+        self._parked.append(node)
         self._wanted.set()
         return True
 
@@ -69,6 +70,12 @@ class Census:
             if self._resting:
                 await asyncio.sleep(REST_AFTER_ERROR)
                 self._resting = False
+
+    def _covers(self, question: Question[Any]) -> bool:
+        """A list of names can only tell that a Node is absent."""
+        if not isinstance(question, LiveNode):
+            return False
+        return question.name not in self._names and self._nodes.get(question.name) is None
 
     async def _take(self) -> None:
         began = time.monotonic()

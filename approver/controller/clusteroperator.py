@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
-from approver.kube.informer import Informer, Mirror
+from approver.kube.informer import Informer
+from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
 from approver.model.fields import Json, dig, format_time, items, text
 from approver.runtime.store import Store

@@ -2,18 +2,17 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from approver.cluster.state import ClusterState
+from approver.cluster.live import LiveCluster
 from approver.controller.configfile import ConfigFile
 from approver.controller.permit import Permit
 from approver.controller.report import Report
-from approver.kube.client import Client
 from approver.model.duration import HOUR
 from approver.model.request import Kind, Request, State
 from approver.rules.requesters import BOOTSTRAPPER
@@ -26,14 +25,12 @@ INCUMBENT_HEADROOM = 100
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Gauges(Collector):
-    state: ClusterState
+    cluster: LiveCluster
     watched: Sequence[Store[Any]]
     queue: WorkQueue
     report: Report
     permit: Permit
     config: ConfigFile
-    clients: Mapping[str, Client]
-    server_time: Callable[[], float]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._incumbent()
@@ -42,7 +39,7 @@ class Gauges(Collector):
         yield from self._api()
 
     def _incumbent(self) -> Iterator[Metric]:
-        state, cutoff = self.state, self.server_time() - HOUR
+        state, cutoff = self.cluster.state, self.cluster.now().server - HOUR
         yield GaugeMetricFamily(
             "mapi_current_pending_csr",
             "Node CSRs that are pending and under an hour old.",
@@ -57,7 +54,7 @@ class Gauges(Collector):
     def _waits(self) -> Iterator[Metric]:
         counts: Counter[tuple[str, ...]] = Counter()
         oldest: dict[tuple[str, ...], float] = {}
-        now = self.server_time()
+        now = self.cluster.now().server
         for wait in self.report.waits():
             labels = (wait.verdict.request.kind, wait.verdict.reason, str(wait.matters).lower())
             counts[labels] += 1
@@ -70,7 +67,7 @@ class Gauges(Collector):
         permit = self.permit
         for name, meaning, value in (
             ("leader", "1 if this replica leads.", permit.is_on_duty() and not permit.dry_run),
-            ("paused", "1 while the emergency stop is in place.", permit.is_paused()),
+            ("paused", "1 while the emergency stop is in place.", permit.pause.exists),
             (
                 "config_rejected",
                 "1 while the config file is not the one in use.",
@@ -94,7 +91,8 @@ class Gauges(Collector):
             "Requests to the API server, by status code, or `error` if no reply came.",
             labels=["cluster", "method", "code"],
         )
-        for cluster, client in self.clients.items():
+        clients = {"workload": self.cluster.workload, "management": self.cluster.management}
+        for cluster, client in clients.items():
             for labels, count in client.replies.items():
                 requests.add_metric([cluster, *labels], count)
         yield requests

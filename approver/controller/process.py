@@ -10,15 +10,14 @@ from importlib.metadata import version
 import structlog
 from prometheus_client import disable_created_metrics
 
+from approver.cluster.live import connect
 from approver.controller.configfile import ConfigFile
-from approver.controller.controller import Clients, Controller
+from approver.controller.controller import Controller
 from approver.controller.review import Reviewer
 from approver.controller.server import build_app, serving, serving_locally
 from approver.controller.settings import Settings
 from approver.controller.tls import ServingCertificate
-from approver.kube.client import Client
-from approver.kube.credentials import Credentials, Source
-from approver.runtime.limiter import TokenBucket
+from approver.runtime.tasks import owning_tasks
 
 OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
 COLLECT_EVERY = 10_000  # New objects.
@@ -37,13 +36,14 @@ async def run_controller(settings: Settings) -> None:
     config = ConfigFile(settings.config)
 
     async with AsyncExitStack() as stack:
-        workload = await stack.enter_async_context(await _connect(settings.workload, settings))
-        management = await stack.enter_async_context(await _connect(settings.management, settings))
-        lease = await stack.enter_async_context(workload.apart())
-        controller = Controller(settings, config, Clients(workload, management, lease))
+        limit = (settings.qps, settings.burst)
+        cluster = await stack.enter_async_context(connect(settings.target, limit=limit))
+        # Apart, so that no burst of ours can cost us the Lease.
+        lease_client = await stack.enter_async_context(cluster.workload.apart())
+        controller = Controller(settings, config, cluster, lease_client)
         certificate = _find_certificate(settings)
         if settings.listen:
-            reviews = await stack.enter_async_context(workload.apart())
+            reviews = await stack.enter_async_context(cluster.workload.apart())
             reviewer = Reviewer(reviews, controller.troubles) if certificate else None
             app = build_app(controller.registry, controller.unready, reviewer)
             tls = certificate.context if certificate else None
@@ -53,18 +53,11 @@ async def run_controller(settings: Settings) -> None:
             await stack.enter_async_context(serving_locally(app, settings.probe_socket))
 
         log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
-        async with asyncio.TaskGroup() as tasks:
-            rotation = certificate and tasks.create_task(certificate.follow(), name="certificate")
+        async with owning_tasks() as tasks:
+            if certificate:
+                tasks.create_task(certificate.follow(), name="certificate")
             await controller.run(stop)
-            if rotation:
-                rotation.cancel()
     log.info("stopped")
-
-
-async def _connect(source: Source, settings: Settings) -> Client:
-    credentials = Credentials(source)
-    await credentials.current()
-    return Client(credentials, TokenBucket(settings.qps, settings.burst))
 
 
 def _find_certificate(settings: Settings) -> ServingCertificate | None:

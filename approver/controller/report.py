@@ -91,12 +91,13 @@ class Report:
             log.info("would approve", **audit_record(verdict))
 
     def decided(self, node: str, waits: list[Wait], is_final: bool) -> None:
-        """Logs what is news. A decision that still awaits an answer counts, but is no news yet."""
+        """Logs what is news. While a decision awaits an answer, the one before it stands."""
         if not waits:
             self._waits.pop(node, None)
             self._told.pop(node, None)
             return
-        self._waits[node] = waits
+        if is_final or node not in self._waits:
+            self._waits[node] = waits
         if is_final:
             told = self._told.get(node, set())
             now = {_gist(wait): wait for wait in waits if wait.verdict.reason not in _UNREMARKABLE}
@@ -120,6 +121,6 @@ def _log_wait(wait: Wait) -> None:
         csr=request.name,
         reason=verdict.reason.value,
         since=format_time(wait.since),
-        detail=" | ".join(map(str, verdict.failures))[:MAX_DETAIL],
+        detail=verdict.detail[:MAX_DETAIL],
         next_step=verdict.reason.next_step,
     )

@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from approver.cluster.state import MachineScope
+from approver.cluster.live import Target
 from approver.controller.tls import TlsSettings
-from approver.kube.credentials import Source
 from approver.kube.lease import Election
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    workload: Source  # Has the CSRs, the Nodes and the Lease.
-    management: Source  # Has the Machines.
-    machines: MachineScope
+    target: Target
     config: Path | None
     namespace: str  # Of the Lease and of the emergency stop.
     election: Election | None

@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, Generic, NoReturn
 
@@ -14,66 +14,21 @@ import structlog
 from approver.kube.client import Client
 from approver.kube.decoding import Json, decode
 from approver.kube.errors import KubeError, StatusError, UnreachableError, has_code
+from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource, VersionNotServedError
 from approver.runtime.limiter import Backoff
-from approver.runtime.store import R, Store
+from approver.runtime.store import R
 from approver.runtime.troubles import Troubles
 
 FRESH_FOR = 45
 WATCH_SECONDS = (20, 30)  # Short, because a quiet watch proves itself alive only by ending.
 READ_GRACE = 5  # A watch that outlives its timeout by this much is half-open.
 ABSENT_POLL = 5
+CATCH_UP_SECONDS = 2
+CATCH_UP_ROUNDS = 5
 RECONNECT = Backoff(first=0.2, longest=5)
 
 log = structlog.get_logger()
-
-
-def key_of(obj: Json) -> str:
-    metadata = obj["metadata"]
-    namespace = metadata.get("namespace")
-    return f"{namespace}/{metadata['name']}" if namespace else str(metadata["name"])
-
-
-class Mirror(Generic[R]):
-    """Applies lists and watch events to a store. `read` returns None for what is not wanted."""
-
-    def __init__(self, store: Store[R], read: Callable[[Json, R | None], R | None]) -> None:
-        self.store = store
-        self._read = read
-
-    def collect(self, objects: list[Json], into: dict[str, R]) -> None:
-        for obj in objects:
-            key, record = self._shrink(obj)
-            if record is not None:
-                into[key] = record
-
-    def apply(self, event: Json) -> str:
-        """Returns the resourceVersion from which to resume after this event."""
-        obj: Any = event.get("object")
-        try:
-            match event["type"]:
-                case "ADDED" | "MODIFIED":
-                    self.store.put(*self._shrink(obj))
-                case "DELETED":
-                    self.store.put(key_of(obj), None)
-                case "ERROR":
-                    raise StatusError(obj["code"], orjson.dumps(obj))
-            return str(obj["metadata"]["resourceVersion"])
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UnreachableError(f"the watch of {self.store.name} sent a non-event") from error
-
-    def _shrink(self, obj: Json) -> tuple[str, R | None]:
-        try:
-            key, metadata = key_of(obj), obj["metadata"]
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UnreachableError(f"one of the {self.store.name} came without a name") from error
-        held = self.store.get(key)
-        if held and (held.uid, held.version) == (
-            metadata.get("uid"),
-            metadata.get("resourceVersion"),
-        ):
-            return key, held
-        return key, self._read(obj, held)
 
 
 class Informer(Generic[R]):
@@ -82,8 +37,7 @@ class Informer(Generic[R]):
         self.path: str | None = None  # None while the API is not served.
         self.tried = asyncio.Event()  # Set once the first list has ended, well or not.
         self._client, self._mirror = client, mirror
-        self._resume_at: str | None = None  # None when only a list will do.
-        self._listed = False
+        self._resume_at: int | None = None  # None when only a list will do.
 
     async def run(self, troubles: Troubles) -> NoReturn:
         failures = 0
@@ -94,6 +48,10 @@ class Informer(Generic[R]):
             except KubeError as error:
                 failures = failures + 1 if self.store.confirmed_at == confirmed_at else 1
                 self._recover(error, troubles)
+                if failures > 1:  # What we could not reach, a kubelet may not have either.
+                    self.store.unbroken_since = time.monotonic()
+                    if isinstance(error, UnreachableError):  # It may come back from a backup.
+                        self._resume_at = None
                 self.tried.set()
                 await asyncio.sleep(max(error.retry_after, RECONNECT.delay(failures)))
 
@@ -104,22 +62,51 @@ class Informer(Generic[R]):
         version = None
         if path is not None:
             async for page in self._client.pages(path, self.resource.query):
-                version = page["metadata"].get("resourceVersion")
+                version = _version(page)
                 self._mirror.collect(page.pop("items"), listed)
-        self.path, self._resume_at = path, version
         now = time.monotonic()
-        self.store.replace(listed, now)
+        if path or self.path:  # Still absent is no gap.
+            self.store.replace(listed, now)
+        self.path, self._resume_at = path, version
         self.store.trust(now, fresh_for)
+
+    async def catch_up(self) -> None:
+        """Returns once the store has every change made before the call, or raises KubeError.
+
+        It watches over a new connection, beside the usual watch, which may be frozen.
+        """
+        unbroken_since, path = self.store.unbroken_since, self.resource.path()
+
+        def position() -> int:
+            if self._resume_at is None or self.store.unbroken_since != unbroken_since:
+                raise KubeError(f"{self.store.name} had to be listed again")
+            return self._resume_at
+
+        async with self._client.apart() as client:
+            # A consistent read, which a server that is cut off from etcd cannot answer.
+            present = _version(await client.get(path, {**self.resource.query, "limit": 1}))
+            for _ in range(CATCH_UP_ROUNDS):
+                began, is_quiet = time.monotonic(), True
+                async with aclosing(self._events(client, path, CATCH_UP_SECONDS)) as events:
+                    async for event in events:
+                        position()
+                        self._advance(event)
+                        is_quiet &= event.get("type") == "BOOKMARK"
+                        if position() >= present:
+                            return
+                # A watch does not say that it is up to date, other than by having nothing to tell.
+                if position() and is_quiet and time.monotonic() - began >= CATCH_UP_SECONDS - 0.1:
+                    return
+        raise KubeError(f"the watch of {self.store.name} does not catch up")
 
     async def _step(self, on_success: Callable[[], None]) -> None:
         # A stale store is listed: a resumed watch would pass off the start of its backlog as the
         # present, and a quiet one would take half a minute to prove anything.
         if self._resume_at is None or self.store.doubt(time.monotonic()):
-            was_served = self.path is not None if self._listed else None
+            was_absent = self.store.confirmed_at is not None and self.path is None
             await self.load(FRESH_FOR)
-            self._listed = True
             self.tried.set()
-            if self.resource.custom and was_served != (self.path is not None):
+            if was_absent != (self.path is None):
                 log.info("API found" if self.path else "API not served", api=self.store.name)
         if self.path is None:
             on_success()
@@ -129,18 +116,11 @@ class Informer(Generic[R]):
 
     async def _watch(self, path: str, on_success: Callable[[], None]) -> None:
         seconds, began = random.randint(*WATCH_SECONDS), time.monotonic()
-        query = {
-            **self.resource.query,
-            "watch": "true",
-            "allowWatchBookmarks": "true",
-            "resourceVersion": self._resume_at or "",
-            "timeoutSeconds": seconds,
-        }
-        async with aclosing(self._client.lines(path, query, seconds + READ_GRACE)) as lines:
-            async for line in lines:
+        async with aclosing(self._events(self._client, path, seconds)) as events:
+            async for event in events:
                 if self.store.doubt(time.monotonic()):
                     return  # We were suspended, and this line may be as old as that.
-                self._resume_at = self._mirror.apply(decode(line))
+                self._advance(event)
                 self.store.trust(time.monotonic(), FRESH_FOR)
                 on_success()
         if time.monotonic() - began < seconds - 1:
@@ -148,6 +128,30 @@ class Informer(Generic[R]):
         if not self.store.doubt(time.monotonic()):
             self.store.trust(time.monotonic(), FRESH_FOR)
             on_success()
+
+    async def _events(self, client: Client, path: str, seconds: int) -> AsyncGenerator[Json]:
+        if self._resume_at is None:  # A watch from nowhere would never tell of what has gone.
+            raise KubeError(f"{self.store.name} have not been listed")
+        query = {
+            **self.resource.query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._resume_at,
+            "timeoutSeconds": seconds,
+        }
+        async with aclosing(client.lines(path, query, seconds + READ_GRACE)) as lines:
+            async for line in lines:
+                event = decode(line)
+                if event.get("type") == "ERROR":
+                    raise _status_error(event.get("object"))
+                yield event
+
+    def _advance(self, event: Json) -> None:
+        """Two watches tell the same story, so whichever is behind can be passed over."""
+        version = _version(event.get("object"))
+        if self._resume_at is not None and version >= self._resume_at:
+            self._mirror.apply(event)
+            self._resume_at = version
 
     def _recover(self, error: KubeError, troubles: Troubles) -> None:
         if has_code(error, 404, 410, 504):  # The API went, or our resourceVersion is no good.
@@ -157,6 +161,18 @@ class Informer(Generic[R]):
         ordinary = has_code(error, 404, 410) or isinstance(error, _EndedEarlyError)
         if not ordinary or self.store.doubt(time.monotonic()):
             troubles.report(self.store.name, str(error))
+
+
+def _version(obj: Any) -> int:
+    try:
+        return int(obj["metadata"]["resourceVersion"])
+    except (KeyError, TypeError, ValueError):
+        raise UnreachableError("the API server sent something without a resourceVersion") from None
+
+
+def _status_error(status: Any) -> StatusError:
+    code = status.get("code") if isinstance(status, dict) else None
+    return StatusError(code if isinstance(code, int) else 500, orjson.dumps(status))
 
 
 class _EndedEarlyError(KubeError):

@@ -10,8 +10,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from approver.model.address import Address, read_addresses
+from approver.model.address import DNS_TYPES, IP_TYPES, Address, read_addresses, values
 from approver.model.fields import Json, dig, text, timestamp
+from approver.model.pkcs10 import Names
 
 MACHINE_API = "machine.openshift.io"
 CLUSTER_API = "cluster.x-k8s.io"
@@ -24,7 +25,7 @@ _FAILURE_FIELDS = (("errorReason",), ("failureReason",), ("deprecated", "v1beta1
 
 
 class Machine(Struct, frozen=True, gc=False, kw_only=True):
-    group: str
+    api_version: str
     namespace: str
     name: str
     uid: str
@@ -38,6 +39,11 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
     failed: bool = False
     # Which field is oddly typed, if one is: what we cannot read might have said no.
     defect: str = ""
+    copies: tuple["Machine", ...] = ()  # What it was merged from, if it was.
+
+    @property
+    def group(self) -> str:
+        return self.api_version.partition("/")[0]
 
     @property
     def is_live(self) -> bool:
@@ -48,15 +54,24 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
         """Every name and address under which a decision may look for it."""
         return [*self.node_refs, *(address.value for address in self.addresses)]
 
+    def lacks(self, names: Names) -> Names:
+        """The SANs that are not among its addresses of a fitting type."""
+        dns, ips = values(self.addresses, *DNS_TYPES), values(self.addresses, *IP_TYPES)
+        return replace(
+            names,
+            dns=tuple(name for name in names.dns if name not in dns),
+            ips=tuple(ip for ip in names.ips if ip not in ips),
+        )
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
 
-def read_machine(obj: Json, group: str) -> Machine:
+def read_machine(obj: Json) -> Machine:
     metadata, status = obj["metadata"], obj.get("status")
     node_ref = text(status, "nodeRef", "name")
     return Machine(
-        group=group,
+        api_version=sys.intern(text(obj, "apiVersion")),
         namespace=sys.intern(text(metadata, "namespace")),
         name=text(metadata, "name"),
         uid=text(metadata, "uid"),
@@ -95,7 +110,8 @@ def merge_mirrors(machines: Iterable[Machine]) -> tuple[Machine, ...]:
 
 def _merge(one: Machine, other: Machine) -> Machine:
     return replace(
-        one if one.created <= other.created else other,
+        min(one, other, key=lambda copy: (copy.created, copy.uid)),
+        copies=(one, other),
         addresses=tuple(dict.fromkeys(one.addresses + other.addresses)),
         node_refs=tuple(dict.fromkeys(one.node_refs + other.node_refs)),
         deleting=one.deleting or other.deleting,

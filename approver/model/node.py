@@ -18,6 +18,15 @@ class Node(Struct, frozen=True, gc=False, kw_only=True):
     ready: str = ""  # The status of the Ready condition: True, False, Unknown, or none yet.
     heartbeat: float | None = None
 
+    @property
+    def last_heard(self) -> float:
+        return self.heartbeat or self.created
+
+    @property
+    def mentions(self) -> list[str]:
+        """Every name and address that it holds."""
+        return [self.name, *(address.value for address in self.addresses)]
+
     def __str__(self) -> str:
         return self.name
 

@@ -13,6 +13,9 @@ Seconds = NewType("Seconds", float)
 NameOrIP = NewType("NameOrIP", str)
 
 
+LONGEST_SETTLE = 10 * MINUTE
+
+
 class Section(Struct, frozen=True, rename="camel"):
     pass
 
@@ -56,7 +59,7 @@ class Recovery(Section, frozen=True):
     min_silence: Seconds = Seconds(30 * MINUTE)
 
     def __post_init__(self) -> None:
-        if not 1 <= self.settle <= 10 * MINUTE:
+        if not 1 <= self.settle <= LONGEST_SETTLE:
             raise ValueError("settle must be from 1s to 10m: a request is live for only 15m")
 
 

@@ -1,5 +1,6 @@
 """A kubelet's CertificateSigningRequest."""
 
+import math
 import sys
 from enum import StrEnum
 from functools import lru_cache
@@ -68,6 +69,14 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     @property
     def ages(self) -> bool:
         return not self.name.startswith(_KEPT_KEY_PREFIX)
+
+    @property
+    def rival_until(self) -> float:
+        """Until when it contests a recovery: while it is live, and its certificate not expired."""
+        if self.state in (State.DENIED, State.FAILED):
+            return -math.inf
+        live_until = self.created + KUBELET_PATIENCE if self.ages else math.inf
+        return min(live_until, self.certificate_expires or math.inf)
 
     def is_live(self, now: float) -> bool:
         """Whether a kubelet may still hold its key. Approval does not end that."""

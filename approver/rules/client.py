@@ -1,37 +1,52 @@
-"""Client certificates: a new node joins."""
+"""Client certificates: a new node joins. One that was here before is a matter of recovery."""
 
 from approver.model.duration import format_duration
-from approver.model.facts import Absent, Fact, Unknown
+from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.machine import Machine
 from approver.model.node import Node
+from approver.model.policy import RecoveryMode
 from approver.model.request import Kind, Request
 from approver.rules import machines
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
+from approver.rules.recovery import judge_recovery
 from approver.rules.requesters import check_bootstrapper
 from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
-from approver.rules.view import Case
+from approver.rules.view import LIVE_READ_MAX_AGE, Case
 
 CLOCK_SKEW = 10  # A Machine in another cluster was stamped by another clock.
-LIVE_READ_MAX_AGE = 2
 
 
 def judge_client(case: Case, request: Request, sound_so_far: bool) -> Finding:
     disabled = case.policy.node_client_cert.disabled
+    enabled = Check(
+        not disabled,
+        Reason.CLIENT_FLOW_DISABLED,
+        "nodeClientCert.disabled not set",
+        "set" if disabled else "not set",
+    )
+    sound_so_far = sound_so_far and enabled.passed
+    finding = _judge_join(case, request, sound_so_far)
+    if case.policy.node_recovery.mode is RecoveryMode.GUARDED and _was_here_before(case, finding):
+        finding = judge_recovery(case, request, sound_so_far)
+    return Finding(finding.path, [enabled, *finding.checks], finding.machine, finding.second_keys)
+
+
+def _was_here_before(case: Case, join: Finding) -> bool:
+    if join.machine is None and case.waivers.cover(Reason.NODE_GONE, case.view.name):
+        return True  # Neither a Node nor a Machine is left to say so, but an administrator does.
+    return isinstance(case.view.node, Known) or bool(join.machine and join.machine.node_refs)
+
+
+def _judge_join(case: Case, request: Request, sound_so_far: bool) -> Finding:
     machine_checks, machine = machines.by_internal_dns(case.view)
     checks = [
-        Check(
-            not disabled,
-            Reason.CLIENT_FLOW_DISABLED,
-            "nodeClientCert.disabled not set",
-            "set" if disabled else "not set",
-        ),
         check_bootstrapper(request, case.policy),
         _check_no_node(case.view.node, "no Node of that name"),
         *machine_checks,
     ]
     if machine is not None:
-        checks += _check_machine_is_new(case, request, machine)
+        checks += map(case.unless_waived, _check_machine_is_new(case, request, machine))
     if sound_so_far and all_passed(checks):
         # Our watch may be frozen, and a second certificate for a Node is a stolen identity.
         live = case.ask(LiveNode(request.node), LIVE_READ_MAX_AGE)

@@ -17,6 +17,7 @@ from approver.rules.shape import check_shape, has_subject
 from approver.rules.verdict import Action, Decision, Finding, Path, Verdict, all_passed, unverified
 from approver.rules.view import Case, View
 from approver.rules.waiting import find_waits
+from approver.rules.waivers import NO_WAIVERS, Waivers
 
 SIGNER_GRACE = MINUTE
 
@@ -27,8 +28,8 @@ _SETTLED = {
 }
 
 
-def decide(view: View, policy: Policy, now: Now) -> Decision:
-    case = Case(view, policy, now)
+def decide(view: View, policy: Policy, now: Now, waivers: Waivers = NO_WAIVERS) -> Decision:
+    case = Case(view, policy, now, waivers)
     newest_first = sorted(view.requests, key=lambda each: (each.created, each.seen), reverse=True)
     verdicts, waits = [], []
     for kind in (Kind.CLIENT, Kind.SERVING):

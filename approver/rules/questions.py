@@ -5,8 +5,11 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from approver.model.egress import Ranges
+from approver.model.machine import Machine
 from approver.model.node import Node
 from approver.model.pkcs10 import Names
+
+KNOCK_EVERY = 10
 
 Answer = TypeVar("Answer")
 
@@ -15,10 +18,44 @@ class Question(Struct, Generic[Answer], frozen=True):
     pass
 
 
-class LiveNode(Question[Node], frozen=True):
-    """The Node, by a consistent read."""
+class LiveRead(Question[Answer], frozen=True):
+    """A consistent read, on which a write may rest for two seconds."""
+
+
+class LiveNode(LiveRead[Node], frozen=True):
+    name: str
+
+
+class LiveLease(LiveRead[float], frozen=True):
+    """As NodeLease."""
 
     name: str
+
+
+class LiveMachine(LiveRead[Machine], frozen=True):
+    api_version: str
+    namespace: str
+    name: str
+
+
+class NodeLease(Question[float], frozen=True):
+    """When the Node's Lease was last renewed. Absent if we may not read it."""
+
+    name: str
+
+
+class CaughtUp(Question[None], frozen=True):
+    """Answered once the store has every request filed before, by way of a new connection."""
+
+
+class Knock(Question[float], frozen=True):
+    """Since when, on the monotonic clock, the port has accepted each of our TCP connections."""
+
+    ip: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.ip} port {self.port}"
 
 
 class Certificate(Struct, frozen=True):
@@ -40,5 +77,15 @@ class NetworkType(Question[str], frozen=True):
 
 class HostSubnet(Question[Ranges], frozen=True):
     """The `egressIPs` and `egressCIDRs` of the HostSubnet named after the node."""
+
+    name: str
+
+
+class ApiServiceIPs(Question[frozenset[str]], frozen=True):
+    """The addresses of Service `default/kubernetes`. Absent if we may not read it."""
+
+
+class Resolve(Question[frozenset[str]], frozen=True):
+    """The addresses that DNS gives for the name."""
 
     name: str

@@ -50,8 +50,8 @@ class Reason(StrEnum):
     )
     NODE_EXISTS = (
         "NodeExists",
-        "If the node lost its certificate, set nodeRecovery.mode to guarded. If not, another "
-        "host is using its name.",
+        "If the node lost its certificate, set nodeRecovery.mode to guarded, or run recover. If "
+        "not, another host is using its name.",
     )
     NO_MACHINE = (
         "NoMachine",
@@ -73,6 +73,28 @@ class Reason(StrEnum):
         "A kubelet that restarts asks twice. If it did not, suspect the bootstrap credential.",
     )
 
+    # Recovery.
+    NODE_GONE = "NodeGone", "If this is the node, run: recover NODE --waive NodeGone"
+    NODE_ALIVE = (
+        "NodeAlive",
+        "A node that reports in has its certificate: find out who else is asking. If it has only "
+        "just gone silent, wait.",
+    )
+    IDENTITY_MISMATCH = (
+        "IdentityMismatch",
+        "The Machine and the Node are different hosts. Delete the one that is out of date.",
+    )
+    HOST_SILENT = (
+        "HostSilent",
+        "Check that the host is up, and that we can reach its kubelet's port.",
+    )
+    SETTLING = "Settling", "Nothing to do: it is approved at the end of the period."
+    CONTESTED = (
+        "Contested",
+        "Two keys ask for one node. Delete its pending requests: a running kubelet asks again "
+        "within about half a minute. If both come back, suspect the bootstrap credential.",
+    )
+
     # Serving certificates.
     SERVING_FLOW_DISABLED = (
         "ServingFlowDisabled",
@@ -90,6 +112,26 @@ class Reason(StrEnum):
         "RenewalMismatch",
         "A renewal cannot change names or addresses. Have a Machine list the new ones.",
     )
+
+    # The serving policy.
+    NAME_NOT_ALLOWED = (
+        "NameNotAllowed",
+        "If the name is the node's, allow it in servingPolicy.names or extraNames.",
+    )
+    ADDRESS_NOT_ALLOWED = (
+        "AddressNotAllowed",
+        "If the address is the node's, allow it in servingPolicy.ipRanges.",
+    )
+    ADDRESS_TAKEN = (
+        "AddressTaken",
+        "Delete the other holder if it is gone, or list the address in "
+        "servingPolicy.sharedAddresses if they share it.",
+    )
+    EXPIRATION_TOO_LONG = (
+        "ExpirationTooLong",
+        "Have it ask for less, or raise servingPolicy.maxExpiration.",
+    )
+    DNS_MISMATCH = "DNSMismatch", "Correct the DNS records, or unset servingPolicy.resolveDNS."
 
     # Every rule passes, but the approval was not written.
     PAUSED = "Paused", "Delete ConfigMap machine-approver-pause to resume."

@@ -9,9 +9,7 @@ from approver.model.pkcs10 import Names
 from approver.rules.questions import Certificate, HostSubnet, NetworkType, ServedCertificate
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
-from approver.rules.view import Case
-
-ANSWER_MAX_AGE = 20
+from approver.rules.view import ANSWER_MAX_AGE, Case
 
 _PRESENTS = "a kubelet that presents a current certificate from the cluster's CA"
 

@@ -18,8 +18,10 @@ _KUBEADM_BOOTSTRAPPERS = "system:bootstrappers"
 _NODE_GROUPS = frozenset({NODES_GROUP, "system:authenticated"})
 
 
-def check_bootstrapper(request: Request, policy: Policy) -> Check:
-    is_bootstrapper = request.requester == BOOTSTRAPPER and request.groups == BOOTSTRAPPER_GROUPS
+def check_bootstrapper(request: Request, policy: Policy, recovering: bool = False) -> Check:
+    # On control-plane hosts, which never join through us, it lacks one of its groups.
+    groups = request.groups | {"system:serviceaccounts"} if recovering else request.groups
+    is_bootstrapper = request.requester == BOOTSTRAPPER and groups == BOOTSTRAPPER_GROUPS
     return Check(
         is_bootstrapper or _is_listed(request, policy),
         Reason.UNKNOWN_REQUESTER,

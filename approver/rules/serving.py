@@ -1,10 +1,9 @@
 """Serving certificates: any one path suffices, and the cheapest is tried first."""
 
-from approver.model.address import DNS_TYPES, IP_TYPES, values
-from approver.model.machine import Machine
 from approver.model.pkcs10 import Names
 from approver.model.request import Request
 from approver.rules import machines
+from approver.rules.policy import judge_by_policy
 from approver.rules.reasons import Reason
 from approver.rules.renewal import judge_renewal
 from approver.rules.requesters import check_node_asks
@@ -26,7 +25,9 @@ def judge_serving(case: Case, request: Request, names: Names, sound_so_far: bool
     best = _judge_by_machine(case, names)
     # Nobody but the node itself, with a sound request, can make us dial it.
     if not best.passed and sound_so_far and all_passed(checks):
-        best = _either(best, judge_renewal(case, names))
+        best = _either(best, judge_by_policy(case, request, names, best.machine))
+        if not best.passed:
+            best = _either(best, judge_renewal(case, names))
     return Finding(best.path, checks + best.checks, best.machine)
 
 
@@ -34,7 +35,8 @@ def _either(refused: Finding, other: Finding | None) -> Finding:
     """The other path if it passes; else all that is wrong with both. None is a path that is off."""
     if other is None:
         return refused
-    if other.passed:
+    # Where the policy is all that there is, the lack of a Machine is no fault.
+    if other.passed or (other.path is Path.POLICY and refused.machine is None):
         return other
     return Finding(refused.path, refused.checks + other.checks, refused.machine)
 
@@ -42,7 +44,7 @@ def _either(refused: Finding, other: Finding | None) -> Finding:
 def _judge_by_machine(case: Case, names: Names) -> Finding:
     checks, machine = machines.by_node_ref(case.view)
     if machine is not None:
-        missing = _not_listed(names, machine).sans
+        missing = machine.lacks(names).sans
         checks.append(
             Check(
                 not missing,
@@ -52,13 +54,3 @@ def _judge_by_machine(case: Case, names: Names) -> Finding:
             )
         )
     return Finding(Path.MACHINE, checks, machine)
-
-
-def _not_listed(names: Names, machine: Machine) -> Names:
-    dns, ips = values(machine.addresses, *DNS_TYPES), values(machine.addresses, *IP_TYPES)
-    return Names(
-        names.common_names,
-        names.organizations,
-        tuple(name for name in names.dns if name not in dns),
-        tuple(ip for ip in names.ips if ip not in ips),
-    )

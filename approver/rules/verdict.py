@@ -18,6 +18,7 @@ class Check(Struct, frozen=True, gc=False):
     reason: Reason  # What it is called when it fails.
     wanted: str
     seen: str  # Does not change with the time alone, so that a changed verdict is news.
+    waived: bool = False  # It counts as passed on an administrator's word.
 
     def __str__(self) -> str:
         return f"wanted {self.wanted}; saw {self.seen}"
@@ -39,13 +40,15 @@ class Path(StrEnum):
     """The rule that allows an approval."""
 
     JOIN = "join"
+    RECOVERY = "recovery"
     MACHINE = "machine"
+    POLICY = "policy"
     RENEWAL = "renewal"
     EGRESS = "egress"
 
     @property
     def kind(self) -> Kind:
-        return Kind.CLIENT if self is Path.JOIN else Kind.SERVING
+        return Kind.CLIENT if self in (Path.JOIN, Path.RECOVERY) else Kind.SERVING
 
 
 class Finding(Struct, frozen=True):
@@ -59,6 +62,17 @@ class Finding(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return bool(self.checks) and all_passed(self.checks)
+
+    @property
+    def waived(self) -> list[Reason]:
+        return list(dict.fromkeys(check.reason for check in self.checks if check.waived))
+
+    @property
+    def evidence(self) -> str:
+        """What a recovery rests on, beside its Machine. Objects cannot show it afterwards."""
+        shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
+        held = (check for check in self.checks if check.passed and not check.waived)
+        return "; ".join(check.seen for check in held if check.reason in shown)
 
 
 class Action(StrEnum):
@@ -83,6 +97,10 @@ class Verdict(Struct, frozen=True):
     @property
     def failures(self) -> list[Check]:
         return [check for check in self.finding.checks if not check.passed] if self.finding else []
+
+    @property
+    def detail(self) -> str:
+        return " | ".join(map(str, self.failures))
 
 
 class Wait(Struct, frozen=True):

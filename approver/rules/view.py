@@ -1,10 +1,11 @@
 """What a decision is made from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from approver.model.egress import Ranges
 from approver.model.facts import Fact, Known, Now, Observation, Unknown
@@ -13,9 +14,13 @@ from approver.model.node import Node
 from approver.model.policy import Policy
 from approver.model.request import Request
 from approver.rules.questions import Answer, Question
+from approver.rules.verdict import Check
+from approver.rules.waivers import Waivers
 
 Recall = Callable[[Question[Any]], Observation[Any] | None]
 
+LIVE_READ_MAX_AGE = 2  # From the answer to the sending of the write that rests on it.
+ANSWER_MAX_AGE = 20  # For what changes seldom.
 NOT_OBSERVED = Unknown("not looked at yet")
 
 
@@ -30,20 +35,34 @@ class View(Struct, frozen=True, kw_only=True):
     is_known: bool  # Whether a Machine or a Node had the name when we last heard.
     kubelet_ca: Fact[str]
     egress_ips: Fact[Ranges]  # Those that EgressIPs assign to it.
+    # Since when we have led and watched with no gap, and no rival has vanished. Monotonic.
+    undisturbed_since: Known[float] | Unknown
+    holders: Callable[[str], Iterable[Machine | Node]]  # Of any name or address.
     recall: Recall
+
+    def other_holders(self, address: str, own: Machine | None) -> list[Machine | Node]:
+        return [
+            holder
+            for holder in self.holders(address)
+            if not (holder.name == self.name if isinstance(holder, Node) else _is(holder, own))
+        ]
+
+
+def _is(machine: Machine, other: Machine | None) -> bool:
+    return other is not None and machine.uid == other.uid
 
 
 class Case:
     """The inputs of one decision, and what the rules find that they lack while making it."""
 
-    def __init__(self, view: View, policy: Policy, now: Now) -> None:
-        self.view, self.policy, self.now = view, policy, now
+    def __init__(self, view: View, policy: Policy, now: Now, waivers: Waivers) -> None:
+        self.view, self.policy, self.now, self.waivers = view, policy, now, waivers
         self.needs: dict[Question[Any], None] = {}
         self.look_again = math.inf  # In seconds from now.
         self._last_request_seen = max((each.seen for each in view.requests), default=0.0)
 
-    def ask(self, question: Question[Answer], max_age: float) -> Fact[Answer]:
-        """The answer, if it is recent and was sought after we saw the node's requests.
+    def ask(self, question: Question[Answer], max_age: float, since: float = 0) -> Fact[Answer]:
+        """The answer, if it is recent, and was sought after `since` and after we saw the requests.
 
         One bar for all of them: an older request must not get its answer, and be approved, while
         a newer one still waits for the same.
@@ -51,7 +70,7 @@ class Case:
         seen = self.view.recall(question)
         if (
             seen is not None
-            and seen.began >= self._last_request_seen
+            and seen.began >= max(since, self._last_request_seen)
             and self.now.monotonic - seen.answered <= max_age
         ):
             return seen.fact
@@ -62,5 +81,13 @@ class Case:
         """Whether that time is still to come. If so, the node is decided again then."""
         left = server_time - self.now.server
         if left > 0:
-            self.look_again = min(self.look_again, left)
+            self.look_again_in(left)
         return left > 0
+
+    def look_again_in(self, seconds: float) -> None:
+        self.look_again = min(self.look_again, seconds)
+
+    def unless_waived(self, check: Check) -> Check:
+        if check.passed or not self.waivers.cover(check.reason, self.view.name):
+            return check
+        return replace(check, passed=True, waived=True)

@@ -8,7 +8,8 @@ from approver.cluster.state import NODES
 from approver.kube import client, informer
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials, Kubeconfig
-from approver.kube.informer import Informer, Mirror
+from approver.kube.informer import Informer
+from approver.kube.mirror import Mirror
 from approver.model.node import read_node
 from approver.runtime.store import Store
 from approver.runtime.troubles import Troubles

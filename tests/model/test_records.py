@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from approver.model.duration import format_duration, parse_duration
 from approver.model.egress import read_egress_ip, read_host_subnet
-from approver.model.machine import MACHINE_API, read_machine
+from approver.model.machine import read_machine
 from approver.model.node import read_node
 from approver.model.request import read_request
 from approver.sandbox import objects, pki
@@ -27,14 +27,14 @@ ANYTHING = st.recursive(
 @given(ANYTHING, ANYTHING)
 def test_oddly_typed_fields_never_raise(spec, status):
     obj = {"metadata": {"name": "x", "uid": "u"}, "spec": spec, "status": status}
-    assert read_machine(obj, MACHINE_API).name == read_node(obj).name == "x"
+    assert read_machine(obj).name == read_node(obj).name == "x"
     assert read_egress_ip(obj).ranges("no such node") == read_host_subnet(obj) == ()
 
 
 def test_a_readable_address_survives_its_unreadable_neighbours():
     entries = [7, {"type": 7}, {"type": "InternalIP", "address": ""}, {"type": "Hostname"}]
     entries.append({"type": "InternalDNS", "address": "W1."})
-    machine = read_machine({"metadata": {}, "status": {"addresses": entries}}, MACHINE_API)
+    machine = read_machine({"metadata": {}, "status": {"addresses": entries}})
     assert list(map(str, machine.addresses)) == ["InternalDNS w1"]
 
 

@@ -3,8 +3,6 @@
 import itertools
 import math
 
-from msgspec.structs import replace
-
 from approver.cluster.state import ClusterState, MachineScope
 from approver.config import parse_config
 from approver.model.facts import Absent, Known, Now, Observation
@@ -12,7 +10,8 @@ from approver.model.fields import format_time
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.model.policy import Policy
 from approver.rules.decide import decide
-from approver.rules.questions import LiveNode
+from approver.rules.questions import LiveMachine, LiveNode
+from approver.rules.waivers import NO_WAIVERS
 from approver.sandbox import objects
 from approver.sandbox.resources import resource_of
 
@@ -52,7 +51,9 @@ class World:
         self.answers = {}  # By question or type of question: a fact, or a whole observation.
         self.asked = []
         scope = MachineScope(((MACHINE_API, ""), (CLUSTER_API, "")))
-        self.state = ClusterState(scope, skip_abandoned_at=None)
+        self.state = ClusterState(scope, lambda: self.now, keep_abandoned=True)
+        self.state.on_duty_since = 0
+        self.waivers = NO_WAIVERS
         self._mirrors = {(r.group, r.plural): m for r, m in self.state.mirrors().items()}
         self._serial = itertools.count(1)
         for mirror in self._mirrors.values():
@@ -69,12 +70,9 @@ class World:
         is_request = obj["kind"] == "CertificateSigningRequest"
         age = (0 if is_request else 5 * MINUTE) if age is None else age
         serial = str(next(self._serial))
-        defaults = {"uid": serial, "creationTimestamp": format_time(self.now.server - age)}
+        defaults = {"uid": f"uid-{serial}", "creationTimestamp": format_time(self.now.server - age)}
         obj = obj | {"metadata": defaults | obj["metadata"] | {"resourceVersion": serial}}
-        is_new = is_request and self.state.requests.get(obj["metadata"]["name"]) is None
         self._mirror(obj).apply({"type": "ADDED", "object": obj})
-        if is_new and (record := self.state.requests.get(obj["metadata"]["name"])):
-            self.state.requests.put(record.name, replace(record, seen=self.now.monotonic))
         return obj
 
     def remove(self, obj):
@@ -82,7 +80,7 @@ class World:
 
     def decide(self, node="w1"):
         view = self.state.view(node, self._recall, self.now.monotonic)
-        return decide(view, self.policy, self.now)
+        return decide(view, self.policy, self.now, self.waivers)
 
     def verdict(self, request):
         record = self.state.requests.get(request["metadata"]["name"])
@@ -95,7 +93,7 @@ class World:
         return [check.reason for check in self.verdict(request).failures]
 
     def detail(self, request):
-        return " | ".join(map(str, self.verdict(request).failures))
+        return self.verdict(request).detail
 
     def _mirror(self, obj):
         resource = resource_of(obj)
@@ -113,4 +111,8 @@ class World:
         if isinstance(question, LiveNode):
             node = self.state.nodes.get(question.name)
             return Known(node) if node else Absent()
+        if isinstance(question, LiveMachine):
+            group = question.api_version.partition("/")[0]
+            store = self._mirrors[group, "machines"].store
+            return Known(store.get(f"{question.namespace}/{question.name}"))
         return None

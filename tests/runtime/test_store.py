@@ -3,7 +3,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from approver.kube.informer import Mirror
+from approver.kube.mirror import Mirror
 from approver.runtime.store import Store
 
 NAMES, TAGS = st.sampled_from("abcd"), "xyz"

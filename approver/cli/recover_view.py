@@ -1,0 +1,74 @@
+"""How `recover` looks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from approver.cli.output import console, print_table
+from approver.model.duration import format_duration
+from approver.model.policy import Policy
+from approver.ops.recover import Outcome, Stage
+from approver.ops.recovery_plan import Intent, Step
+
+_MILESTONES = {"Client certificate": set(Stage) - {Stage.CLIENT}, "Ready": {Stage.READY}}
+
+
+def show_plan(plan: Sequence[Step], policy: Policy, wide: bool, to_stderr: bool) -> None:
+    out = console(to_stderr)
+    if not plan:
+        out.print("No node waits for a client certificate.")
+        return
+    print_table(
+        out,
+        ["NODE", "PLAN", *(["CSR"] if wide else []), "EVIDENCE"],
+        ([each.node, each.intent, *([each.csr] if wide else []), _evidence(each)] for each in plan),
+    )
+    out.print()
+    if any(step.intent is Intent.SETTLE for step in plan):
+        settle = format_duration(policy.node_recovery.settle)
+        out.print(f"settle: approve once that has held for {settle}, and no other key has asked.")
+    for advice in dict.fromkeys(_advice(step) for step in plan if step.next_step):
+        out.print(advice)
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
+    out = console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
+    bars = Progress(
+        *columns, TimeElapsedColumn(), console=out, disable=not (out.is_terminal and total)
+    )
+    reached = {name: (bars.add_task(name, total=total), set[str]()) for name in _MILESTONES}
+
+    def advance(outcome: Outcome) -> None:
+        for name, (task, nodes) in reached.items():
+            if outcome.stage in _MILESTONES[name]:
+                nodes.add(outcome.node)
+                bars.update(task, completed=len(nodes))
+
+    with bars:
+        yield advance
+
+
+def show_outcomes(outcomes: Sequence[Outcome]) -> None:
+    out, left = console(), [each for each in outcomes if each.stage is not Stage.READY]
+    out.print(f"{len(outcomes) - len(left)} of {len(outcomes)} nodes are Ready.")
+    if left:
+        out.print()
+        rows = ([each.node, each.stage, _why(each)] for each in left)
+        print_table(out, ["LEFT", "STAGE", "WHY"], rows)
+
+
+def _evidence(step: Step) -> str:
+    reason = f"{step.reason}: " if step.intent is Intent.HOLD and step.reason else ""
+    waived = f"; WAIVED {', '.join(step.waived)}" if step.waived else ""
+    return f"{reason}{step.evidence}{waived}"
+
+
+def _advice(step: Step) -> str:
+    return f"{step.reason or 'No request'}: {step.next_step}"
+
+
+def _why(outcome: Outcome) -> str:
+    return ": ".join(filter(None, (outcome.reason, outcome.detail or outcome.next_step)))

@@ -1,0 +1,1 @@
+"""What the commands do. These return records, and never print."""

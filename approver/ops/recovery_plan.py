@@ -1,0 +1,129 @@
+"""What `recover` would do for each node, and whether the administrator may ask for it."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from approver.cluster.state import ClusterState
+from approver.errors import UserError
+from approver.model.request import Kind, State
+from approver.rules.reasons import Reason
+from approver.rules.requesters import is_the_node
+from approver.rules.verdict import Action, Decision, Verdict, Wait
+from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
+
+
+class Intent(StrEnum):
+    APPROVE = "approve"
+    SETTLE = "settle"  # Approve, if nothing speaks against it in the rest of the period.
+    FOLLOW = "follow"  # It has its client certificate. See it through to Ready.
+    HOLD = "hold"
+
+
+class Step(Struct, frozen=True, kw_only=True, rename="camel"):
+    node: str
+    intent: Intent
+    csr: str = ""
+    reason: str = ""
+    evidence: str = ""  # What it rests on or, for a hold, what is wrong.
+    waived: tuple[str, ...] = ()
+    next_step: str = ""
+
+
+def read_waivers(codes: Sequence[str], nodes: Sequence[str], csrs: Sequence[str]) -> Waivers:
+    by_code = {reason.lower(): reason for reason in WAIVABLE}
+    for code in codes:
+        reason = by_code.get(code.lower())
+        if reason is None:
+            raise UserError(f"{code!r} cannot be waived; these can: {', '.join(WAIVABLE)}")
+        if reason in FOR_NAMED_NODES and not nodes:
+            raise UserError(f"{reason} is waived only for nodes that you name")
+        if reason in FOR_NAMED_CSRS and not csrs:
+            raise UserError(f"{reason} is waived only with --csr: the newest may be the thief's")
+    reasons = frozenset(by_code[code.lower()] for code in codes)
+    return Waivers(reasons, frozenset(nodes), frozenset(csrs))
+
+
+def nodes_of(csrs: frozenset[str], state: ClusterState) -> set[str]:
+    nodes: set[str] = set()
+    for name in sorted(csrs):
+        request = state.requests.get(name)
+        if request is None or request.kind is not Kind.CLIENT:
+            raise UserError(f"--csr: no kubelet client request of the last hour is called {name}")
+        if request.node in nodes:
+            raise UserError(f"--csr: name one request for {request.node}; it has only one kubelet")
+        nodes.add(request.node)
+    return nodes
+
+
+def needs_recovery(decision: Decision) -> bool:
+    """For a node that nobody named: it lacks a client certificate, or has only just got one."""
+    bootstrapped = any(
+        each.request.kind is Kind.CLIENT
+        and each.request.state is State.ISSUED
+        and not is_the_node(each.request)
+        for each in decision.verdicts
+    )
+    return any(
+        wait.matters and (bootstrapped or wait.verdict.request.kind is Kind.CLIENT)
+        for wait in decision.waits
+    )
+
+
+def own_wait(decision: Decision, kind: Kind) -> Wait | None:
+    own = (wait for wait in decision.waits if not wait.from_stranger)
+    return next((wait for wait in own if wait.verdict.request.kind is kind), None)
+
+
+def client_verdict(decision: Decision, csrs: frozenset[str]) -> Verdict | None:
+    """The verdict that matters while the node lacks its client certificate."""
+    for verdict in decision.verdicts:
+        if verdict.request.name in csrs:
+            return None if verdict.request.state is State.ISSUED else verdict
+    wait = own_wait(decision, Kind.CLIENT)
+    approvals = (each for each in decision.approvals if each.request.kind is Kind.CLIENT)
+    return next(approvals, wait.verdict if wait else None)
+
+
+def plan_step(decision: Decision, csrs: frozenset[str], is_ready: bool) -> Step:
+    verdict = client_verdict(decision, csrs)
+    if verdict is None:
+        answered = any(each.request.state is State.ISSUED for each in decision.verdicts)
+        if is_ready or answered or own_wait(decision, Kind.SERVING):
+            return Step(
+                node=decision.node, intent=Intent.FOLLOW, evidence="no client request waits"
+            )
+        return Step(
+            node=decision.node,
+            intent=Intent.HOLD,
+            evidence="no client request in the last 20 minutes",
+            next_step="Check the name, and that its kubelet runs and reaches the API server.",
+        )
+    intent, finding = _intent(verdict), verdict.finding
+    held = intent is Intent.HOLD
+    return Step(
+        node=decision.node,
+        intent=intent,
+        csr=verdict.request.name,
+        reason=verdict.reason,
+        evidence=verdict.detail if held else _evidence(verdict),
+        waived=tuple(finding.waived) if finding else (),
+        next_step=verdict.reason.next_step if held else "",
+    )
+
+
+def _intent(verdict: Verdict) -> Intent:
+    if verdict.action is Action.APPROVE:
+        return Intent.APPROVE
+    if verdict.request.state is State.APPROVED:
+        return Intent.FOLLOW
+    return Intent.SETTLE if verdict.reason is Reason.SETTLING else Intent.HOLD
+
+
+def _evidence(verdict: Verdict) -> str:
+    finding = verdict.finding
+    if finding is None:
+        return "approved already"
+    machine = f"Machine {finding.machine}" if finding.machine else "no Machine"
+    return f"{machine}; {finding.evidence or 'no Node yet'}"

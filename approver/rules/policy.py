@@ -1,0 +1,169 @@
+"""Serving certificates: names and addresses that no Machine vouches for."""
+
+import re
+from collections.abc import Collection, Iterable
+from ipaddress import ip_address
+
+from approver.model.address import DNS_TYPES, IP_TYPES, is_node_name, values
+from approver.model.duration import HOUR, format_duration
+from approver.model.facts import Known, Unknown
+from approver.model.machine import Machine
+from approver.model.node import Node
+from approver.model.pkcs10 import Names
+from approver.model.policy import ServingPolicy
+from approver.model.request import Request
+from approver.rules.questions import ApiServiceIPs, Resolve
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.view import ANSWER_MAX_AGE, Case
+
+ADDRESS_FREED_AFTER = HOUR
+
+_API_SERVICE_NAME = re.compile(r"kubernetes(\.default(\.svc(\..*)?)?)?")
+
+
+def judge_by_policy(
+    case: Case, request: Request, names: Names, machine: Machine | None
+) -> Finding | None:
+    """None where no policy applies. With a Machine, only the SANs that it lacks are judged."""
+    policy, view = case.policy.serving_policy, case.view
+    waived = machine is None and case.waivers.cover(Reason.NO_MACHINE, view.name)
+    if (policy is None and not waived) or isinstance(view.machines, Unknown):
+        return None
+    if machine is None and view.machines.value:  # One claims the node, though it cannot vouch.
+        return None
+    if machine is not None and not (policy and policy.supplement_machines):
+        return None
+    if isinstance(view.node, Unknown):
+        return Finding(Path.POLICY, [unverified("the Node", view.node)])
+    if not isinstance(view.node, Known):
+        return None
+
+    node, judged = view.node.value, machine.lacks(names) if machine else names
+    if waived or policy is None:
+        checks = _check_reported(case, node, judged)
+    else:
+        checks = [*_check_names(policy, node, judged.dns), _check_ips(policy, node, judged.ips)]
+    policy = policy or ServingPolicy()
+    checks += [_check_not_taken(case, policy, judged, machine), _check_not_api(case, judged)]
+    if machine is None:
+        checks.append(_check_unclaimed(case, policy, node))
+    if policy.max_expiration is not None:
+        checks.append(_check_expiration(request, policy.max_expiration))
+    if policy.resolve_dns and names.dns and all_passed(checks):
+        checks.append(_check_resolves(case, names))
+    return Finding(Path.POLICY, checks, machine)
+
+
+def _check_reported(case: Case, node: Node, names: Names) -> list[Check]:
+    """What an administrator's waiver of NoMachine puts in the Machine's place."""
+    unreported = [name for name in names.dns if name not in values(node.addresses, *DNS_TYPES)]
+    return [
+        case.unless_waived(Check(False, Reason.NO_MACHINE, "a Machine", "none")),
+        _none_of(unreported, Reason.NAME_NOT_ALLOWED, "each DNS SAN among the Node's addresses"),
+        _check_ips(ServingPolicy(), node, names.ips),
+    ]
+
+
+def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> list[Check]:
+    reported = values(node.addresses, *DNS_TYPES)
+
+    def is_its_own(name: str) -> bool:
+        if name in (node.name, node.name.partition(".")[0]):
+            return True
+        if name.startswith(f"{node.name}.") and (policy.names or name in reported):
+            return True
+        return _matches(policy.extra_names, name) and name in reported
+
+    unmatched = [name for name in (node.name, *dns) if not _matches(policy.names, name)]
+    return [
+        _none_of(
+            dict.fromkeys(unmatched if policy.names else ()),
+            Reason.NAME_NOT_ALLOWED,
+            "the node's name and each DNS SAN matching servingPolicy.names",
+        ),
+        _none_of(
+            [name for name in dns if not (is_node_name(name) and is_its_own(name))],
+            Reason.NAME_NOT_ALLOWED,
+            "each DNS SAN a form of the node's name, or reported and in servingPolicy.extraNames",
+        ),
+    ]
+
+
+def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check:
+    if policy.ip_ranges:
+        outside = [ip for ip in ips if not any(ip_address(ip) in each for each in policy.ip_ranges)]
+        return _none_of(
+            outside, Reason.ADDRESS_NOT_ALLOWED, "each IP SAN in servingPolicy.ipRanges"
+        )
+    unreported = [ip for ip in ips if ip not in values(node.addresses, *IP_TYPES)]
+    return _none_of(
+        unreported, Reason.ADDRESS_NOT_ALLOWED, "each IP SAN among the Node's addresses"
+    )
+
+
+def _check_not_taken(case: Case, policy: ServingPolicy, names: Names, own: Machine | None) -> Check:
+    taken = [
+        f"{san} of {type(holder).__name__} {holder}"
+        for san in names.sans
+        if san not in policy.shared_addresses
+        for holder in case.view.other_holders(san, own)
+        if isinstance(holder, Machine) or case.is_before(holder.last_heard + ADDRESS_FREED_AFTER)
+    ]
+    return _none_of(taken[:10], Reason.ADDRESS_TAKEN, "no SAN that another Machine or Node holds")
+
+
+def _check_not_api(case: Case, names: Names) -> Check:
+    """Where one CA signs both, such a certificate would pass for the API server's."""
+    wanted = "no name or address of the kubernetes Service"
+    taken = [name for name in names.dns if _API_SERVICE_NAME.fullmatch(name)]
+    if names.ips and not taken:
+        match case.ask(ApiServiceIPs(), ANSWER_MAX_AGE):
+            case Unknown() as unknown:
+                return unverified(wanted, unknown)
+            case Known(service_ips):
+                taken = [ip for ip in names.ips if ip in service_ips]
+    return _none_of(taken, Reason.ADDRESS_TAKEN, wanted)
+
+
+def _check_unclaimed(case: Case, policy: ServingPolicy, node: Node) -> Check:
+    claims = [
+        f"{address.value} on Machine {holder}"
+        for address in node.addresses
+        if address.value not in policy.shared_addresses
+        for holder in case.view.other_holders(address.value, None)
+        if isinstance(holder, Machine)
+    ]
+    wanted = "a nodeRef on the Machine that lists one of the Node's addresses"
+    return _none_of(claims[:3], Reason.NO_MACHINE, wanted)
+
+
+def _check_expiration(request: Request, longest: float) -> Check:
+    asked = request.expiration_seconds
+    return Check(
+        asked is None or asked <= longest,
+        Reason.EXPIRATION_TOO_LONG,
+        f"expirationSeconds of at most {format_duration(longest)} (servingPolicy.maxExpiration)",
+        "none" if asked is None else format_duration(asked),
+    )
+
+
+def _check_resolves(case: Case, names: Names) -> Check:
+    wanted = "each DNS SAN resolving to an IP SAN, and each IP SAN to be found that way"
+    astray, unreached = [], set(names.ips)
+    for name, answer in [(each, case.ask(Resolve(each), ANSWER_MAX_AGE)) for each in names.dns]:
+        if isinstance(answer, Unknown):
+            return unverified(wanted, answer)
+        found = answer.value if isinstance(answer, Known) else frozenset()
+        unreached -= found
+        if found.isdisjoint(names.ips):
+            astray.append(f"{name} at {listing(sorted(found))}")
+    return _none_of(astray + sorted(unreached), Reason.DNS_MISMATCH, wanted)
+
+
+def _matches(patterns: Iterable[re.Pattern[str]], name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in patterns)
+
+
+def _none_of(at_fault: Collection[str], reason: Reason, wanted: str) -> Check:
+    return Check(not at_fault, reason, wanted, listing(at_fault) if at_fault else "no exception")

@@ -1,0 +1,22 @@
+"""Long-lived tasks that end with their owner, and whose death is loud."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class _DoneError(Exception):
+    """A TaskGroup cancels its tasks only for an exception."""
+
+
+@asynccontextmanager
+async def owning_tasks() -> AsyncIterator[asyncio.TaskGroup]:
+    """Cancels the tasks when the block ends. If one fails, so does the block, with that error."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+            raise _DoneError
+    except BaseExceptionGroup as group:
+        for error in group.exceptions:
+            if not isinstance(error, _DoneError):
+                raise error from error.__cause__

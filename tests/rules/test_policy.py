@@ -1,0 +1,172 @@
+import pytest
+
+from approver.model.facts import Absent, Known, Unknown
+from approver.model.fields import format_time
+from approver.rules.questions import ApiServiceIPs, Resolve
+from approver.rules.reasons import Reason
+from approver.rules.waivers import Waivers
+from approver.sandbox.objects import node, serving_csr
+from tests.rules.world import HOUR, START, A, B, C, World, changed, deleting, machine
+
+SERVICE = "127.255.0.1"
+
+
+def reporting(name, *addresses, silent=0):
+    typed = [("InternalIP" if each[0] in "1:" else "Hostname", each) for each in addresses]
+    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": format_time(START - silent)}
+    return changed(node(name, typed), status={"conditions": [ready]})
+
+
+def judged(policy, cluster, sans, name="w1"):
+    world = World(f"servingPolicy: {{{policy}}}" if policy is not None else "")
+    world.answers[ApiServiceIPs] = Known(frozenset([SERVICE]))
+    for obj in cluster:
+        world.add(obj)
+    return world, world.add(serving_csr(name, sans))
+
+
+def reason(*case, **options):
+    world, request = judged(*case, **options)
+    return world.reason(request)
+
+
+@pytest.mark.parametrize(
+    ("policy", "name", "reported", "san", "allowed"),
+    [
+        ("", "w1", [], "w1", True),
+        ("", "w1.corp.example", [], "w1", True),
+        ("", "w1", ["w1.corp.example"], "w1.corp.example", True),
+        ("", "w1", [], "w1.corp.example", False),
+        ("", "w1", ["w10.corp.example"], "w10.corp.example", False),
+        ("", "w1", ["w1.*.example"], "w1.*.example", False),
+        ("", "w1", ["api"], "api", False),
+        (r"names: ['w\d+(\.corp\.example)?']", "w1", [], "w1.corp.example", True),
+        (r"names: ['w\d+']", "w1", ["w1.evil.example"], "w1.evil.example", False),
+        (r"names: ['w\d+']", "w1", ["w2"], "w2", False),
+        (r"names: ['w\d+']", "w1.corp.example", [], "w1", False),
+        ("names: ['a|w']", "w1", [], "w1", False),
+        ("extraNames: ['ip-.*']", "w1", ["ip-5.internal"], "ip-5.internal", True),
+        ("extraNames: ['ip-.*']", "w1", [], "ip-5.internal", False),
+        ("extraNames: ['ip-.*']", "w1", ["vip-5"], "vip-5", False),
+    ],
+)
+def test_names(policy, name, reported, san, allowed):
+    verdict = reason(policy, [reporting(name, *reported)], [san], name=name)
+    assert verdict == ("Approved" if allowed else "NameNotAllowed")
+
+
+@pytest.mark.parametrize(
+    ("policy", "san", "allowed"),
+    [
+        ("", A, True),
+        ("", B, False),
+        ("ipRanges: [127.1.0.2/31]", B, True),
+        ("ipRanges: [127.1.0.2/31]", A, False),
+        ("ipRanges: [127.0.0.0/8]", "::1", False),
+    ],
+)
+def test_addresses(policy, san, allowed):
+    verdict = reason(policy, [reporting("w1", A)], [san])
+    assert verdict == ("Approved" if allowed else "AddressNotAllowed")
+
+
+@pytest.mark.parametrize(
+    ("policy", "neighbour", "san", "expected"),
+    [
+        ("", reporting("w2", A), A, "AddressTaken"),
+        ("", reporting("w2", A, silent=HOUR), A, "Approved"),
+        ("", reporting("w1.corp.example"), "w1.corp.example", "AddressTaken"),
+        ("", reporting("w2", "W1."), "w1", "AddressTaken"),
+        ("", deleting(machine("w2", node_ref="w2")), A, "AddressTaken"),
+        (f"sharedAddresses: [{A}]", reporting("w2", A), A, "Approved"),
+        (f"sharedAddresses: [{A}]", machine("w2"), A, "Approved"),
+        (f"sharedAddresses: [{SERVICE}]", reporting("w2"), SERVICE, "AddressTaken"),
+        ("extraNames: ['.*']", reporting("w2"), "kubernetes.default", "AddressTaken"),
+        ("extraNames: ['.*']", reporting("w2"), "kubernetes.default.svc.a.b", "AddressTaken"),
+    ],
+)
+def test_what_is_anothers(policy, neighbour, san, expected):
+    assert reason(policy, [reporting("w1", A, san), neighbour], [san]) == expected
+
+
+@pytest.mark.parametrize(
+    ("cluster", "expected"),
+    [
+        ([], "NoMachine"),
+        ([reporting("w1", B), machine()], "NoMachine"),
+        ([reporting("w1", B), machine("m", [("InternalIP", B)])], "NoMachine"),
+        ([reporting("w1", B), machine("m", [], node_ref="w1")], "AddressMismatch"),
+        (
+            [reporting("w1"), *(machine(each, [], node_ref="w1") for each in "ab")],
+            "AmbiguousMachine",
+        ),
+    ],
+)
+def test_it_is_for_a_node_that_exists_and_that_no_machine_claims(cluster, expected):
+    assert reason("", cluster, ["w1"]) == expected
+
+
+@pytest.mark.parametrize("doubted", ["machines", "nodes", "service"])
+def test_what_cannot_be_read_approves_nothing(doubted):
+    world, request = judged("", [reporting("w1", A)], [A])
+    if doubted == "service":
+        world.answers[ApiServiceIPs] = Unknown("no answer")
+    else:
+        world.state.essential[-1 if doubted == "machines" else 1].distrust("forbidden")
+    assert world.reason(request) == "Unverified"
+
+
+@pytest.mark.parametrize(
+    ("name", "addresses", "sans"),
+    [
+        ("w1.corp.example", [("InternalDNS", "w1.corp.example")], ["w1.corp.example", "w1"]),
+        ("w1", [("InternalIP", A)], [A, "::1"]),
+        ("w1", [("ExternalIP", A)], ["w1", A, B]),
+    ],
+)
+def test_it_supplements_a_machine_only_if_told_to(name, addresses, sans):
+    cluster = [machine("m", addresses, node_ref=name), reporting(name, *sans)]
+    assert reason("", cluster, sans, name=name) == "AddressMismatch"
+    assert reason("supplementMachines: true", cluster, sans, name=name) == "Approved"
+    world, request = judged("supplementMachines: true", cluster, [*sans, C], name=name)
+    assert world.failures(request) == ["AddressMismatch", "AddressNotAllowed"]
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(3600, "Approved"), (3601, "ExpirationTooLong")])
+def test_expiration(seconds, expected):
+    world, unbounded = judged("maxExpiration: 1h", [reporting("w1")], ["w1"])
+    request = world.add(changed(serving_csr("w1", ["w1"]), spec={"expirationSeconds": seconds}))
+    assert (world.reason(unbounded), world.reason(request)) == ("Approved", expected)
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (Known(frozenset([A, B, "::1"])), "Approved"),
+        (Known(frozenset([A])), "DNSMismatch"),
+        (Known(frozenset([C])), "DNSMismatch"),
+        (Absent(), "DNSMismatch"),
+        (Unknown("no answer"), "Unverified"),
+    ],
+)
+def test_dns(answer, expected):
+    world, request = judged("resolveDNS: true", [reporting("w1", A, B)], ["w1", A, B])
+    world.answers[Resolve("w1")] = answer
+    assert world.reason(request) == expected
+
+
+@pytest.mark.parametrize(
+    ("others", "sans", "expected"),
+    [
+        ([], ["w1", "ip-5", A], "Approved"),
+        ([], ["w1.corp.example"], "NameNotAllowed"),
+        ([], [B], "AddressNotAllowed"),
+        ([], ["kubernetes"], "AddressTaken"),
+        ([reporting("w2", A)], [A], "AddressTaken"),
+        ([machine("m", [], node_ref="w1")], [A], "AddressMismatch"),
+    ],
+)
+def test_a_waiver_covers_a_serving_request_only_without_a_machine(others, sans, expected):
+    world, request = judged(None, [reporting("w1", "w1", "ip-5", "kubernetes", A), *others], sans)
+    world.waivers = Waivers(frozenset(Reason), frozenset(["w1"]))
+    assert world.reason(request) == expected
