@@ -61,7 +61,7 @@ def parse_config(content: bytes, origin: object) -> Policy | None:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ConfigError(f"{origin}: {line}not valid YAML or JSON: {error.problem}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise ConfigError(f"{origin}: not UTF-8 or UTF-16 text: {cause}") from None
 

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.kubelet_port import saying_nothing
 from approver.sandbox.proxy import Proxy
 from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
 
@@ -62,6 +63,24 @@ async def private_cluster():
 async def proxy(cluster):
     async with Proxy.start(cluster.plane) as proxy:
         yield proxy
+
+
+@pytest.fixture
+async def open_port():
+    """Opens a kubelet port that accepts connections, on the given loopback address."""
+    async with AsyncExitStack() as stack:
+        yield lambda ip: stack.enter_async_context(saying_nothing(ip))
+
+
+@pytest.fixture
+def config_flag(tmp_path):
+    """Writes a config file, and returns the flag that names it."""
+
+    def write(content):
+        (tmp_path / "config.yaml").write_text(content)
+        return f"--config={tmp_path}/config.yaml"
+
+    return write
 
 
 @pytest.fixture

@@ -108,6 +108,7 @@ def test_a_blank_file_says_nothing(blank):
         ("servingPolicy: {ipRanges: [127.0.0.1/8]}", "ipRanges[0]: 127.0.0.1/8 has host bits set"),
         ("servingPolicy: {sharedAddresses: ['a b']}", "expected a DNS name or an IP address"),
         ("[]", "expected keys"),
+        ("a: !%ed%a0%80 x", "not UTF-8"),
         ("a: [", "not valid YAML or JSON"),
         (b"\xff\xff\xff", "not UTF-8 or UTF-16"),
         pytest.param("#" * (MAX_BYTES + 1), "over 1 MiB", id="large"),

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+import structlog
 from cachetools import TTLCache
 
 from approver.cluster.hearing import Background, Witness, unanswered
@@ -11,6 +12,8 @@ from approver.kube.errors import KubeError
 from approver.model.facts import Observation
 from approver.rules.questions import LiveRead, Question
 from approver.runtime.troubles import Troubles
+
+log = structlog.get_logger()
 
 
 class Errands:
@@ -50,5 +53,8 @@ class Errands:
         except KubeError as error:
             self._answers[question] = unanswered(error)
             self._troubles.report(source, str(error))
+        except Exception as error:  # A fault of ours, met on one node, must not stop the rest.
+            log.exception("cannot observe", question=source)
+            self._answers[question] = unanswered(error)
         for node in self._askers.pop(question):
             self._wake(node)

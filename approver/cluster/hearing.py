@@ -89,6 +89,6 @@ class Hearing:
             self.error, self._answers[question] = error, unanswered(error)
 
 
-def unanswered(error: KubeError) -> Observation[Any]:
+def unanswered(error: Exception) -> Observation[Any]:
     now = time.monotonic()
     return Observation(Unknown(str(error)), now, now)

@@ -58,14 +58,16 @@ class Controller:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once told to stop, it finishes the writes in flight, and only then lets the Lease go."""
-        async with owning_tasks() as tasks:
-            for name, job in self._jobs(tasks).items():
-                tasks.create_task(job, name=name)
-            await stop.wait()
-            self._permit.revoke()
-            await self._writer.drain()
-        if self._elector:
-            await self._elector.release()
+        try:
+            async with owning_tasks() as tasks:
+                for name, job in self._jobs(tasks).items():
+                    tasks.create_task(job, name=name)
+                await stop.wait()
+                self._permit.revoke()
+                await self._writer.drain()
+        finally:
+            if self._elector:
+                await self._elector.release()
 
     def _jobs(self, tasks: asyncio.TaskGroup) -> dict[str, Coroutine[Any, Any, Any]]:
         settings, cluster, queue = self._settings, self._cluster, self._queue

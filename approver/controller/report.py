@@ -78,7 +78,7 @@ class Report:
                 node=request.node,
                 csr=request.name,
                 reason=Reason.SECOND_KEY.value,
-                others=[other.name for other in finding.second_keys[:10]],
+                others=[other.name for other in finding.second_keys],
                 next_step=Reason.SECOND_KEY.next_step,
             )
 

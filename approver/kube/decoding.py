@@ -1,5 +1,6 @@
 """Turns a reply into a JSON object."""
 
+import json
 import re
 from typing import Any
 
@@ -15,11 +16,10 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 def decode(reply: bytes) -> Json:
-    decoded = _load(reply)
-    if decoded is None:
-        # The API server stores JSON ten times as deep as orjson reads, and anyone who may file a
-        # CSR can put such a thing in its managedFields. That must not spoil the whole list.
-        decoded = _load(_without_depths(reply))
+    try:
+        decoded = orjson.loads(reply)
+    except orjson.JSONDecodeError:
+        decoded = _decode_as_go_would(reply)
     if not isinstance(decoded, dict):
         raise UnreachableError(
             f"the API server's reply is not JSON ({reply[:60]!r}): check what stands in front of it"
@@ -27,11 +27,20 @@ def decode(reply: bytes) -> Json:
     return decoded
 
 
-def _load(reply: bytes) -> object:
+def _decode_as_go_would(reply: bytes) -> object:
+    """Slow, but one object must not spoil a whole list.
+
+    The API server passes managedFields on byte for byte, from anyone who may file a CSR. It takes
+    what orjson does not: great depth, invalid UTF-8, and numbers of any size.
+    """
     try:
-        return orjson.loads(reply)
-    except orjson.JSONDecodeError:
+        return json.loads(_without_depths(reply).decode(errors="replace"), parse_int=_short_int)
+    except ValueError:
         return None
+
+
+def _short_int(digits: str) -> int | None:
+    return int(digits) if len(digits) <= 20 else None
 
 
 def _without_depths(reply: bytes) -> bytes:

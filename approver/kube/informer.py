@@ -23,6 +23,8 @@ from approver.runtime.troubles import Troubles
 FRESH_FOR = 45
 WATCH_SECONDS = (20, 30)  # Short, because a quiet watch proves itself alive only by ending.
 READ_GRACE = 5  # A watch that outlives its timeout by this much is half-open.
+SHORTEST_WATCH = 3
+ORDINARY_FAILURES = 5
 ABSENT_POLL = 5
 CATCH_UP_SECONDS = 2
 CATCH_UP_ROUNDS = 5
@@ -40,18 +42,21 @@ class Informer(Generic[R]):
         self._resume_at: int | None = None  # None when only a list will do.
 
     async def run(self, troubles: Troubles) -> NoReturn:
-        failures = 0
+        failures = 0  # Since a watch last worked. A list that works does not end a backoff.
+
+        def on_success() -> None:
+            nonlocal failures
+            failures = 0
+            troubles.clear(self.store.name)
+
         while True:
-            confirmed_at = self.store.confirmed_at
             try:
-                await self._step(lambda: troubles.clear(self.store.name))
+                # After a failure, a short watch shows soon that all is well again.
+                seconds = SHORTEST_WATCH if failures else random.randint(*WATCH_SECONDS)
+                await self._step(seconds, on_success)
             except KubeError as error:
-                failures = failures + 1 if self.store.confirmed_at == confirmed_at else 1
-                self._recover(error, troubles)
-                if failures > 1:  # What we could not reach, a kubelet may not have either.
-                    self.store.unbroken_since = time.monotonic()
-                    if isinstance(error, UnreachableError):  # It may come back from a backup.
-                        self._resume_at = None
+                failures += 1
+                self._recover(error, failures, troubles)
                 self.tried.set()
                 await asyncio.sleep(max(error.retry_after, RECONNECT.delay(failures)))
 
@@ -99,10 +104,10 @@ class Informer(Generic[R]):
                     return
         raise KubeError(f"the watch of {self.store.name} does not catch up")
 
-    async def _step(self, on_success: Callable[[], None]) -> None:
+    async def _step(self, seconds: int, on_success: Callable[[], None]) -> None:
         # A stale store is listed: a resumed watch would pass off the start of its backlog as the
         # present, and a quiet one would take half a minute to prove anything.
-        if self._resume_at is None or self.store.doubt(time.monotonic()):
+        if self._resume_at is None or self.store.trusted_for(time.monotonic()) < SHORTEST_WATCH + 1:
             was_absent = self.store.confirmed_at is not None and self.path is None
             await self.load(FRESH_FOR)
             self.tried.set()
@@ -112,10 +117,12 @@ class Informer(Generic[R]):
             on_success()
             await asyncio.sleep(ABSENT_POLL)
         else:
-            await self._watch(self.path, on_success)
+            await self._watch(self.path, seconds, on_success)
 
-    async def _watch(self, path: str, on_success: Callable[[], None]) -> None:
-        seconds, began = random.randint(*WATCH_SECONDS), time.monotonic()
+    async def _watch(self, path: str, seconds: int, on_success: Callable[[], None]) -> None:
+        began = time.monotonic()
+        # A quiet watch must end before the store goes stale under it.
+        seconds = min(seconds, int(self.store.trusted_for(began)) - 1)
         async with aclosing(self._events(self._client, path, seconds)) as events:
             async for event in events:
                 if self.store.doubt(time.monotonic()):
@@ -153,13 +160,17 @@ class Informer(Generic[R]):
             self._mirror.apply(event)
             self._resume_at = version
 
-    def _recover(self, error: KubeError, troubles: Troubles) -> None:
+    def _recover(self, error: KubeError, failures: int, troubles: Troubles) -> None:
+        if failures > 1:  # What we could not reach, a kubelet may not have either.
+            self.store.unbroken_since = time.monotonic()
+            if isinstance(error, UnreachableError):  # It may come back from a backup.
+                self._resume_at = None
         if has_code(error, 404, 410, 504):  # The API went, or our resourceVersion is no good.
             self._resume_at = None
         if has_code(error, 403) or isinstance(error, VersionNotServedError):
             self.store.distrust(str(error))
         ordinary = has_code(error, 404, 410) or isinstance(error, _EndedEarlyError)
-        if not ordinary or self.store.doubt(time.monotonic()):
+        if not ordinary or failures > ORDINARY_FAILURES or self.store.doubt(time.monotonic()):
             troubles.report(self.store.name, str(error))
 
 

@@ -40,15 +40,9 @@ class Resource:
         """
         if not self.custom:
             return self.path()
-        group = await _discover(client, f"/apis/{self.group}")
-        if group is None:
-            return None
+        versions = await self._versions(client)
         # The group's preferred version need not have this resource: machine.openshift.io/v1.
-        served = [
-            version
-            for version in _listed(group, "versions", "version")
-            if await self._is_served(client, version)
-        ]
+        served = [version for version in versions if await self._is_served(client, version)]
         if served and self.version and self.version not in served:
             raise VersionNotServedError(
                 f"{self.plural}.{self.group} are served as {', '.join(served)}, not as "
@@ -56,18 +50,20 @@ class Resource:
             )
         return self.path(self.version or served[0]) if served else None
 
+    async def _versions(self, client: Client) -> list[str]:
+        try:
+            return _listed(await client.get(f"/apis/{self.group}"), "versions", "version")
+        except StatusError as error:
+            # Any proxy can say 404, and Machines that we take for absent can no longer say no.
+            if error.code != 404 or self.group in _listed(
+                await client.get("/apis"), "groups", "name"
+            ):
+                raise
+            return []
+
     async def _is_served(self, client: Client, version: str) -> bool:
-        found = await _discover(client, f"/apis/{self.group}/{segment(version)}")
-        return found is not None and self.plural in _listed(found, "resources", "name")
-
-
-async def _discover(client: Client, path: str) -> Json | None:
-    try:
-        return await client.get(path)
-    except StatusError as error:
-        if error.code != 404:  # Which comes as plain text here.
-            raise
-        return None
+        found = await client.get(f"/apis/{self.group}/{segment(version)}")
+        return self.plural in _listed(found, "resources", "name")
 
 
 def _listed(document: Json, section: str, field: str) -> list[str]:

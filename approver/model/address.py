@@ -42,7 +42,8 @@ def canonical_ip(address: IPv4Address | IPv6Address) -> str:
 
 def parse_ip(written: str) -> str | None:
     try:
-        return canonical_ip(ip_address(written))
+        # A zone means nothing on another host, and Python would take any text for one.
+        return None if "%" in written else canonical_ip(ip_address(written))
     except ValueError:
         return None
 

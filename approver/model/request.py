@@ -54,7 +54,7 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     content: Content | Malformed
     expiration_seconds: int | None = None
     state: State = State.PENDING
-    approved: float | None = None
+    approved: float | None = None  # When, if it ever was, even though the signer then failed it.
     certificate_expires: float | None = None
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
     carried: str = "[{},[]]"
@@ -112,6 +112,8 @@ def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) 
     by_type = {text(condition, "type"): condition for condition in conditions}
     certificate = text(obj, "status", "certificate")
     state = _state(by_type, certificate)
+    created = timestamp(metadata, "creationTimestamp") or 0.0
+    approved = timestamp(by_type, State.APPROVED, "lastUpdateTime") or created
     expiration = dig(spec, "expirationSeconds")
     return Request(
         name=name,
@@ -119,14 +121,14 @@ def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) 
         version=text(metadata, "resourceVersion"),
         kind=kind,
         node=node,
-        created=timestamp(metadata, "creationTimestamp") or 0.0,
+        created=created,
         requester=sys.intern(requester),
         groups=_shared_set(*map(str, items(spec, "groups"))),
         usages=_shared_set(*map(str, items(spec, "usages"))),
         content=content,
         expiration_seconds=expiration if isinstance(expiration, int) else None,
         state=state,
-        approved=timestamp(by_type, "Approved", "lastUpdateTime"),
+        approved=approved if State.APPROVED in by_type else None,
         certificate_expires=certificate_expiry(certificate) if certificate else None,
         carried=_carried(metadata, conditions) if state is State.PENDING else "",
         seen=seen,

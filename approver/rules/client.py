@@ -5,7 +5,7 @@ from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.machine import Machine
 from approver.model.node import Node
 from approver.model.policy import RecoveryMode
-from approver.model.request import Kind, Request
+from approver.model.request import Request
 from approver.rules import machines
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
@@ -51,7 +51,9 @@ def _judge_join(case: Case, request: Request, sound_so_far: bool) -> Finding:
         # Our watch may be frozen, and a second certificate for a Node is a stolen identity.
         live = case.ask(LiveNode(request.node), LIVE_READ_MAX_AGE)
         checks.append(_check_no_node(live, "no Node of that name in a consistent read"))
-        return Finding(Path.JOIN, checks, machine, _second_keys(case, request))
+        # Reported, not refused: a kubelet that restarts asks twice.
+        second = (each for each in case.other_keys(request) if each.is_live(case.now.server))
+        return Finding(Path.JOIN, checks, machine, tuple(second))
     return Finding(Path.JOIN, checks, machine)
 
 
@@ -79,12 +81,3 @@ def _check_machine_is_new(case: Case, request: Request, machine: Machine) -> lis
             f"{format_duration(delay)} {'before' if delay < 0 else 'after'}",
         ),
     ]
-
-
-def _second_keys(case: Case, request: Request) -> tuple[Request, ...]:
-    """Reported, not refused: a kubelet that restarts asks twice."""
-    return tuple(
-        other
-        for other in case.view.requests
-        if other.kind is Kind.CLIENT and other.is_live(case.now.server) and other.key != request.key
-    )

@@ -60,13 +60,14 @@ def _coalesce(case: Case, newest_first: list[Request]) -> list[Verdict]:
             verdict = _ignore(request, Reason.SUPERSEDED)
         else:
             verdict = _judge(case, request)
-        if verdict.action is Action.APPROVE or request.state in (State.APPROVED, State.ISSUED):
+        if verdict.action is Action.APPROVE or request.approved is not None:
             newest_approved = max(newest_approved, request.created)
         verdicts.append(verdict)
     return verdicts
 
 
 def _judge(case: Case, request: Request) -> Verdict:
+    case.turn_to(request)
     is_client = request.kind is Kind.CLIENT
     checks = check_shape(request)
     if is_client and is_the_node(request) and all_passed(checks):

@@ -7,7 +7,7 @@ from approver.model.duration import format_duration
 from approver.model.facts import Known, Unknown
 from approver.model.fields import format_time
 from approver.model.machine import Machine
-from approver.model.request import Kind, Request
+from approver.model.request import Request
 from approver.rules.questions import KNOCK_EVERY, Knock
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, listing, unverified
@@ -38,19 +38,15 @@ class Settling:
 
     def _check_no_rival(self) -> Check:
         case, request = self._case, self._request
-        ends = {
-            other.name: other.rival_until
-            for other in case.view.requests
-            if other.kind is Kind.CLIENT and other.key != request.key
-        }
-        rivals = sorted(name for name, end in ends.items() if case.is_before(end))
-        last = max(ends.values(), default=-math.inf)
+        others = case.other_keys(request)
+        rivals = sorted(other.name for other in others if case.is_before(other.rival_until))
+        last = others[0].rival_until if others else -math.inf
         wanted = "no live request with another key"
         if not rivals:
             self._begin_no_sooner_than(case.now.monotonic - (case.now.server - last))
             return Check(True, Reason.CONTESTED, wanted, f"only the key of {request.name}")
         until = format_time(last) if last < math.inf else "it is deleted"
-        contested = Check(False, Reason.CONTESTED, wanted, f"{listing(rivals[:5])}, until {until}")
+        contested = Check(False, Reason.CONTESTED, wanted, f"{listing(rivals)}, until {until}")
         # The newest may be the thief's, so a person must say which one is the kubelet's.
         return case.unless_waived(contested) if request.name in case.waivers.csrs else contested
 

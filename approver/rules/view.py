@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
+from heapq import nlargest
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +15,7 @@ from approver.model.facts import Fact, Known, Now, Observation, Unknown
 from approver.model.machine import Machine
 from approver.model.node import Node
 from approver.model.policy import Policy
-from approver.model.request import Request
+from approver.model.request import Kind, Request
 from approver.rules.questions import Answer, Question
 from approver.rules.verdict import Check
 from approver.rules.waivers import Waivers
@@ -21,6 +24,7 @@ Recall = Callable[[Question[Any]], Observation[Any] | None]
 
 LIVE_READ_MAX_AGE = 2  # From the answer to the sending of the write that rests on it.
 ANSWER_MAX_AGE = 20  # For what changes seldom.
+KEYS_SHOWN = 6
 NOT_OBSERVED = Unknown("not looked at yet")
 
 
@@ -59,23 +63,41 @@ class Case:
         self.view, self.policy, self.now, self.waivers = view, policy, now, waivers
         self.needs: dict[Question[Any], None] = {}
         self.look_again = math.inf  # In seconds from now.
-        self._last_request_seen = max((each.seen for each in view.requests), default=0.0)
+        self._request_seen = 0.0
+        self._sought_after: dict[Question[Any], float] = {}
+
+    def turn_to(self, request: Request) -> None:
+        """Says for which request the next questions are asked. The newest comes first."""
+        self._request_seen = request.seen
 
     def ask(self, question: Question[Answer], max_age: float, since: float = 0) -> Fact[Answer]:
-        """The answer, if it is recent, and was sought after `since` and after we saw the requests.
+        """The answer, if it is recent, and was sought after `since` and after we saw the request.
 
-        One bar for all of them: an older request must not get its answer, and be approved, while
-        a newer one still waits for the same.
+        The bar that a newer request has set stays: an older one must not get its answer, and be
+        approved, while the newer still waits for the same.
         """
+        bar = max(self._request_seen, self._sought_after.get(question, 0))
+        self._sought_after[question] = bar
         seen = self.view.recall(question)
         if (
             seen is not None
-            and seen.began >= max(since, self._last_request_seen)
+            and seen.began >= max(since, bar)
             and self.now.monotonic - seen.answered <= max_age
         ):
             return seen.fact
         self.needs[question] = None
         return NOT_OBSERVED
+
+    def other_keys(self, request: Request) -> list[Request]:
+        """A client request for each of a few other keys. Those that contest longest come first."""
+        return [each for each in self._lasting_keys if each.key != request.key]
+
+    @cached_property
+    def _lasting_keys(self) -> list[Request]:
+        # Once and short, or thousands of requests for one name would cost their square.
+        client = (each for each in self.view.requests if each.kind is Kind.CLIENT)
+        by_key = {each.key: each for each in sorted(client, key=attrgetter("rival_until"))}
+        return nlargest(KEYS_SHOWN, by_key.values(), key=attrgetter("rival_until"))
 
     def is_before(self, server_time: float) -> bool:
         """Whether that time is still to come. If so, the node is decided again then."""

@@ -78,6 +78,9 @@ class Store(Generic[R]):
         """Why the contents cannot be relied on, or None if they can."""
         return None if now < self._trusted_until else self._doubt
 
+    def trusted_for(self, now: float) -> float:
+        return max(0.0, self._trusted_until - now)
+
     def trust(self, now: float, seconds: float) -> None:
         doubted = now >= self._trusted_until
         self.confirmed_at, self._trusted_until = now, now + seconds

@@ -30,3 +30,22 @@ async def join(cluster, name="w1", **machine_options):
     """Makes a Machine, and returns its kubelet's request."""
     await cluster.create(new_machine(name, **machine_options))
     return await cluster.create(objects.client_csr(name))
+
+
+GUARDED = "nodeRecovery: {mode: guarded, settle: 3s}"
+ONE_DAY = timedelta(days=1)
+
+
+def lost_node(name="w1", ip=A, port=0, **options):
+    options = {"ready": "Unknown", "silent_for": ONE_DAY, "age": 40 * ONE_DAY} | options
+    return objects.node(name, objects.host_addresses(name, ip), kubelet_port=port, **options)
+
+
+def old_machine(name="w1", ip=A, **options):
+    return new_machine(name, ip, **{"node_ref": name, "age": 40 * ONE_DAY} | options)
+
+
+async def report_in(cluster, name="w1"):
+    """Posts the status of a Node that has its certificate again."""
+    fresh = {"status": {"conditions": objects.node(name)["status"]["conditions"]}}
+    await cluster.patch(objects.node(name), fresh, subresource="status")

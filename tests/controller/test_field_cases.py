@@ -109,14 +109,19 @@ async def test_the_sibling_of_a_swept_approval_stays_pending_and_waits_nowhere(
     assert await approver.metric("machine_approver_waiting_nodes", reason="Abandoned") is None
 
 
-async def test_a_request_nested_too_deep_to_decode_stops_no_other(cluster, start_approver):
-    """Its author chooses the managedFields, and the API server keeps them to any depth."""
+@pytest.mark.parametrize(
+    "raw",
+    [b'{"f:a\\"[":' * 2000 + b"{}" + b"}" * 2000, b'{"f:a\xff":{}}'],
+    ids=["nested deep", "invalid UTF-8"],
+)
+async def test_a_request_that_is_hard_to_decode_stops_no_other(cluster, start_approver, raw):
+    """Its author chooses the managedFields, and the API server keeps them byte for byte."""
     deep = client_csr("deep")
-    fields = orjson.Fragment('{"f:a\\"[":' * 2000 + "{}" + "}" * 2000)
+    fields = orjson.Fragment(raw)
     entry = {"manager": "m", "operation": "Update", "apiVersion": deep["apiVersion"]}
     deep["metadata"]["managedFields"] = [entry | {"fieldsType": "FieldsV1", "fieldsV1": fields}]
     watching = await start_approver()
-    with pytest.raises(orjson.JSONDecodeError, match="depth"):  # The sandbox cannot read the reply.
+    with pytest.raises(orjson.JSONDecodeError):  # The sandbox cannot read the reply.
         await cluster.create(deep)
     for approver in (watching, await start_approver()):
         await approver.logged(event="waiting", node="deep", reason="NoMachine")

@@ -1,5 +1,6 @@
 from approver.sandbox import rights
 from approver.sandbox.objects import client_csr, serving_csr
+from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import (
     CAPI_MACHINES_V1BETA1,
     CAPI_MACHINES_V1BETA2,
@@ -62,6 +63,18 @@ async def test_an_api_is_picked_up_when_installed_and_dropped_when_removed(clust
     await eventually(lambda: len(approver.records(api="machines.cluster.x-k8s.io")) == 3)
     await cluster.approved(await join(cluster, "w2"))
     assert approver.records(level="error") == []
+
+
+async def test_a_proxys_404_does_not_silence_a_machine_that_says_no(cluster, proxy, start_approver):
+    await cluster.install(CAPI)
+    await cluster.create(new_machine(api=CAPI, provider_id="cloud:///i-1", node_ref="w9"))
+    request = await join(cluster, provider_id="cloud:///i-1")
+    approver = await start_approver(BOTH, via=proxy)
+    await approver.logged(event="waiting", reason="MachineTaken")
+    fault = proxy.inject(Fault(when=lambda call: CAPI.group in call.path, status=404))
+    proxy.cut("machines")
+    await eventually(lambda: fault.hits > 3)
+    assert await cluster.is_pending(request)
 
 
 async def test_the_preferred_version_of_a_group_need_not_have_machines(cluster, start_approver):

@@ -23,3 +23,8 @@ def test_what_lies_beside_an_abyss_is_read_whole(before, after):
 def test_what_is_no_json_object_is_an_error(reply):
     with pytest.raises(UnreachableError, match="not JSON"):
         decode(reply.encode())
+
+
+@pytest.mark.parametrize("odd", [b'"\xff"', b'"\\ud800"', b"1e999", b"9" * 5000], ids=len)
+def test_whatever_go_takes_for_json_spoils_nothing_beside_it(odd):
+    assert decode(b'{"odd": %s, "port": 10250}' % odd)["port"] == 10250

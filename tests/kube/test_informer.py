@@ -53,7 +53,8 @@ async def watch(cluster, proxy):
 def short_watches(monkeypatch):
     monkeypatch.setattr(informer, "WATCH_SECONDS", (1, 1))
     monkeypatch.setattr(informer, "READ_GRACE", 1)
-    monkeypatch.setattr(informer, "FRESH_FOR", 3)
+    monkeypatch.setattr(informer, "SHORTEST_WATCH", 1)
+    monkeypatch.setattr(informer, "FRESH_FOR", 4.5)
 
 
 async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(
@@ -137,3 +138,21 @@ async def test_a_half_open_watch_is_dropped_and_reconnecting_alone_proves_nothin
     await cluster.create(node("a"))
     proxy.remove(refusal)
     await watching.has("a")
+
+
+async def test_a_quiet_watch_ends_before_its_store_would_go_stale(proxy, watch):
+    watching = await watch()
+    watching.store.trust(time.monotonic(), 10)
+    proxy.cut("nodes")
+    await eventually(lambda: len(proxy.calls("watch")) == 2)
+    assert int(proxy.calls("watch")[1].query["timeoutSeconds"]) < 10
+
+
+async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(proxy, watch):
+    watching = await watch()
+    proxy.inject(Fault("watch", status=403))
+    proxy.cut("nodes")
+    await eventually(lambda: len(proxy.calls("list")) >= 5)
+    fourth, fifth = proxy.calls("list")[3:5]
+    assert fifth.received_at - fourth.received_at > 1
+    assert "nodes" in watching.troubles.lasting(0)

@@ -33,7 +33,7 @@ KINDS = {
         [("good", 0, "Approved"), ("issued", 1, "Issued")],
         [("approved", 10, "NotIssued")],
         [("denied", 0, "Denied"), ("good", 1, "Approved")],
-        [("failed", 0, "SigningFailed"), ("good", 1, "Approved")],
+        [("failed", 0, "SigningFailed"), ("good", 1, "Superseded")],
         [("serving", 0, "Issued"), ("good", 1, "Approved")],
         [("good", 60, "Approved")],
         [("good", 61, "Abandoned")],
@@ -55,6 +55,23 @@ def test_an_older_request_does_not_slip_through_while_a_newer_awaits_its_read(wo
     assert world.verdict(older).action == "hold"
 
 
+def test_requests_that_need_no_read_do_not_void_the_read_of_one_that_does(world):
+    world.add(machine())
+    good, read_at = world.add(client_csr("w1")), world.now.monotonic
+    world.answers[LiveNode] = Observation(Absent(), read_at, read_at)
+    world.advance(1)
+    for noise in ("bad", "stranger", "serving"):
+        world.add(KINDS[noise]())
+    assert world.reason(good) == "Approved"
+
+
+def test_what_a_verdict_holds_does_not_grow_with_the_requests_for_its_node(world):
+    world.add(machine())
+    for _ in range(100):
+        world.add(client_csr("w1"))
+    assert max(len(each.finding.second_keys) for each in world.decide().approvals) <= 6
+
+
 @given(st.lists(st.tuples(st.sampled_from(sorted(KINDS)), st.integers(0, 8)), max_size=8))
 def test_what_is_approved_is_good_equally_new_and_never_behind_an_approval(history):
     world = World()
@@ -66,7 +83,7 @@ def test_what_is_approved_is_good_equally_new_and_never_behind_an_approval(histo
 
     assert {kind for kind, _ in approved} <= {"good", "kept key"}
     assert len({tens for _, tens in approved}) <= 1
-    answered = [tens for kind, tens in kinds.values() if kind in ("approved", "issued")]
+    answered = [tens for kind, tens in kinds.values() if kind in ("approved", "issued", "failed")]
     assert all(tens <= other for _, tens in approved for other in answered)
     live = [tens for kind, tens in kinds.values() if kind == "good" and tens <= 1]
     if live and min(live) <= min(answered, default=9):

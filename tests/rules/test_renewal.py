@@ -62,7 +62,7 @@ def test_only_a_sound_request_of_the_node_makes_us_dial(world, flaw):
     assert world.asked == []
 
 
-@pytest.mark.parametrize("ip", ["169.254.0.1", "0.0.0.0", "fe80::1", "not an address"])
+@pytest.mark.parametrize("ip", ["169.254.0.1", "0.0.0.0", "fe80::1", "::1%é..b", "not an address"])
 def test_an_address_that_names_no_one_host_is_not_dialled(world, ip):
     world.add(node("w1", [("InternalIP", ip)], kubelet_port=1))
     assert "NoCurrentCertificate" in world.failures(world.add(serving_csr("w1", ["w1"])))

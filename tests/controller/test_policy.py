@@ -1,0 +1,52 @@
+from approver.sandbox import rights
+from approver.sandbox.objects import host_addresses, node, serving_csr
+from approver.sandbox.resources import MACHINES
+from tests.controller.scenes import A, B
+
+READ_API_SERVICE = rights.Rule(("get",), "", "services", ("kubernetes",), "default")
+
+
+async def test_a_neighbours_address_is_held_until_the_neighbour_goes(
+    cluster, start_approver, config_flag
+):
+    await cluster.uninstall(MACHINES)
+    _, neighbour = await cluster.create_all(node(each, host_addresses(each, A)) for each in "ab")
+    approver = await start_approver(config_flag("servingPolicy: {}"))
+    request = await cluster.create(serving_csr("a", ["a", A]))
+    await approver.logged(event="waiting", reason="AddressTaken")
+    await cluster.delete(neighbour)
+    await cluster.issued(request, timeout=10)
+    await approver.logged(event="approved", rule="policy")
+
+
+async def test_the_api_services_address_is_nobodys(cluster, start_approver, config_flag):
+    await cluster.rights.grant(READ_API_SERVICE)
+    service = await cluster.api.find("/api/v1/namespaces/default/services/kubernetes")
+    ip = service["spec"]["clusterIP"]
+    await cluster.create(node("w1", host_addresses("w1", ip)))
+    approver = await start_approver(config_flag("servingPolicy: {}"))
+    await cluster.create(serving_csr("w1", [ip]))
+    await approver.logged(event="waiting", reason="AddressTaken")
+
+
+async def test_while_machines_cannot_be_read_nothing_is_approved(
+    cluster, start_approver, config_flag
+):
+    await cluster.rights.revoke(rights.READ_MACHINES)
+    await cluster.create(node("w1", host_addresses("w1", A)))
+    approver = await start_approver(config_flag("servingPolicy: {}"), ready=False)
+    request = await cluster.create(serving_csr("w1", ["w1", A]))
+    await approver.logged(event="waiting", reason="Unverified")
+    assert await cluster.is_pending(request)
+    await cluster.rights.grant(rights.READ_MACHINES)
+    await cluster.approved(request)
+
+
+async def test_names_are_resolved_if_asked(cluster, start_approver, config_flag):
+    await cluster.create(node("localhost", [("InternalIP", "127.0.0.1"), ("InternalIP", B)]))
+    approver = await start_approver(config_flag("servingPolicy: {resolveDNS: true}"))
+    await cluster.create(serving_csr("localhost", ["localhost", B]))
+    await approver.logged(event="waiting", reason="DNSMismatch")
+    await cluster.approved(
+        await cluster.create(serving_csr("localhost", ["localhost", "127.0.0.1"]))
+    )

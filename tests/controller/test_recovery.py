@@ -1,0 +1,229 @@
+import asyncio
+import socket
+import sys
+import time
+from datetime import datetime
+
+import pytest
+
+from approver.sandbox import rights
+from approver.sandbox.api import User
+from approver.sandbox.objects import (
+    BOOTSTRAPPER,
+    client_csr,
+    conditions,
+    loopback_ip,
+    node,
+    serving_csr,
+    timestamp,
+)
+from approver.sandbox.proxy import Fault
+from approver.sandbox.resources import LEASES, manifest, name_of
+from approver.sandbox.waiting import eventually
+from tests.controller.scenes import (
+    APPROVALS,
+    GUARDED,
+    QUICK_LEASE,
+    A,
+    B,
+    lost_node,
+    minutes,
+    old_machine,
+    report_in,
+)
+
+SETTLE = 3
+CSRS = "certificatesigningrequests"
+READ_NODE_LEASES = rights.Rule(
+    ("get",), "coordination.k8s.io", "leases", namespace="kube-node-lease"
+)
+
+
+def node_lease(name, ago):
+    renewed = timestamp(ago).replace("Z", ".000000Z")
+    return manifest(LEASES, name, "kube-node-lease", spec={"renewTime": renewed})
+
+
+def is_whole_list(call):
+    return call.status == 200 and call.query["limit"] != "1"
+
+
+def when(record):
+    return datetime.fromisoformat(record["time"]).timestamp()
+
+
+@pytest.fixture
+def start(start_approver, config_flag):
+    return lambda *flags, **options: start_approver(config_flag(GUARDED), *flags, **options)
+
+
+@pytest.fixture
+async def w1(cluster, open_port):
+    """A node that has been silent for a day, though its host is up."""
+    await cluster.create_all([old_machine(), lost_node(port=await open_port(A))])
+
+
+async def test_of_a_days_requests_the_newest_is_approved_with_its_evidence(cluster, w1, start):
+    requester = User(BOOTSTRAPPER.name, BOOTSTRAPPER.groups[1:])
+    backlog = [client_csr("w1", requester=requester, age=minutes(15 * at + 1)) for at in range(96)]
+    newest, *_ = await cluster.create_all(backlog)
+    approver = await start()
+    message = conditions(await cluster.approved(newest))["Approved"]["message"]
+    assert all(
+        each in message for each in ("recovery rule", "last heartbeat at", f"{A} port", "3s")
+    )
+
+    await report_in(cluster)
+    await cluster.issued(await cluster.create(serving_csr("w1", ["w1", A])))
+    await approver.metric_is(2, "machine_approver_approvals_total")
+    assert await approver.metric("machine_approver_approvals_total", path="recovery") == 1
+    assert (await approver.logged(rule="recovery"))["evidence"] in message
+    assert len(approver.records(event="missing right")) == 1
+
+
+async def test_these_stay_out(cluster, open_port, start):
+    await cluster.rights.grant(READ_NODE_LEASES)
+    expected = {
+        "heartbeating": "NodeAlive",
+        "leased": "NodeAlive",
+        "down": "HostSilent",
+        "another-instance": "IdentityMismatch",
+        "deleting": "MachineNotLive",
+        "self-reported": "HostSilent",
+        "shared-address": "HostSilent",
+        "gone": "NodeGone",
+    }
+    ip = {name: loopback_ip(at) for at, name in enumerate([*expected, "control", "elsewhere"])}
+    machines = {
+        name: old_machine(name, ip[name], provider_id=name) for name in [*expected, "control"]
+    }
+    nodes = {name: lost_node(name, ip[name], await open_port(ip[name])) for name in machines}
+    nodes["heartbeating"] = node("heartbeating", kubelet_port=await open_port(ip["heartbeating"]))
+    nodes["down"] = lost_node("down", ip["down"], cluster.plane.workspace.reserve_port())
+    nodes["another-instance"]["spec"]["providerID"] = "replaced"
+    machines["deleting"]["metadata"] |= {"deletionTimestamp": timestamp(), "finalizers": ["a/b"]}
+    machines["self-reported"] = old_machine("self-reported", ip["elsewhere"])
+    machines["neighbour"] = old_machine("neighbour", ip["shared-address"])
+    del nodes["gone"]
+    leases = [node_lease("leased", minutes(1)), node_lease("control", minutes(31))]
+    await cluster.create_all([*machines.values(), *nodes.values(), *leases])
+    requests = await cluster.create_all(map(client_csr, expected))
+
+    approver = await start()
+    for name, reason in expected.items():
+        await approver.logged(event="waiting", node=name, reason=reason)
+    await cluster.approved(await cluster.create(client_csr("control")))  # A whole period later.
+    await cluster.stays_pending(*requests)
+
+
+@pytest.mark.parametrize("watch", ["flowing", "frozen"])
+async def test_a_second_key_during_the_period_keeps_both_out(cluster, proxy, w1, start, watch):
+    approver = await start(via=proxy)
+    first = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="Settling")
+    if watch == "frozen":
+        proxy.freeze(CSRS, new_watches=False)
+    second = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="Contested")
+    await cluster.stays_pending(first, second, duration=SETTLE + 1)
+
+    proxy.thaw(CSRS)
+    deleted_at = time.time()
+    await cluster.delete(second)
+    await cluster.approved(first)
+    assert when(await approver.logged(event="approved")) - deleted_at >= SETTLE
+
+
+async def test_with_every_watch_frozen_no_period_ends(cluster, proxy, w1, start):
+    approver = await start(via=proxy)
+    first = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="Settling")
+    proxy.freeze(CSRS)
+    await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="Unverified")
+    assert await cluster.is_pending(first)
+
+
+async def test_a_second_key_stays_out_while_the_first_is_approved_but_not_issued(
+    cluster, w1, start
+):
+    cluster.plane.stop_signer()
+    approver = await start()
+    await cluster.approved(await cluster.create(client_csr("w1")))
+    second = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", csr=name_of(second), reason="Contested")
+    await cluster.stays_pending(second, duration=SETTLE + 1)
+
+
+async def test_a_request_that_lies_in_wait_for_the_host_to_boot_stays_out(cluster, start):
+    with socket.socket() as kubelet:
+        kubelet.bind((A, 0))
+        await cluster.create_all([old_machine(), lost_node(port=kubelet.getsockname()[1])])
+        approver = await start()
+        thiefs = await cluster.create(client_csr("w1"))
+        await approver.logged(event="waiting", reason="HostSilent")
+        await cluster.stays_pending(thiefs, duration=SETTLE)
+        kubelet.listen()
+        await approver.logged(event="waiting", reason="Settling")
+        await report_in(cluster)
+        await approver.logged(event="waiting", reason="NodeAlive")
+        await cluster.stays_pending(thiefs, duration=SETTLE)
+
+
+@pytest.mark.parametrize("told_by", ["the watch", "the live read"])
+async def test_a_node_that_comes_back_before_the_write_keeps_its_identity(
+    cluster, proxy, w1, start, told_by
+):
+    approver = await start(via=proxy)
+    if told_by == "the watch":  # The live read is made in time, and is out of date on arrival.
+        slow = proxy.inject(Fault("get", "nodes", hold_reply=asyncio.Event()))
+        request = await cluster.create(client_csr("w1"))
+        await eventually(lambda: any(call.status for call in proxy.calls("get", "nodes")))
+        await report_in(cluster)
+        await cluster.create(node("marker"))
+        await approver.metric_is(102, "mapi_max_pending_csr")
+        slow.hold_reply.set()
+    else:
+        proxy.freeze("nodes")
+        await report_in(cluster)
+        request = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="NodeAlive")
+    assert await cluster.is_pending(request)
+
+
+async def test_a_new_leader_starts_the_period_again(cluster, w1, start):
+    leader = await start(*QUICK_LEASE)
+    await leader.logged(event="leading")
+    follower = await start(*QUICK_LEASE)
+    request = await cluster.create(client_csr("w1"))
+    await leader.logged(event="waiting", reason="Settling")
+    leader.kill()  # The follower has then known the request for longer than a period.
+    await cluster.approved(request, timeout=30)
+    took_over, approved = [await follower.logged(event=each) for each in ("leading", "approved")]
+    assert when(approved) - when(took_over) >= SETTLE
+
+
+async def test_a_restart_or_an_outage_starts_the_period_again(cluster, proxy, w1, start):
+    request = await cluster.create(client_csr("w1", age=minutes(5)))
+    first = await start()
+    await first.logged(event="waiting", reason="Settling")
+    first.kill()
+    second = await start(via=proxy)
+    await second.logged(event="waiting", reason="Settling")
+    cluster.plane.stop_api_server()
+    await cluster.plane.start_api_server()
+    await cluster.approved(request, timeout=40)
+    [_, again] = [call for call in proxy.calls("list", CSRS) if is_whole_list(call)]
+    assert proxy.calls(*APPROVALS)[0].received_at - again.received_at >= SETTLE
+
+
+@pytest.mark.parametrize("skew", [-1200, 1200], ids=["slow", "fast"])
+async def test_our_own_clock_does_not_matter(cluster, open_port, w1, start, skew):
+    nearly = lost_node("nearly", B, await open_port(B), silent_for=minutes(20))
+    await cluster.create_all([old_machine("nearly", B), nearly, client_csr("nearly")])
+    await cluster.create(client_csr("w1", age=minutes(16)))
+    request = await cluster.create(client_csr("w1"))
+    skewed = f"import time; real = time.time; time.time = lambda: real() + {skew}"
+    approver = await start(command=(sys.executable, "-c", f"{skewed}; import approver.__main__"))
+    await cluster.approved(request)
+    assert [each["reason"] for each in approver.records(node="nearly")] == ["NodeAlive"]

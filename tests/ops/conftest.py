@@ -1,0 +1,25 @@
+import asyncio
+import sys
+from subprocess import DEVNULL, PIPE, CompletedProcess
+
+import pytest
+
+
+@pytest.fixture
+def command(cluster):
+    """Runs machine-approver to its end, by default as the administrator and in a pipe."""
+
+    async def run(*words, kubeconfig=None, stdin=DEVNULL):
+        env = cluster.plane.workspace.environment()
+        env["KUBECONFIG"] = str(kubeconfig or cluster.plane.kubeconfig())
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "approver", *words, env=env, stdin=stdin, stdout=PIPE, stderr=PIPE
+        )
+        try:
+            output = await process.communicate()
+        finally:
+            if process.returncode is None:
+                process.kill()
+        return CompletedProcess(words, process.returncode, *(each.decode() for each in output))
+
+    return run
