@@ -83,8 +83,9 @@ class Informer(Generic[R]):
         unbroken_since, path = self.store.unbroken_since, self.resource.path()
 
         def position() -> int:
-            if self._resume_at is None or self.store.unbroken_since != unbroken_since:
-                raise KubeError(f"{self.store.name} had to be listed again")
+            is_unbroken = self.store.unbroken_since == unbroken_since < math.inf
+            if self._resume_at is None or not is_unbroken:
+                raise KubeError(f"the watch of {self.store.name} was interrupted")
             return self._resume_at
 
         async with self._client.apart() as client:
@@ -161,10 +162,11 @@ class Informer(Generic[R]):
             self._resume_at = version
 
     def _recover(self, error: KubeError, failures: int, troubles: Troubles) -> None:
-        if failures > 1:  # What we could not reach, a kubelet may not have either.
-            self.store.unbroken_since = time.monotonic()
-            if isinstance(error, UnreachableError):  # It may come back from a backup.
-                self._resume_at = None
+        if not isinstance(error, _EndedEarlyError):
+            # Resuming loses no event, but what we could not reach, a kubelet may not have either.
+            self.store.unbroken_since = math.inf
+        if failures > 1 and isinstance(error, UnreachableError):  # It may come back from a backup.
+            self._resume_at = None
         if has_code(error, 404, 410, 504):  # The API went, or our resourceVersion is no good.
             self._resume_at = None
         if has_code(error, 403) or isinstance(error, VersionNotServedError):

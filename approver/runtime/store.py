@@ -84,8 +84,8 @@ class Store(Generic[R]):
     def trust(self, now: float, seconds: float) -> None:
         doubted = now >= self._trusted_until
         self.confirmed_at, self._trusted_until = now, now + seconds
+        self.unbroken_since = now if doubted else min(now, self.unbroken_since)
         if doubted:
-            self.unbroken_since = now
             self._doubt = f"the watch of {self.name} has gone silent"
             for tell in self.on_trusted:
                 tell()

@@ -19,9 +19,8 @@ from approver.sandbox.objects import (
 )
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import LEASES, manifest, name_of
-from approver.sandbox.waiting import eventually
+from approver.sandbox.waiting import consistently, eventually
 from tests.controller.scenes import (
-    APPROVALS,
     GUARDED,
     QUICK_LEASE,
     A,
@@ -42,10 +41,6 @@ READ_NODE_LEASES = rights.Rule(
 def node_lease(name, ago):
     renewed = timestamp(ago).replace("Z", ".000000Z")
     return manifest(LEASES, name, "kube-node-lease", spec={"renewTime": renewed})
-
-
-def is_whole_list(call):
-    return call.status == 200 and call.query["limit"] != "1"
 
 
 def when(record):
@@ -203,18 +198,20 @@ async def test_a_new_leader_starts_the_period_again(cluster, w1, start):
     assert when(approved) - when(took_over) >= SETTLE
 
 
-async def test_a_restart_or_an_outage_starts_the_period_again(cluster, proxy, w1, start):
+async def test_a_restart_or_an_outage_starts_the_period_again(cluster, w1, start):
     request = await cluster.create(client_csr("w1", age=minutes(5)))
     first = await start()
     await first.logged(event="waiting", reason="Settling")
     first.kill()
-    second = await start(via=proxy)
+    second = await start()
     await second.logged(event="waiting", reason="Settling")
     cluster.plane.stop_api_server()
+    await second.logged(event="trouble")
+    await consistently(lambda: second.exit_code is None, duration=SETTLE)  # A whole period.
+    back = time.time()
     await cluster.plane.start_api_server()
     await cluster.approved(request, timeout=40)
-    [_, again] = [call for call in proxy.calls("list", CSRS) if is_whole_list(call)]
-    assert proxy.calls(*APPROVALS)[0].received_at - again.received_at >= SETTLE
+    assert when(await second.logged(event="approved")) - back >= SETTLE
 
 
 @pytest.mark.parametrize("skew", [-1200, 1200], ids=["slow", "fast"])

@@ -1,3 +1,4 @@
+import math
 import time
 from contextlib import AsyncExitStack
 
@@ -156,3 +157,15 @@ async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(p
     fourth, fifth = proxy.calls("list")[3:5]
     assert fifth.received_at - fourth.received_at > 1
     assert "nodes" in watching.troubles.lasting(0)
+
+
+async def test_a_broken_watch_is_a_gap_until_the_next_has_proved_itself(cluster, proxy, watch):
+    watching = await watch()
+    proxy.freeze("nodes")
+    proxy.cut("nodes")
+    await eventually(lambda: watching.store.unbroken_since == math.inf)
+    await cluster.create(node("a"))
+    thawed = time.monotonic()
+    proxy.thaw("nodes")
+    await watching.has("a")
+    assert thawed < watching.store.unbroken_since < math.inf
