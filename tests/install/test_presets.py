@@ -93,7 +93,9 @@ async def test_openshift_approves_a_scale_up_while_the_incumbent_s_lease_is_held
     report = await replay(cluster.plane, nodes, peer=[*OUR_COMMAND, f"--config={idle}"])
 
     assert report.faults == []
-    assert len(ours.records(event="approved")) == 2 * nodes
+    # A hurried kubelet asks again if the signer is slow, so count certificates, not requests.
+    approved = {(each["node"], each["kind"]) for each in ours.records(event="approved")}
+    assert len(approved) == 2 * nodes
     assert await holder_of(cluster, rights.NAMESPACE, "cluster-machine-approver-leader") not in (
         "",
         await holder_of(cluster, "machine-approver", "machine-approver-leader"),
