@@ -16,10 +16,11 @@ from approver.rules.questions import LiveNode, Question
 from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Store
 
-# A listed Node costs the API server about half of what a GET does, and one list serves a thousand
-# joins at most before it is too old.
+# A listed Node costs the API server a fifth of what a GET does, but joins stand still for the list,
+# and one list serves about a thousand of them before it is too old.
 MIN_BACKLOG = 32
-MAX_FLEET = 1000
+NODES_PER_JOIN = 2
+MAX_FLEET = 2000
 USABLE_FOR = 1.8  # Of the 2 s that a live read lasts. The rest is for reaching the socket.
 REST_AFTER_ERROR = 30
 
@@ -49,7 +50,7 @@ class Census:
             return False
         if not self._parked:
             backlog = self._queue.urgent
-            if backlog < MIN_BACKLOG or len(self._nodes) > min(backlog, MAX_FLEET):
+            if backlog < MIN_BACKLOG or len(self._nodes) > min(NODES_PER_JOIN * backlog, MAX_FLEET):
                 return False
         self._parked.append(node)
         self._wanted.set()
