@@ -19,7 +19,7 @@ from approver.rules.view import Recall, View
 from approver.runtime.store import R, Store
 
 CSRS = Resource("certificatesigningrequests", "certificates.k8s.io", "v1")
-NODES = Resource("nodes", version="v1")
+NODES = Resource("nodes", version="v1", page_size=100)  # Each is 15 KB, and more once decoded.
 KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-controller-ca")
 EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
 

@@ -25,7 +25,7 @@ Guard = Callable[[], None]
 
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
 PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
-PAGE_SIZE = 250  # A page of real Nodes is 4 MB, and several times that once decoded.
+PAGE_SIZE = 250
 MAX_LINE_BYTES = 16 * 2**20  # etcd stores no object near this size.
 
 _guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
@@ -106,9 +106,11 @@ class Client:
         finally:
             _guard.reset(token)
 
-    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Json]:
+    async def pages(
+        self, path: str, query: Query | None = None, size: int | None = None
+    ) -> AsyncIterator[Json]:
         """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`."""
-        query = {**(query or {}), "limit": PAGE_SIZE}
+        query = {**(query or {}), "limit": size or PAGE_SIZE}
         while True:
             await self.wait_turn()
             page = await self._exchange("GET", path, query=query, timeout=PAGE_TIMEOUT)

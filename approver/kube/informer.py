@@ -66,7 +66,9 @@ class Informer(Generic[R]):
         listed: dict[str, R] = {}
         version = None
         if path is not None:
-            async for page in self._client.pages(path, self.resource.query):
+            async for page in self._client.pages(
+                path, self.resource.query, self.resource.page_size
+            ):
                 version = _version(page)
                 self._mirror.collect(page.pop("items"), listed)
         now = time.monotonic()

@@ -19,6 +19,7 @@ class Resource:
     namespace: str = ""
     only: str = ""  # The name of the one object of interest.
     custom: bool = False  # Whether a cluster may lack it.
+    page_size: int | None = None  # For objects so large that the usual page would be too.
 
     @property
     def query(self) -> Query:

@@ -1,12 +1,13 @@
 import math
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import orjson
 import pytest
 
 from approver.cluster.state import NODES
-from approver.kube import client, informer
+from approver.kube import informer
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials, Kubeconfig
 from approver.kube.informer import Informer
@@ -42,7 +43,7 @@ async def watch(cluster, proxy):
             api = await stack.enter_async_context(Client(Credentials(kubeconfig)))
             watching = Watching()
             mirror = Mirror(watching.store, lambda obj, _: read_node(obj))
-            job = Informer(api, NODES, mirror).run(watching.troubles)
+            job = Informer(api, replace(NODES, page_size=2), mirror).run(watching.troubles)
             await stack.enter_async_context(in_background(job))
             await eventually(lambda: proxy.open_watches("nodes"))
             return watching
@@ -58,10 +59,7 @@ def short_watches(monkeypatch):
     monkeypatch.setattr(informer, "FRESH_FOR", 4.5)
 
 
-async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(
-    cluster, proxy, watch, monkeypatch
-):
-    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(cluster, proxy, watch):
     await cluster.create_all(map(node, "abcde"))
     watching = await watch()
     await watching.has(*"abcde")
@@ -92,8 +90,7 @@ async def test_after_a_410_it_lists_and_tells_of_what_vanished(cluster, proxy, w
     assert (watching.changes, len(proxy.calls("list"))) == ([("a", "None")], 2)
 
 
-async def test_a_list_whose_pages_expire_starts_again(cluster, proxy, watch, monkeypatch):
-    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+async def test_a_list_whose_pages_expire_starts_again(cluster, proxy, watch):
     await cluster.create_all(map(node, "abc"))
     offer = orjson.dumps(EXPIRED | {"metadata": {"continue": "inconsistent"}})
     proxy.inject(Fault(when=lambda call: "continue" in call.query, times=1, status=410, body=offer))
