@@ -1,0 +1,55 @@
+"""Hosts, and the objects that stand for them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from approver.sandbox import objects
+from approver.sandbox.lifelike import lifelike, managed_fields
+from approver.sandbox.resources import Object
+
+MACHINE_AGE = timedelta(minutes=30)
+"""Well inside the join window."""
+
+
+@dataclass(frozen=True)
+class Host:
+    number: int
+
+    @property
+    def name(self) -> str:
+        return f"worker-{self.number:06}"
+
+    @property
+    def ip(self) -> str:
+        return objects.loopback_ip(self.number)
+
+    @property
+    def addresses(self) -> list[objects.Address]:
+        return objects.host_addresses(self.name, self.ip)
+
+    def machine(self, *, joined: bool = False, addressed: bool = True) -> Object:
+        bare = objects.machine(
+            self.name,
+            self.addresses if addressed else (),
+            node_ref=self.name if joined else None,
+            provider_id=self._provider_id,
+            age=MACHINE_AGE,
+        )
+        return with_managed_fields(lifelike(bare), "machine-controller-manager")
+
+    def node(self) -> Object:
+        return lifelike(objects.node(self.name, self.addresses, provider_id=self._provider_id))
+
+    def client_request(self) -> Object:
+        return objects.client_csr(self.name)
+
+    def serving_request(self) -> Object:
+        return objects.serving_csr(self.name, [self.name, self.ip])
+
+    @property
+    def _provider_id(self) -> str:
+        return f"sandbox:///region-1a/i-{self.number:017x}"
+
+
+def with_managed_fields(obj: Object, manager: str) -> Object:
+    return obj | {"metadata": obj["metadata"] | {"managedFields": managed_fields(obj, manager)}}

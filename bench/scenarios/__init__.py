@@ -1,0 +1,36 @@
+"""Every scenario, by name. Peers are slow, so they get fewer rounds, and sit out a few."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from bench.scenarios.backlog import Backlog
+from bench.scenarios.burst import Burst
+from bench.scenarios.flood import Flood
+from bench.scenarios.idle import Idle
+from bench.scenarios.late import LateAddresses
+from bench.scenarios.latency import Latency
+from bench.stage import Plan
+
+
+class Scenario(NamedTuple):
+    title: str
+    play: Callable[[Plan], Awaitable[None]]
+
+
+BURSTS = {
+    "burst-50": Scenario("50 joins", Burst(50, rounds=3, peer_rounds=1)),
+    "burst-750": Scenario("750 joins", Burst(750, rounds=7, peer_rounds=2)),
+    "burst-5000": Scenario("5,000 joins", Burst(5000, rounds=3)),
+    "burst-7500": Scenario("7,500 joins", Burst(7500, rounds=3)),
+    "beside-5000": Scenario("750 joins beside 5,000 Nodes", Burst(750, beside=5000, rounds=7)),
+    "serving-5000": Scenario("5,000 serving requests", Burst(5000, serving=True, rounds=3)),
+    "distance": Scenario("750 joins, 20 ms away", Burst(750, round_trip=0.02, rounds=5)),
+}
+SCENARIOS = BURSTS | {
+    "late-addresses": Scenario("750 nodes with late addresses", LateAddresses(750)),
+    "latency-750": Scenario("A quiet fleet of 750", Latency(750, peer_rounds=1)),
+    "latency-5000": Scenario("A quiet fleet of 5,000", Latency(5000)),
+    "flood": Scenario("A flood of 10,000", Flood(10_000)),
+    "idle": Scenario("5,000 idle Nodes", Idle(5000)),
+    "backlog": Scenario("A backlog of 72,000", Backlog(750)),
+}

@@ -1,0 +1,53 @@
+"""A start on a day's worth of requests, of which only each node's newest is live."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from approver.sandbox import objects, pki
+from approver.sandbox.etcd import Entry, entry_for
+from approver.sandbox.resources import CSRS
+from bench.fleet import Host, with_managed_fields
+from bench.results import Outcome
+from bench.stage import Plan, Player, Stage
+
+REQUESTS_PER_DAY = 96
+KUBELET_PATIENCE = timedelta(minutes=15)
+DISTINCT_KEYS = 5
+"""For each node. Its requests of over an hour ago share the last, which saves making 68,000."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    nodes: int
+
+    async def __call__(self, plan: Plan) -> None:
+        async with Stage.set_up(plan) as stage:
+            hosts = await stage.provision(plan.sized(self.nodes))
+            plan.on_step(f"making {len(hosts) * REQUESTS_PER_DAY:,} requests")
+            live = {objects.new_csr_name(): host for host in hosts}
+            days = [list(_a_day(host, name)) for name, host in live.items()]
+            await stage.load(CSRS, (entry for day in days for entry in day[1:]))
+            for contender in plan.order(rounds=3, peer_rounds=1):
+                await stage.load(CSRS, (day[0] for day in days))
+                await stage.turn(contender, partial(_catch_up, set(live)))
+
+
+def _a_day(host: Host, newest: str) -> Iterator[Entry]:
+    for number in range(REQUESTS_PER_DAY):
+        if number < DISTINCT_KEYS:
+            pem = pki.request_pem(pki.new_key(), pki.node_subject(host.name))
+        name = None if number else newest
+        request = objects.client_csr(host.name, pem=pem, name=name, age=number * KUBELET_PATIENCE)
+        yield entry_for(with_managed_fields(request, "kubelet"))
+
+
+async def _catch_up(live: set[str], player: Player) -> Outcome:
+    player.deserving = live
+    outcome, approved_at = await player.approves_all(), player.witness.approved_at
+    player.figures["approved"] = len(approved_at)
+    if outcome is Outcome.FINISHED:
+        player.figures["done_s"] = max(approved_at.values()) - player.witness.began
+        player.figures["cpu_s"] = player.process.cpu_seconds()
+    return outcome

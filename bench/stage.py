@@ -1,0 +1,191 @@
+"""The cluster on which a scenario is played: filling it, and giving a contender its turn."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from approver.sandbox import objects, rights
+from approver.sandbox.api import ApiError
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.errors import SandboxError
+from approver.sandbox.etcd import Entry, entry_for
+from approver.sandbox.resources import (
+    CLUSTER_OPERATORS,
+    LEASES,
+    MACHINES,
+    NODES,
+    Object,
+    Resource,
+    name_of,
+)
+from approver.sandbox.slot import Approver
+from approver.sandbox.waiting import eventually, for_each
+from bench.contenders import OUR_APPROVER, Contender
+from bench.fleet import Host
+from bench.results import Outcome, Turn
+from bench.witness import Witness
+
+OUR_PATIENCE = 60
+"""Seconds without an approval after which we, or the limit, count as stalled."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    peers: Sequence[Contender]
+    rounds: int | None  # None leaves it to each scenario.
+    peer_rounds: int | None  # Likewise.
+    scale: float
+    patience: float  # Seconds for which a peer is measured, and for which it may stall.
+    on_step: Callable[[str], None] = lambda _: None
+    on_turn: Callable[[Turn], None] = lambda _: None
+    stored_nodes: list[Entry] = field(default_factory=list)  # Slow to make, so made once.
+
+    def sized(self, count: int) -> int:
+        return max(3, round(count * self.scale))
+
+    def patience_with(self, contender: Contender) -> float:
+        return self.patience if contender.is_peer else OUR_PATIENCE
+
+    def order(self, rounds: int, peer_rounds: int, *others: Contender) -> list[Contender]:
+        """We and `others` swap places in each round, so that drift favours neither."""
+        regulars, turns = [OUR_APPROVER, *others], []
+        peer_rounds = peer_rounds if self.peer_rounds is None else self.peer_rounds
+        for number in range(self.rounds or rounds):
+            turns += regulars[::-1] if number % 2 else regulars
+            turns += self.peers if number < peer_rounds else ()
+        return turns
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, plan: Plan) -> None:
+        self.cluster, self.plan = cluster, plan
+        self._numbers = itertools.count()
+
+    @classmethod
+    @asynccontextmanager
+    async def set_up(cls, plan: Plan) -> AsyncIterator["Stage"]:
+        """A control plane of its own. It has no signer, which would only compete for the cores."""
+        plan.on_step("starting a control plane")
+        async with ControlPlane.start(signer=False) as plane, Cluster.on(plane) as cluster:
+            await cluster.install(CLUSTER_OPERATORS)
+            await cluster.ensure_namespace(objects.MACHINE_NAMESPACE)
+            yield cls(cluster, plan)
+
+    async def settle(self, count: int) -> list[Host]:
+        """Hosts that have joined. They must be the first to be made."""
+        self.plan.on_step(f"making {count:,} Nodes")
+        hosts, stored = self.new_hosts(count), self.plan.stored_nodes
+        await self.load(MACHINES, (entry_for(host.machine(joined=True)) for host in hosts))
+        await self.load(NODES, stored[:count])
+        if missing := hosts[len(stored) :]:
+            await for_each(missing, lambda host: self.cluster.create(host.node()))
+            stored[:] = await self.cluster.etcd.dump(NODES)
+        return hosts
+
+    async def provision(self, count: int, *, addressed: bool = True) -> list[Host]:
+        """Hosts that have a Machine, and have yet to join."""
+        hosts = self.new_hosts(count)
+        await self.load(MACHINES, (entry_for(host.machine(addressed=addressed)) for host in hosts))
+        return hosts
+
+    def new_hosts(self, count: int) -> list[Host]:
+        return [Host(next(self._numbers)) for _ in range(count)]
+
+    async def load(self, resource: Resource, entries: Iterable[Entry]) -> None:
+        """Write to etcd, and wait until the API server has digested that."""
+        version = await self.cluster.etcd.load(entries)
+        query = {"resourceVersion": version, "fieldSelector": "metadata.name=none"}
+
+        async def has_caught_up() -> bool:
+            try:
+                await self.cluster.api.items(resource, **query)
+            except ApiError as error:
+                if error.status not in (429, 504):  # Its cache is starting, or is behind.
+                    raise
+                return False
+            return True
+
+        await eventually(has_caught_up, f"the cache of {resource.plural}", timeout=120)
+
+    async def turn(
+        self,
+        contender: Contender,
+        play: Callable[["Player"], Awaitable[Outcome]],
+        *,
+        url: str | None = None,
+    ) -> None:
+        """Start the contender, have `play` measure it, end it, and report the turn."""
+        self.plan.on_step(contender.label)
+        cluster = self.cluster
+        await cluster.etcd.clear(LEASES, rights.NAMESPACE)  # Or it would wait out the last leader.
+        kubeconfig = await cluster.kubeconfig(url=url)
+        async with Witness.on(cluster.api) as witness:
+            process = Approver(cluster.plane.workspace, kubeconfig, (), command=contender.command)
+            player = Player(contender, process, witness, self)
+            try:
+                outcome, problem = await play(player), ""
+                player.figures["peak_mib"] = process.peak_memory() / 2**20
+            except SandboxError as error:
+                if process.exit_code is None:
+                    raise
+                outcome, problem = Outcome.FAILED, str(error)
+            finally:
+                process.kill()
+        if wrong := witness.approved_at.keys() - player.deserving:
+            problem = f"approved {len(wrong):,} that it should have left"
+        figures = {name: round(value, 4) for name, value in player.figures.items()}
+        self.plan.on_turn(Turn(contender.label, outcome, figures, problem))
+
+
+class Player:
+    """A contender during its turn."""
+
+    def __init__(
+        self, contender: Contender, process: Approver, witness: Witness, stage: Stage
+    ) -> None:
+        self.contender, self.process, self.witness = contender, process, witness
+        self.patience = stage.plan.patience_with(contender)
+        self.figures: dict[str, float] = {}
+        self.deserving: set[str] = set()  # The requests that it may approve.
+        self._stage = stage
+
+    async def until(self, condition: Callable[[], object]) -> bool:
+        """Whether approvals make `condition` true before patience runs out."""
+        for _ in range(10):
+            if await self.witness.until(condition, self.patience / 10):
+                return True
+            self.process.check_running()
+        return False
+
+    async def approves_all(self) -> Outcome:
+        """Wait for all that is `deserving`. A peer has only so long, however well it is doing."""
+        approved = self.witness.approved_at.keys()
+        while True:
+            before = len(approved)
+            if await self.until(lambda: approved >= self.deserving):
+                return Outcome.FINISHED
+            if len(approved) == before:
+                return Outcome.STALLED
+            if self.contender.is_peer:
+                return Outcome.CUT_OFF
+
+    async def time_approval(self, request: Object, cause: Awaitable[object]) -> float | None:
+        """Seconds from the start of `cause` until the approval shows. None if it never does."""
+        name, began = name_of(request), time.monotonic()
+        self.deserving.add(name)
+        await cause
+        approved_at = self.witness.approved_at
+        return approved_at[name] - began if await self.until(lambda: name in approved_at) else None
+
+    async def warm_up(self) -> bool:
+        """Let one node join: the one sign of readiness that every approver gives."""
+        [host] = await self._stage.provision(1)
+        request = host.client_request()
+        if await self.time_approval(request, self._stage.cluster.create(request)) is None:
+            return False
+        await asyncio.sleep(0.5)
+        return True

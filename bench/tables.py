@@ -1,0 +1,142 @@
+"""The results as Markdown. Each table has a name, by which a page asks for it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from bench.results import LIMIT, Measurement, Outcome, Results, Spread
+from bench.scenarios import BURSTS, SCENARIOS
+from bench.targets import targets
+
+_SHARE = "share"
+_MEMORY = {"peak_mib": "Peak MiB"}
+_TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
+    "bursts": (
+        list(BURSTS),
+        {
+            "per_s": "Approvals a second",
+            _SHARE: "Share of the limit",
+            "cpu_ms": "CPU ms each",
+            "start_s": "Start to first, s",
+            **_MEMORY,
+        },
+    ),
+    "late-addresses": (
+        ["late-addresses"],
+        {
+            "joined": "Nodes joined",
+            "abandoned_approved": "Abandoned requests approved",
+            "median_ms": "Address to approval, median ms",
+            "last_ms": "Last address to last approval, ms",
+            **_MEMORY,
+        },
+    ),
+    "latency": (
+        ["latency-750", "latency-5000"],
+        {
+            "request_median_ms": "New request, median ms",
+            "request_worst_ms": "Longest",
+            "address_median_ms": "Late address, median ms",
+            "address_worst_ms": "Longest",
+            **_MEMORY,
+        },
+    ),
+    "flood": (["flood"], {"median_ms": "Real node, median ms", "worst_ms": "Longest", **_MEMORY}),
+    "backlog": (
+        ["backlog"],
+        {"approved": "Approved", "done_s": "Start to last, s", "cpu_s": "CPU s", **_MEMORY},
+    ),
+    "idle": (
+        ["idle"],
+        {"core_percent": "Percent of a core", "other_requests": "Other requests", **_MEMORY},
+    ),
+}
+_VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
+
+
+def tables(results: Results) -> dict[str, str]:
+    figures = {name: _figures(results, *layout) for name, layout in _TABLES.items()}
+    return {"targets": _targets(results), **figures, "run": _run(results)}
+
+
+def number(value: float) -> str:
+    """Three digits or so: no figure here is good for more."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _targets(results: Results) -> str:
+    judged = list(targets(results))
+    counts = Counter(_VERDICTS[target.is_met] for target in judged)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    rows = (
+        [
+            target.what,
+            f"{target.comparison} {target.bound:g}{target.unit}",
+            "" if target.measured is None else number(target.measured) + target.unit,
+            _VERDICTS[target.is_met],
+        ]
+        for target in judged
+    )
+    return f"Of {len(judged)} targets: {summary}.\n\n" + _table(
+        ["", "Target", "Measured", ""], rows
+    )
+
+
+def _figures(results: Results, scenarios: Sequence[str], columns: Mapping[str, str]) -> str:
+    rows = []
+    for name in filter(results.__contains__, scenarios):
+        measurement = results[name]
+        for index, contender in enumerate(measurement.contenders()):
+            cells = [_cell(measurement, contender, figure) for figure in columns]
+            title = "" if index else title_of(name, measurement)
+            rows.append([title, contender, _outcomes(measurement, contender), *cells])
+    return _table(["", "", "Turns", *columns.values()], rows) if rows else "Not measured."
+
+
+def title_of(name: str, measurement: Measurement) -> str:
+    scaled = "" if measurement.scale == 1 else f", scaled by {measurement.scale:g}"
+    return SCENARIOS[name].title + scaled
+
+
+def _cell(measurement: Measurement, contender: str, figure: str) -> str:
+    if figure == _SHARE:
+        return "" if contender == LIMIT else _range(measurement.share_of_limit(contender))
+    spread = measurement.spread(figure, contender)
+    if spread and figure in ("cpu_ms", "start_s", "peak_mib"):  # These hardly vary.
+        return number(spread.median)
+    return _range(spread)
+
+
+def _range(spread: Spread | None) -> str:
+    if spread is None:
+        return ""
+    median, low, high = map(_brief, (spread.median, spread.low, spread.high))
+    return median if low == high else f"{median} ({low} to {high})"
+
+
+def _brief(value: float) -> str:
+    return f"{value:.2g}" if value < 1 else number(value)
+
+
+def _outcomes(measurement: Measurement, contender: str) -> str:
+    counts = Counter(
+        "approved wrongly" if turn.problem and turn.outcome is Outcome.FINISHED else turn.outcome
+        for turn in measurement.turns_of(contender)
+    )
+    return ", ".join(
+        str(count) if outcome is Outcome.FINISHED else f"{count}, {outcome}"
+        for outcome, count in counts.items()
+    )
+
+
+def _run(results: Results) -> str:
+    hosts, dates = (
+        "; ".join(sorted({getattr(each, field) for each in results.values()}))
+        for field in ("host", "date")
+    )
+    minutes = sum(each.seconds for each in results.values()) / 60
+    return f"Measured on {dates}, in {minutes:.0f} minutes, on {hosts}."
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,0 +1,94 @@
+"""What we hold ourselves to, and whether a run shows it."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from bench.results import LIMIT, OURS, Results
+from bench.scenarios import BURSTS, SCENARIOS
+
+_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "at least": operator.ge,
+    "at most": operator.le,
+    "under": operator.lt,
+}
+_SHARES = {name: 0.8 for name in BURSTS if name != "burst-50"} | {"beside-5000": 0.6}
+_MEMORY = {
+    "burst-750": 120,
+    "late-addresses": 120,
+    "latency-750": 120,
+    "flood": 150,
+    "burst-7500": 200,
+    "beside-5000": 200,
+    "backlog": 200,
+}
+
+
+class Target(NamedTuple):
+    what: str
+    measured: float | None
+    comparison: str
+    bound: float
+    unit: str = ""
+
+    @property
+    def is_met(self) -> bool | None:
+        if self.measured is None:
+            return None
+        return _COMPARISONS[self.comparison](self.measured, self.bound)
+
+
+def targets(all_results: Results) -> Iterator[Target]:
+    """A scenario that was scaled, or in which we failed, proves nothing."""
+    results = {
+        name: each for name, each in all_results.items() if each.scale == 1 and not each.faults()
+    }
+
+    def median(scenario: str, figure: str, contender: str = OURS) -> float | None:
+        spread = results[scenario].spread(figure, contender) if scenario in results else None
+        return spread.median if spread else None
+
+    def worst(scenario: str, figure: str) -> float | None:
+        spread = results[scenario].spread(figure) if scenario in results else None
+        return spread.high if spread else None
+
+    for name, bound in _SHARES.items():
+        share = results[name].share_of_limit() if name in results else None
+        what = f"Share of the limit: {SCENARIOS[name].title}"
+        yield Target(what, share.median if share else None, "at least", bound)
+
+    for peer in results["burst-750"].contenders() if "burst-750" in results else ():
+        if peer not in (OURS, LIMIT):
+            rate, memory = (
+                _ratio(median("burst-750", figure), median("burst-750", figure, peer))
+                for figure in ("per_s", "peak_mib")
+            )
+            yield Target(f"Our rate over that of {peer}: 750 joins", rate, "at least", 80)
+            yield Target(f"Our memory over that of {peer}: 750 joins", memory, "under", 1)
+
+    for name in _SHARES:
+        what = f"CPU per approval: {SCENARIOS[name].title}"
+        yield Target(what, median(name, "cpu_ms"), "at most", 1, " ms")
+    growth = _ratio(median("burst-7500", "cpu_ms"), median("burst-750", "cpu_ms"))
+    yield Target("CPU per approval, 7,500 joins over 750", growth, "at most", 1.3)
+
+    for kind, cause in (("request", "new request"), ("address", "late address")):
+        small, large = (median(f"latency-{size}", f"{kind}_median_ms") for size in (750, 5000))
+        yield Target(f"Median wait, {cause}: 750 Nodes", small, "under", 30, " ms")
+        yield Target(f"Median wait, {cause}: 5,000 Nodes", large, "under", 30, " ms")
+        yield Target(f"Median wait, {cause}: 5,000 over 750", _ratio(large, small), "at most", 1.3)
+
+    yield Target("Longest wait in the flood", worst("flood", "worst_ms"), "at most", 500, " ms")
+    yield Target(
+        "Backlog, start to last approval", median("backlog", "done_s"), "at most", 15, " s"
+    )
+    for name, limit in _MEMORY.items():
+        what = f"Peak memory: {SCENARIOS[name].title}"
+        yield Target(what, worst(name, "peak_mib"), "at most", limit, " MiB")
+    others = worst("idle", "other_requests")
+    yield Target("Idle: requests other than watches and the Lease", others, "at most", 0)
+    yield Target("Idle: share of a core", median("idle", "core_percent"), "under", 3, "%")
+
+
+def _ratio(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top and bottom else None
