@@ -58,3 +58,5 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where you serve docs/, for each alert's runbook_url. The default is a path in the source tree.
+  runbookBase: docs

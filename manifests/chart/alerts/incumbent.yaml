@@ -5,6 +5,7 @@
   labels:
     severity: warning
   annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapprovermaxpendingcsrsreached
     summary: Far more node certificate requests are pending than there are nodes.
     description: >-
       {{ $value }} requests of the last hour are pending, which is over 100 more than the cluster

@@ -1,7 +1,8 @@
 {{- $s := include "settings" . | fromYaml }}
 {{- if $s.prometheusRule.enabled -}}
 {{- /* Each file in alerts/ is a list of rules. SELECTOR keeps them to this release's metrics. */}}
-{{- $selector := printf "namespace=%q,job=%q" $s.namespace $s.name -}}
+{{- $selector := printf "namespace=%q,job=%q" $s.namespace $s.name }}
+{{- $runbooks := trimSuffix "/" $s.prometheusRule.runbookBase -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -14,6 +15,6 @@ spec:
     - name: machine-approver
       rules:
         {{- range $path, $_ := .Files.Glob "alerts/*.yaml" }}
-        {{- $.Files.Get $path | replace "SELECTOR" $selector | trim | nindent 8 }}
+        {{- $.Files.Get $path | replace "SELECTOR" $selector | replace "RUNBOOK_BASE" $runbooks | trim | nindent 8 }}
         {{- end }}
 {{- end }}
