@@ -17,6 +17,8 @@ LOCAL_IMAGE = "localhost/machine-approver"
 # Each flat file's folder, with the release name and the flags that it is rendered with.
 FLAT = {
     "openshift": ["machine-approver", "--set=preset=openshift"],
+    "kubernetes": ["machine-approver", "--set=preset=kubernetes"],
+    "static-pod": ["machine-approver", "--set=preset=static-pod"],
     "cluster-api": [
         "my-cluster",
         "--namespace=my-namespace",

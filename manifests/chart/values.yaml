@@ -1,7 +1,7 @@
 # What all presets share. The keys that differ between them are in presets/, and whatever you set
 # wins over both. docs/chart-values.md describes every key.
 
-# openshift or cluster-api. Required.
+# openshift, cluster-api, kubernetes or static-pod. Required.
 preset: ""
 
 image:

@@ -16,6 +16,9 @@ spec:
     matchLabels:
       app.kubernetes.io/name: machine-approver
       app.kubernetes.io/instance: "my-cluster-machine-approver"
+    # A budget that selects a static pod cannot count its replicas, and then allows no eviction.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [static-pod]}
 
 ---
 # Source: machine-approver/templates/rbac.yaml
@@ -39,7 +42,8 @@ metadata:
     app.kubernetes.io/instance: "my-cluster-machine-approver"
 data:
   config.yaml: |
-    {}
+    nodeRecovery:
+      mode: guarded
 
 ---
 # Source: machine-approver/templates/rbac.yaml
@@ -54,7 +58,7 @@ metadata:
 rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 # Source: machine-approver/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -102,7 +106,7 @@ spec:
         app.kubernetes.io/instance: my-cluster-machine-approver
         app.kubernetes.io/name: machine-approver
       annotations:
-        checksum/config: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
+        checksum/config: 06e862ace4c9a6efd980ff726097ee13e30d472e01fac6b6528f47daffa00d86
     spec:
       serviceAccountName: "my-cluster-machine-approver"
       # The API server extends the life of this token, and of no other, so it outlasts an outage.

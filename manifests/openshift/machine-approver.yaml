@@ -34,6 +34,9 @@ spec:
     matchLabels:
       app.kubernetes.io/name: machine-approver
       app.kubernetes.io/instance: "machine-approver"
+    # A budget that selects a static pod cannot count its replicas, and then allows no eviction.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [static-pod]}
 
 ---
 # Source: machine-approver/templates/rbac.yaml
@@ -57,7 +60,8 @@ metadata:
     app.kubernetes.io/instance: "machine-approver"
 data:
   config.yaml: |
-    {}
+    nodeRecovery:
+      mode: guarded
 
 ---
 # Source: machine-approver/templates/rbac.yaml
@@ -84,7 +88,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [machine.openshift.io]
     resources: [machines]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # The kubelets' CA. A Role would have to live in a namespace that is OpenShift's, or absent.
   - apiGroups: [""]
     resources: [configmaps]
@@ -146,6 +150,40 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: "machine-approver"
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "machine-approver-events-and-service"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  # The one address that no node may have in its certificate.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  # A CSR has no namespace, and Events about such objects can only be here.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: "machine-approver-host-network"
   namespace: "machine-approver"
   labels:
@@ -170,6 +208,42 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "machine-approver"
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "machine-approver-events-and-service"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "machine-approver-events-and-service"
 subjects:
   - kind: ServiceAccount
     name: "machine-approver"
@@ -221,7 +295,7 @@ spec:
         app.kubernetes.io/instance: machine-approver
         app.kubernetes.io/name: machine-approver
       annotations:
-        checksum/config: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
+        checksum/config: 06e862ace4c9a6efd980ff726097ee13e30d472e01fac6b6528f47daffa00d86
         openshift.io/required-scc: hostnetwork-v2
     spec:
       serviceAccountName: "machine-approver"

@@ -1,4 +1,5 @@
 from approver.sandbox import rights
+from approver.sandbox.api import User
 from approver.sandbox.objects import client_csr, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import (
@@ -97,3 +98,17 @@ async def test_an_oddly_typed_machine_affects_its_own_node_alone(cluster, start_
     await cluster.create(client_csr("odd"))
     await approver.logged(event="waiting", node="odd", reason="MalformedMachine")
     await cluster.approved(await join(cluster))
+
+
+async def test_a_kubeadm_bootstrap_token_joins_a_cluster_api_machine_once_it_is_listed(
+    cluster, start_approver, config_flag
+):
+    kubeadm = User("system:bootstrap:abcdef", ("system:bootstrappers",))
+    await cluster.install(CAPI)
+    await cluster.create(new_machine(api=CAPI))
+    approver = await start_approver("--apigroup=cluster.x-k8s.io", config_flag("{}"))
+    request = await cluster.create(client_csr("w1", requester=kubeadm))
+    await approver.logged(event="waiting", reason="UnknownRequester", level="warning")
+    listed = '{username: "system:bootstrap:*", groups: [system:bootstrappers]}'
+    config_flag(f"nodeClientCert: {{requesters: [{listed}]}}")
+    await cluster.issued(request)

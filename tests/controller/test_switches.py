@@ -89,6 +89,7 @@ async def test_a_dry_run_decides_logs_and_counts_but_only_reads(cluster, proxy, 
     await approver.logged(event="waiting", node="w2", reason="NoMachine")
 
     assert await approver.metric("machine_approver_dry_run_approvals_total") == 1
+    assert await approver.metric("machine_approver_waiting_nodes", reason="DryRun") == 1
     assert await approver.metric("machine_approver_approvals_total") == 0
     assert await approver.terminate() == 0
     assert {call.verb for call in proxy.calls()} == {"get", "list", "watch"}

@@ -8,6 +8,7 @@ import base64
 import re
 import subprocess
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,10 @@ async def _files(cluster, pod, volume):
     match volume:
         case {"emptyDir": _}:
             return {}
+        case {"downwardAPI": {"items": [{"path": path, "fieldRef": {"fieldPath": field}}]}}:
+            return {path: pod["metadata"]["annotations"][field.split("'")[1]].encode()}
+        case {"hostPath": {"path": folder}}:
+            return {each.name: each.read_bytes() for each in Path(folder).iterdir()}
         case {"configMap": {"name": name}}:
             data = (await request("GET", CONFIG_MAPS.path(name, namespace)))["data"]
             return {key: text.encode() for key, text in data.items()}

@@ -116,7 +116,8 @@ def test_the_manual_lists_every_value():
 def test_a_config_reaches_the_controller_unchanged(render, config):
     written = render(f"config: {config}")["ConfigMap"]["data"]["config.yaml"]
 
-    assert parse_config(written.encode(), "rendered") == parse_config(config.encode(), "given")
+    given = config if "nodeRecovery" in config else "{nodeRecovery: {mode: guarded}, " + config[1:]
+    assert parse_config(written.encode(), "rendered") == parse_config(given.encode(), "given")
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,24 @@ import os
 
 import aiohttp
 import pytest
+import yaml
 
 from approver.sandbox import pki, rights
 from approver.sandbox.api import ApiError, User
-from approver.sandbox.objects import client_csr, host_addresses, machine, node, serving_csr
+from approver.sandbox.objects import (
+    client_csr,
+    host_addresses,
+    machine,
+    node,
+    service_account,
+    serving_csr,
+)
 from approver.sandbox.resources import (
     CAPI_MACHINES_V1BETA2,
     CLUSTER_ROLES,
     CONFIG_MAPS,
     LEASES,
+    MACHINES,
     NAMESPACES,
     manifest,
     name_of,
@@ -21,6 +30,7 @@ from approver.sandbox.resources import (
 from approver.sandbox.scale_up import replay
 from approver.sandbox.slot import OUR_COMMAND
 from manifests.render import CHART
+from tests.controller.scenes import lost_node, old_machine
 from tests.install.pod import RunningPod
 from tests.install.site import PODS, SECRETS
 
@@ -100,6 +110,55 @@ async def test_openshift_approves_a_scale_up_while_the_incumbent_s_lease_is_held
         "",
         await holder_of(cluster, "machine-approver", "machine-approver-leader"),
     )
+
+
+async def test_a_static_pod_recovers_a_node_and_shares_the_lease(site, open_port, tmp_path):
+    cluster, settle = site.cluster, "--set=config.nodeRecovery.settle=1s"
+    await site.install_for_openshift(JSON_LOGS)
+    token = await cluster.rights.token(service_account("machine-approver", "machine-approver"))
+    (host := tmp_path / "host").mkdir()
+    cluster.plane.kubeconfig(token, path=host / "kubeconfig")
+    values = f"--set=preset=static-pod,staticPod.kubeconfigDir={host}"
+    pod = yaml.safe_load(
+        await site.helm("template", "machine-approver", CHART, values, settle, JSON_LOGS)
+    )
+    static = await RunningPod.start(cluster, pod)
+
+    await cluster.create_all([old_machine(), lost_node(port=await open_port(IP))])
+    await cluster.issued(await cluster.create(client_csr("w1")))
+    assert [each for each in static.complaints() if each["event"] != "waiting"] == [
+        await static.logged(event="config warning")
+    ]
+    deployed = await RunningPod.start(cluster, (await site.pods())[0])
+    await deployed.logged(event="following")
+
+    # The API server takes its mirror pod only if that refers to no API object.
+    pod["metadata"]["annotations"]["kubernetes.io/config.mirror"] = "hash"
+    await cluster.api.create(pod | {"spec": pod["spec"] | {"nodeName": "host"}})
+
+
+async def test_kubernetes_serves_nodes_without_machines_but_not_their_neighbours_names(site):
+    cluster, neighbours_ip = site.cluster, "127.1.0.2"
+    await cluster.uninstall(MACHINES)
+    await site.helm("install", "machine-approver", CHART, "--set=preset=kubernetes", JSON_LOGS)
+    ours = await RunningPod.start(cluster, (await site.pods())[0])
+    await cluster.create_all(
+        [node("w1", host_addresses("w1", IP)), node("w2", [("InternalIP", neighbours_ip)])]
+    )
+    await cluster.issued(await cluster.create(serving_csr("w1", SANS)))
+    assert ours.complaints() == []
+
+    # Each reports what it asks for, as a kubelet in the wrong hands could.
+    for name, claim, reason in [
+        ("takes-address", ("InternalIP", neighbours_ip), "AddressTaken"),
+        ("takes-name", ("Hostname", "w2"), "NameNotAllowed"),
+        ("takes-api", ("Hostname", "kubernetes.default"), "NameNotAllowed"),
+        ("kubernetes", ("Hostname", "kubernetes.default"), "AddressTaken"),
+    ]:
+        await cluster.create(node(name, [claim]))
+        request = await cluster.create(serving_csr(name, [name, claim[1]]))
+        await ours.logged(event="waiting", node=name, reason=reason)
+        assert await cluster.is_pending(request)
 
 
 async def test_a_dry_run_decides_without_the_right_to_approve(site):

@@ -13,3 +13,6 @@ controlPlaneHosts: preferred
 apiServer:
   host: ""
   port: 6443
+config:
+  nodeRecovery:
+    mode: guarded

@@ -14,3 +14,6 @@ controlPlaneHosts: required
 apiServer:
   host: localhost
   port: 6443
+config:
+  nodeRecovery:
+    mode: guarded

@@ -44,6 +44,11 @@ volumeMounts:
   - name: config
     mountPath: /var/run/machine-approver/config
     readOnly: true
+  {{- if .staticPod }}
+  - name: host
+    mountPath: /var/run/machine-approver/host
+    readOnly: true
+  {{- end }}
   {{- if .workloadCluster.remote }}
   - name: workload-cluster
     mountPath: /var/run/machine-approver/workload-cluster
@@ -61,6 +66,9 @@ volumeMounts:
 - --config=/var/run/machine-approver/config/config.yaml
 - --log-format={{ .logFormat }}
 - --disable-status-controller
+{{- if .staticPod }}
+- --kubeconfig=/var/run/machine-approver/host/kubeconfig
+{{- end }}
 {{- range .machines.apiGroups }}
 - --api-group-version={{ . }}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- range .machines.apiGroups }}
 - apiGroups: [{{ splitList "/" . | first }}]
   resources: [machines]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 {{- end }}
 {{- end }}
 
@@ -71,6 +71,29 @@
 # RBAC cannot narrow `create` by name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+
+{{/* Recovery: a Node whose Lease is fresh is alive. */}}
+{{- define "rights.nodeLeases" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+{{- end }}
+
+
+{{- define "rights.default" }}
+# The one address that no node may have in its certificate.
+- apiGroups: [""]
+  resources: [services]
+  resourceNames: [kubernetes]
+  verbs: [get]
+{{- if not .dryRun }}
+# A CSR has no namespace, and Events about such objects can only be here.
+- apiGroups: [""]
+  resources: [events]
   verbs: [create]
 {{- end }}
 {{- end }}

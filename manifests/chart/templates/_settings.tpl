@@ -36,6 +36,12 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- if and .hostNetwork .openshift .metrics.enabled (has (int .metrics.port) (list 9191 9192 9193 9194)) }}
   {{- fail "metrics.port: 9191 to 9194 belong to OpenShift's own approver" }}
 {{- end }}
+{{- if and .staticPod (or .workloadCluster.remote .metrics.tlsSecret .imagePullSecrets .serviceMonitor.enabled .prometheusRule.enabled .createNamespace) }}
+  {{- fail "a static pod is one object, and can use no Secret: leave workloadCluster.remote, metrics.tlsSecret, imagePullSecrets, serviceMonitor, prometheusRule and createNamespace to the Deployment's release" }}
+{{- end }}
+{{- if and .staticPod .metrics.enabled (eq (int .metrics.port) 9195) }}
+  {{- fail "metrics.port: 9195 is for the Deployment's pod on the same host; use 9196" }}
+{{- end }}
 {{- with dig "nodeRecovery" "settle" "" .config }}
   {{- $start := toDate "2006" "2000" }}
   {{- $seconds := sub (mustDateModify . $start | unixEpoch) (unixEpoch $start) }}

@@ -1,4 +1,5 @@
-{{- $s := include "settings" . | fromYaml -}}
+{{- $s := include "settings" . | fromYaml }}
+{{- if not $s.staticPod -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,3 +7,4 @@ metadata:
 data:
   config.yaml: |
     {{- toYaml $s.config | nindent 4 }}
+{{- end }}

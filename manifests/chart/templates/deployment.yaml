@@ -1,4 +1,5 @@
-{{- $s := include "settings" . | fromYaml -}}
+{{- $s := include "settings" . | fromYaml }}
+{{- if not $s.staticPod -}}
 {{- /* A config that only the controller can fault then stops a rollout now, not a restart later. */}}
 {{- $annotations := dict "checksum/config" (toYaml $s.config | sha256sum) }}
 {{- if and $s.openshift $s.hostNetwork }}
@@ -71,3 +72,4 @@ spec:
             secretName: {{ $s.metrics.tlsSecret | quote }}
         {{- end }}
       {{- include "placement" $s | nindent 6 }}
+{{- end }}

@@ -1,4 +1,5 @@
-{{- $s := include "settings" . | fromYaml -}}
+{{- $s := include "settings" . | fromYaml }}
+{{- if not $s.staticPod -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -9,3 +10,7 @@ spec:
   selector:
     matchLabels:
       {{- include "selector" $s | nindent 6 }}
+    # A budget that selects a static pod cannot count its replicas, and then allows no eviction.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [static-pod]}
+{{- end }}

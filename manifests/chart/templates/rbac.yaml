@@ -1,4 +1,5 @@
-{{- $s := include "settings" . | fromYaml -}}
+{{- $s := include "settings" . | fromYaml }}
+{{- if not $s.staticPod -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,7 +10,10 @@ metadata:
 {{- else }}
   {{- include "grant" (list $s "" "" "rights.cluster") }}
   {{- include "grant" (list $s "" $s.namespace "rights.namespace") }}
+  {{- include "grant" (list $s "" "kube-node-lease" "rights.nodeLeases") }}
+  {{- include "grant" (list $s "-events-and-service" "default" "rights.default") }}
 {{- end }}
 {{- if and $s.openshift $s.hostNetwork }}
   {{- include "grant" (list $s "-host-network" $s.namespace "rights.hostNetwork") }}
+{{- end }}
 {{- end }}

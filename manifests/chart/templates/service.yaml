@@ -1,5 +1,5 @@
 {{- $s := include "settings" . | fromYaml }}
-{{- if $s.metrics.enabled -}}
+{{- if and $s.metrics.enabled (not $s.staticPod) -}}
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,0 +1,21 @@
+# A file for each control-plane host, beside the preset openshift, whose Lease it shares. After a
+# power-off, a kubelet without a certificate starts nothing else.
+staticPod:
+  kubeconfigDir: /etc/kubernetes/machine-approver
+namespace: machine-approver
+createNamespace: false
+openshift: true
+machines:
+  apiGroups: [machine.openshift.io]
+  namespace: openshift-machine-api
+workloadCluster:
+  remote: false
+hostNetwork: true
+controlPlaneHosts: required
+# The kubeconfig names it.
+apiServer:
+  host: ""
+  port: 6443
+config:
+  nodeRecovery:
+    mode: guarded

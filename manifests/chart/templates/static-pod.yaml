@@ -1,0 +1,44 @@
+{{- $s := include "settings" . | fromYaml }}
+{{- if $s.staticPod }}
+{{- /* A static pod can refer to no API object, so its config travels in an annotation. */}}
+{{- $annotations := dict "machine-approver/config" (toYaml $s.config) -}}
+apiVersion: v1
+kind: Pod
+metadata:
+  {{- include "metadata" $s | nindent 2 }}
+    app.kubernetes.io/component: static-pod
+  annotations:
+    {{- merge $annotations $s.podAnnotations | toYaml | nindent 4 }}
+spec:
+  priorityClassName: system-node-critical
+  priority: 2000001000 # That class's. No admission sets it for a static pod.
+  hostNetwork: true
+  dnsPolicy: Default
+  automountServiceAccountToken: false
+  enableServiceLinks: false
+  tolerations:
+    - operator: Exists
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containers:
+    - {{ include "container" $s | indent 6 | trim }}
+  volumes:
+    - name: tmp
+      emptyDir:
+        medium: Memory
+        sizeLimit: 16Mi
+    - name: config
+      downwardAPI:
+        items:
+          - path: config.yaml
+            fieldRef:
+              fieldPath: metadata.annotations['machine-approver/config']
+    # The folder, not the file, so that a replaced kubeconfig is seen.
+    - name: host
+      hostPath:
+        path: {{ $s.staticPod.kubeconfigDir | quote }}
+        type: Directory
+{{- end }}

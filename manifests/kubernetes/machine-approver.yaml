@@ -1,0 +1,355 @@
+# Rendered from the chart by `make manifests`. See docs/install.md.
+---
+# Source: machine-approver/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+    # No lower level allows hostNetwork. The pod is `restricted` in every other way.
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+
+---
+# Source: machine-approver/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "machine-approver"
+    # A budget that selects a static pod cannot count its replicas, and then allows no eviction.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [static-pod]}
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+---
+# Source: machine-approver/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+data:
+  config.yaml: |
+    nodeRecovery:
+      mode: guarded
+    servingPolicy: {}
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [update]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
+    verbs: [approve]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [machine.openshift.io]
+    resources: [machines]
+    verbs: [get, list, watch]
+  # The kubelets' CA. A Role would have to live in a namespace that is OpenShift's, or absent.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [csr-controller-ca]
+    verbs: [list, watch]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [machine-approver-pause]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [machine-approver-leader]
+    verbs: [get, update]
+  # RBAC cannot narrow `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "machine-approver"
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "machine-approver-events-and-service"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+rules:
+  # The one address that no node may have in its certificate.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  # A CSR has no namespace, and Events about such objects can only be here.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "machine-approver"
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "machine-approver-events-and-service"
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "machine-approver-events-and-service"
+subjects:
+  - kind: ServiceAccount
+    name: "machine-approver"
+    namespace: "machine-approver"
+
+---
+# Source: machine-approver/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "machine-approver"
+spec:
+  replicas: 2
+  # One at a time, the old one first: the new one may need its host or its port.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "machine-approver"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: machine-approver
+        app.kubernetes.io/name: machine-approver
+      annotations:
+        checksum/config: a2e1063acef9ab803d7a1e8f1fadb454292f31949898486e76b867946e0de304
+    spec:
+      serviceAccountName: "machine-approver"
+      # The API server extends the life of this token, and of no other, so it outlasts an outage.
+      automountServiceAccountToken: true
+      priorityClassName: "system-cluster-critical"
+      hostNetwork: true
+      dnsPolicy: Default # The host's resolver: the cluster's is on the pod network.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: machine-approver
+          image: "localhost/machine-approver:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/machine-approver]
+          args:
+            - --probe-socket=/var/run/machine-approver/tmp/probe.sock
+            - --config=/var/run/machine-approver/config/config.yaml
+            - --log-format=text
+            - --disable-status-controller
+            - --api-group-version=machine.openshift.io
+            - --leader-elect-resource-namespace=$(POD_NAMESPACE)
+            - --leader-elect-resource-name=machine-approver-leader
+            # A leader that loses the Lease waits rather than exits, so a short one costs nothing.
+            - --leader-elect-lease-duration=30s
+            - --leader-elect-renew-deadline=20s
+            - --leader-elect-retry-period=5s
+            - --metrics-bind-address=0
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            # The keys inside a kubeconfig are written here to be loaded.
+            - name: TMPDIR
+              value: /var/run/machine-approver/tmp
+          # Over a socket in the pod: with a port of the host, two replicas could not share a node.
+          readinessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, readyz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 10
+            timeoutSeconds: 10
+          livenessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 5
+          resources:
+            requests:
+              cpu: 20m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: tmp
+              mountPath: /var/run/machine-approver/tmp
+            - name: config
+              mountPath: /var/run/machine-approver/config
+              readOnly: true
+      volumes:
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+        - name: config
+          configMap:
+            name: "machine-approver"
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        # Only preferred, so that a single node runs both.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: machine-approver
+                    app.kubernetes.io/instance: "machine-approver"
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        # A pod stays on a host that has gone silent, but no new one is sent there.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
+        - {key: node.kubernetes.io/not-ready, operator: Exists}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+        # On a single node, the budget lets the second replica go only once the first is back.
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}

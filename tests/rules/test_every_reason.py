@@ -1,0 +1,88 @@
+"""No code is dead: each is reached here, or by the named test of the running controller."""
+
+import inspect
+
+import pytest
+
+from approver.model.facts import Absent, Known
+from approver.rules.questions import Knock, NodeLease, Resolve, ServedCertificate
+from approver.rules.reasons import Reason
+from approver.sandbox.objects import client_csr, node, node_user, serving_csr
+from tests.controller import test_switches, test_writes
+from tests.rules.test_recovery import its_machine, lost_node
+from tests.rules.test_renewal import CA, presents
+from tests.rules.world import HOUR, MINUTE, A, B, World, changed, issued, machine, settled
+
+JOIN, SERVE = client_csr("w1"), serving_csr("w1", ["w1"])
+RUNNING = node("w1", [("InternalIP", A)], kubelet_port=1)
+GUARDED, POLICY = "nodeRecovery: {mode: guarded}", "servingPolicy: {}"
+USUAL_ANSWERS = {NodeLease: Absent(), Knock: Known(0), Resolve: Absent()}
+
+
+def scene(request, *others, config="", age=0, answers=None):
+    world = World(config)
+    world.answers = USUAL_ANSWERS | (answers or {})
+    for obj in others:
+        world.add(obj, age=0 if obj["kind"] == request["kind"] else 3 * HOUR if age else None)
+    verdict = world.verdict(world.add(request, age=age))
+    return {verdict.reason, *(check.reason for check in verdict.failures)}
+
+
+BY_THE_RULES = {
+    "Approved": scene(JOIN, machine()),
+    "Issuing": scene(settled(JOIN, "Approved")),
+    "Issued": scene(issued(JOIN)),
+    "Superseded": scene(JOIN, issued(client_csr("w1")), age=1),
+    "Abandoned": scene(JOIN, age=2 * HOUR),
+    "Denied": scene(settled(JOIN, "Denied")),
+    "SigningFailed": scene(settled(JOIN, "Failed")),
+    "NotIssued": scene(settled(JOIN, "Approved"), age=10 * MINUTE),
+    "NotOurs": scene(client_csr("w1", requester=node_user("w1"))),
+    "MalformedRequest": scene(client_csr("w1", pem=b"junk")),
+    "BadSubject": scene(client_csr("W1")),
+    "BadUsages": scene(client_csr("w1", usages=["any"])),
+    "BadSANs": scene(client_csr("w1", sans=[A])),
+    "UnknownRequester": scene(client_csr("w1", requester=node_user("w2"))),
+    "Unverified": scene(SERVE, RUNNING, CA),
+    "ClientFlowDisabled": scene(JOIN, config="nodeClientCert: {disabled: true}"),
+    "NodeExists": scene(JOIN, RUNNING),
+    "NoMachine": scene(JOIN),
+    "MachineNotLive": scene(JOIN, machine(phase="Failed")),
+    "AmbiguousMachine": scene(JOIN, machine(), machine(namespace="other")),
+    "MalformedMachine": scene(JOIN, changed(machine(), status={"nodeRef": 7})),
+    "MachineTaken": scene(JOIN, its_machine()),
+    "OutsideWindow": scene(JOIN, machine(), age=1),
+    "NodeGone": scene(JOIN, its_machine(), config=GUARDED),
+    "NodeAlive": scene(JOIN, its_machine(), RUNNING, config=GUARDED),
+    "IdentityMismatch": scene(JOIN, machine(), lost_node(), config=GUARDED),
+    "HostSilent": scene(JOIN, its_machine(), lost_node(kubelet_port=0), config=GUARDED),
+    "Settling": scene(JOIN, its_machine(), lost_node(), config=GUARDED),
+    "Contested": scene(JOIN, its_machine(), lost_node(), client_csr("w1"), config=GUARDED),
+    "ServingFlowDisabled": scene(SERVE, config="nodeServingCert: {disabled: true}"),
+    "AddressMismatch": scene(SERVE, its_machine([])),
+    "NoCurrentCertificate": scene(SERVE, RUNNING, CA, answers={ServedCertificate: Absent()}),
+    "RenewalMismatch": scene(SERVE, RUNNING, CA, answers={ServedCertificate: presents("w2")}),
+    "NameNotAllowed": scene(serving_csr("w1", ["w2"]), RUNNING, config=POLICY),
+    "AddressNotAllowed": scene(serving_csr("w1", [B]), RUNNING, config=POLICY),
+    "AddressTaken": scene(serving_csr("w1", [A]), RUNNING, machine("w2"), config=POLICY),
+    "ExpirationTooLong": scene(
+        changed(SERVE, spec={"expirationSeconds": 3601}),
+        RUNNING,
+        config="servingPolicy: {maxExpiration: 1h}",
+    ),
+    "DNSMismatch": scene(SERVE, RUNNING, config="servingPolicy: {resolveDNS: true}"),
+}
+BY_THE_CONTROLLER = {
+    "SecondKey": test_writes.test_a_join_beside_another_live_key_is_approved_and_reported,
+    "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
+    "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,
+    "DryRun": test_switches.test_a_dry_run_decides_logs_and_counts_but_only_reads,
+}
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_each_reason_is_reached(reason):
+    if reason in BY_THE_CONTROLLER:
+        assert f'reason="{reason}"' in inspect.getsource(BY_THE_CONTROLLER[reason])
+    else:
+        assert reason in BY_THE_RULES[reason]
