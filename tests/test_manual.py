@@ -21,7 +21,9 @@ def test_every_reason_code_has_an_entry_with_its_next_step():
 
 def test_every_flag_and_key_is_listed():
     run.add_arguments(parser := Parser())
-    flags = re.findall(r"(?m)^  (?:-\w N, )?(--[\w-]+)", parser.format_help().partition("options:")[2])
+    flags = re.findall(
+        r"(?m)^  (?:-\w N, )?(--[\w-]+)", parser.format_help().partition("options:")[2]
+    )
     keys = dict(describe(Policy(serving_policy=ServingPolicy())))
     page = (DOCS / "configuration.md").read_text()
     assert len(flags) > 20

@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         "--waive",
         metavar="REASON",
-        help="set a check aside: HostSilent, NoMachine, OutsideWindow or Settling; for named "
-        "nodes also NodeAlive, NodeGone or IdentityMismatch; with --csr also Contested",
+        help="set a check aside: HostSilent, NoMachine or OutsideWindow; for named nodes also "
+        "Settling, NodeAlive, NodeGone or IdentityMismatch; with --csr also Contested",
     )
     parser.add_argument(
         "--csr",

@@ -16,7 +16,7 @@ from approver.rules.verdict import Decision, Verdict
 from approver.rules.waivers import NO_WAIVERS, Waivers
 
 # An answer leads to a further question only a few times. Beyond that, answers are going stale.
-MAX_ROUNDS = 5
+MAX_ROUNDS = 8
 
 
 class Witness(Protocol):

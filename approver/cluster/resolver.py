@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from approver.model.address import parse_ip
 from approver.model.facts import Absent, Fact, Known, Unknown
 
-MAX_LOOKUPS = 16
+MAX_LOOKUPS = 64
 TIMEOUT = 5
 
 _threads = ThreadPoolExecutor(MAX_LOOKUPS, thread_name_prefix="resolver")

@@ -107,13 +107,19 @@ class Client:
             _guard.reset(token)
 
     async def pages(
-        self, path: str, query: Query | None = None, size: int | None = None
+        self,
+        path: str,
+        query: Query | None = None,
+        size: int | None = None,
+        accept: str | None = None,
     ) -> AsyncIterator[Json]:
         """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`."""
         query = {**(query or {}), "limit": size or PAGE_SIZE}
         while True:
             await self.wait_turn()
-            page = await self._exchange("GET", path, query=query, timeout=PAGE_TIMEOUT)
+            page = await self._exchange(
+                "GET", path, query=query, accept=accept, timeout=PAGE_TIMEOUT
+            )
             metadata = page.get("metadata")
             if not (isinstance(metadata, dict) and isinstance(page.get("items"), list)):
                 raise UnreachableError(f"the reply to GET {path} is not a list")

@@ -26,9 +26,11 @@ READ_GRACE = 5  # A watch that outlives its timeout by this much is half-open.
 SHORTEST_WATCH = 3
 ORDINARY_FAILURES = 5
 ABSENT_POLL = 5
-CATCH_UP_SECONDS = 2
+CATCH_UP_SECONDS = 1
 CATCH_UP_ROUNDS = 5
 RECONNECT = Backoff(first=0.2, longest=5)
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
 
 log = structlog.get_logger()
 
@@ -94,7 +96,7 @@ class Informer(Generic[R]):
             # A consistent read, which a server that is cut off from etcd cannot answer.
             present = _version(await client.get(path, {**self.resource.query, "limit": 1}))
             for _ in range(CATCH_UP_ROUNDS):
-                began, is_quiet = time.monotonic(), True
+                is_quiet = True
                 async with aclosing(self._events(client, path, CATCH_UP_SECONDS)) as events:
                     async for event in events:
                         position()
@@ -102,10 +104,15 @@ class Informer(Generic[R]):
                         is_quiet &= event.get("type") == "BOOKMARK"
                         if position() >= present:
                             return
-                # A watch does not say that it is up to date, other than by having nothing to tell.
-                if position() and is_quiet and time.monotonic() - began >= CATCH_UP_SECONDS - 0.1:
+                # Silence is no proof: the server's own watch cache may have stalled.
+                if is_quiet and await self._newest_version(client) <= position():
                     return
         raise KubeError(f"the watch of {self.store.name} does not catch up")
+
+    async def _newest_version(self, client: Client) -> int:
+        """Of any object, by a consistent list. The list's own counts changes to other kinds too."""
+        pages = client.pages(self.resource.path(), self.resource.query, 2000, accept=_METADATA_ONLY)
+        return max([max(map(_version, page["items"]), default=0) async for page in pages])
 
     async def _step(self, seconds: int, on_success: Callable[[], None]) -> None:
         # A stale store is listed: a resumed watch would pass off the start of its backlog as the

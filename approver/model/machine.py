@@ -56,7 +56,7 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
 
     def lacks(self, names: Names) -> Names:
         """The SANs that are not among its addresses of a fitting type."""
-        dns, ips = values(self.addresses, *DNS_TYPES), values(self.addresses, *IP_TYPES)
+        dns, ips = set(values(self.addresses, *DNS_TYPES)), set(values(self.addresses, *IP_TYPES))
         return replace(
             names,
             dns=tuple(name for name in names.dns if name not in dns),

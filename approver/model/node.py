@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from approver.model.address import Address, read_addresses
 from approver.model.fields import Json, dig, items, text, timestamp
+from approver.model.pkcs10 import MAX_SANS
 
 
 class Node(Struct, frozen=True, gc=False, kw_only=True):
@@ -41,7 +42,7 @@ def read_node(obj: Json) -> Node:
         uid=text(metadata, "uid"),
         version=text(metadata, "resourceVersion"),
         created=timestamp(metadata, "creationTimestamp") or 0.0,
-        addresses=read_addresses(obj),
+        addresses=read_addresses(obj)[:MAX_SANS],  # No more could be in a certificate of its.
         kubelet_port=port if isinstance(port, int) and 0 < port < 2**16 else None,
         provider_id=text(obj, "spec", "providerID"),
         deleting=dig(metadata, "deletionTimestamp") is not None,

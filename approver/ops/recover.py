@@ -115,15 +115,15 @@ class Recovery:
     async def carry_out(
         self, plan: Sequence[Step], timeout: float, on_progress: Callable[[Outcome], None]
     ) -> list[Outcome]:
-        """Approves nothing for a node that the plan holds: nobody agreed to that."""
+        """Approves only what the plan covers: nobody agreed to more."""
         outcomes = {step.node: _at_the_start(step) for step in plan}
 
-        async def follow(node: str) -> None:
-            async for outcome in self._follow(node):
-                outcomes[node] = outcome
+        async def follow(step: Step) -> None:
+            async for outcome in self._follow(step):
+                outcomes[step.node] = outcome
                 on_progress(outcome)
 
-        agreed = [step.node for step in plan if step.intent is not Intent.HOLD]
+        agreed = [step for step in plan if step.intent is not Intent.HOLD]
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await asyncio.gather(*map(follow, agreed))
@@ -137,13 +137,16 @@ class Recovery:
                     await self._pause_for(node)
         return plan_step(decision, self._waivers.csrs, self._is_ready(node))
 
-    async def _follow(self, node: str) -> AsyncIterator[Outcome]:
+    async def _follow(self, step: Step) -> AsyncIterator[Outcome]:
+        node = step.node
         outcome, since = Outcome(node=node, stage=Stage.CLIENT), time.monotonic()
         while True:
             async with self._slots:
                 hearing = Hearing(self._court, node)
                 decision = await hearing.settle()
-                latest = await self._approve(decision, hearing, self._assess(decision, outcome))
+                latest = await self._approve(
+                    step, decision, hearing, self._assess(decision, outcome)
+                )
             if decision.needs:  # Whatever it says meanwhile is no news.
                 latest = replace(outcome, approved=latest.approved)
             if (latest.stage, latest.reason) != (outcome.stage, outcome.reason):
@@ -155,7 +158,8 @@ class Recovery:
                     yield replace(outcome, stage=Stage.READY)
                     return
             yield outcome
-            if outcome.reason and outcome.reason not in _IN_MOTION and lasted > PATIENCE:
+            is_stuck = outcome.reason and outcome.reason not in _IN_MOTION and lasted > PATIENCE
+            if is_stuck or outcome.reason == Reason.NOT_PLANNED:
                 return
             await self._pause_for(node)
 
@@ -170,14 +174,13 @@ class Recovery:
             return replace(outcome, stage=Stage.REGISTERING, next_step=step)
         return outcome
 
-    async def _approve(self, decision: Decision, hearing: Hearing, outcome: Outcome) -> Outcome:
+    async def _approve(
+        self, step: Step, decision: Decision, hearing: Hearing, outcome: Outcome
+    ) -> Outcome:
         for verdict in decision.approvals:
             request = verdict.request
-            another_was_chosen = (
-                request.node in self._chosen and request.name not in self._waivers.csrs
-            )
-            if request.kind is Kind.CLIENT and another_was_chosen:
-                continue
+            if not step.covers(verdict):
+                return _because(outcome, Reason.NOT_PLANNED, f"{request.name} passes only now")
             if objection := self._pause.objection():
                 return _because(outcome, objection.reason, str(objection))
             try:

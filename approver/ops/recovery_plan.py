@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from approver.cluster.state import ClusterState
 from approver.errors import UserError
+from approver.model.pkcs10 import Content
 from approver.model.request import Kind, State
 from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node
-from approver.rules.verdict import Action, Decision, Verdict, Wait
+from approver.rules.verdict import Action, Decision, Verdict, Wait, listing
 from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
 
 
@@ -29,6 +30,18 @@ class Step(Struct, frozen=True, kw_only=True, rename="camel"):
     evidence: str = ""  # What it rests on or, for a hold, what is wrong.
     waived: tuple[str, ...] = ()
     next_step: str = ""
+
+    def covers(self, verdict: Verdict) -> bool:
+        """Whether one who agreed to this step agreed to that approval."""
+        waived = set(verdict.finding.waived if verdict.finding else ())
+        if self.intent is Intent.HOLD or not waived <= set(self.waived):
+            return False
+        if verdict.request.kind is Kind.SERVING:
+            return True
+        # A kubelet may ask again meanwhile. That is as good only if it, too, sat out a period
+        # as the one key for a silent Node.
+        is_as_good = waived <= {Reason.HOST_SILENT, Reason.NO_MACHINE}
+        return self.intent is not Intent.FOLLOW and (is_as_good or verdict.request.name == self.csr)
 
 
 def read_waivers(codes: Sequence[str], nodes: Sequence[str], csrs: Sequence[str]) -> Waivers:
@@ -87,7 +100,7 @@ def client_verdict(decision: Decision, csrs: frozenset[str]) -> Verdict | None:
 
 
 def plan_step(decision: Decision, csrs: frozenset[str], is_ready: bool) -> Step:
-    verdict = client_verdict(decision, csrs)
+    verdict = client_verdict(decision, csrs) or next(iter(decision.approvals), None)
     if verdict is None:
         answered = any(each.request.state is State.ISSUED for each in decision.verdicts)
         if is_ready or answered or own_wait(decision, Kind.SERVING):
@@ -114,16 +127,20 @@ def plan_step(decision: Decision, csrs: frozenset[str], is_ready: bool) -> Step:
 
 
 def _intent(verdict: Verdict) -> Intent:
+    if verdict.request.kind is Kind.SERVING or verdict.request.state is State.APPROVED:
+        return Intent.FOLLOW
     if verdict.action is Action.APPROVE:
         return Intent.APPROVE
-    if verdict.request.state is State.APPROVED:
-        return Intent.FOLLOW
     return Intent.SETTLE if verdict.reason is Reason.SETTLING else Intent.HOLD
 
 
 def _evidence(verdict: Verdict) -> str:
-    finding = verdict.finding
-    if finding is None:
+    request, finding = verdict.request, verdict.finding
+    if finding is None or not isinstance(request.content, Content):
         return "approved already"
     machine = f"Machine {finding.machine}" if finding.machine else "no Machine"
-    return f"{machine}; {finding.evidence or 'no Node yet'}"
+    if request.kind is Kind.SERVING:
+        return f"{machine}; asks to serve as {listing(request.content.names.sans)}"
+    others = listing(each.name for each in finding.second_keys)
+    second_key = f"; SECOND KEY in {others}" if finding.second_keys else ""
+    return f"{machine}; {finding.evidence or 'no Node yet'}{second_key}"

@@ -7,6 +7,7 @@ from approver.model.node import Node
 from approver.model.policy import RecoveryMode
 from approver.model.request import Request
 from approver.rules import machines
+from approver.rules.contest import check_no_rival, check_not_passed_over
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
 from approver.rules.recovery import judge_recovery
@@ -25,11 +26,12 @@ def judge_client(case: Case, request: Request, sound_so_far: bool) -> Finding:
         "nodeClientCert.disabled not set",
         "set" if disabled else "not set",
     )
-    sound_so_far = sound_so_far and enabled.passed
+    checks = [enabled, *check_not_passed_over(case, request)]
+    sound_so_far = sound_so_far and all_passed(checks)
     finding = _judge_join(case, request, sound_so_far)
     if case.policy.node_recovery.mode is RecoveryMode.GUARDED and _was_here_before(case, finding):
         finding = judge_recovery(case, request, sound_so_far)
-    return Finding(finding.path, [enabled, *finding.checks], finding.machine, finding.second_keys)
+    return Finding(finding.path, checks + finding.checks, finding.machine, finding.second_keys)
 
 
 def _was_here_before(case: Case, join: Finding) -> bool:
@@ -47,6 +49,8 @@ def _judge_join(case: Case, request: Request, sound_so_far: bool) -> Finding:
     ]
     if machine is not None:
         checks += map(case.unless_waived, _check_machine_is_new(case, request, machine))
+    if any(check.waived for check in checks):  # A second key is borne only inside the window.
+        checks.append(check_no_rival(case, request))
     if sound_so_far and all_passed(checks):
         # Our watch may be frozen, and a second certificate for a Node is a stolen identity.
         live = case.ask(LiveNode(request.node), LIVE_READ_MAX_AGE)

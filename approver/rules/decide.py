@@ -1,6 +1,7 @@
 """One node's requests, decided together."""
 
 import math
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from approver.rules.waiting import find_waits
 from approver.rules.waivers import NO_WAIVERS, Waivers
 
 SIGNER_GRACE = MINUTE
+MAX_JUDGED = 128  # For each node, kind and requester: one noisy node must not hold up the rest.
 
 _SETTLED = {
     State.ISSUED: Reason.ISSUED,
@@ -48,6 +50,7 @@ def _coalesce(case: Case, newest_first: list[Request]) -> list[Verdict]:
     verdicts = []
     newest_approved = -math.inf
     newest_from: dict[str, float] = {}
+    judged: dict[str, int] = defaultdict(int)
     for request in newest_first:
         asked_again = newest_from.setdefault(request.requester, request.created) > request.created
         if request.state is not State.PENDING:
@@ -59,7 +62,10 @@ def _coalesce(case: Case, newest_first: list[Request]) -> list[Verdict]:
         ):
             verdict = _ignore(request, Reason.SUPERSEDED)
         else:
-            verdict = _judge(case, request)
+            judged[request.requester] += 1
+            verdict = (_judge if judged[request.requester] <= MAX_JUDGED else _put_off)(
+                case, request
+            )
         if verdict.action is Action.APPROVE or request.approved is not None:
             newest_approved = max(newest_approved, request.created)
         verdicts.append(verdict)
@@ -87,6 +93,13 @@ def _judge(case: Case, request: Request) -> Verdict:
         if not check.passed:
             return Verdict(request, Action.HOLD, check.reason, finding)
     return Verdict(request, Action.APPROVE, Reason.APPROVED, finding)
+
+
+def _put_off(_case: Case, request: Request) -> Verdict:
+    crowd = Unknown(f"its requester has {MAX_JUDGED} newer ones open")
+    path = Path.JOIN if request.kind is Kind.CLIENT else Path.MACHINE
+    finding = Finding(path, [unverified("to judge it", crowd)])
+    return Verdict(request, Action.HOLD, Reason.UNVERIFIED, finding)
 
 
 def _settled(case: Case, request: Request) -> Reason:

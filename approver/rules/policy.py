@@ -15,7 +15,7 @@ from approver.model.request import Request
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
-from approver.rules.view import ANSWER_MAX_AGE, Case
+from approver.rules.view import ANSWER_MAX_AGE, NOT_OBSERVED, Case
 
 ADDRESS_FREED_AFTER = HOUR
 
@@ -40,7 +40,7 @@ def judge_by_policy(
         return None
 
     node, judged = view.node.value, machine.lacks(names) if machine else names
-    if waived or policy is None:
+    if policy is None:
         checks = _check_reported(case, node, judged)
     else:
         checks = [*_check_names(policy, node, judged.dns), _check_ips(policy, node, judged.ips)]
@@ -57,16 +57,20 @@ def judge_by_policy(
 
 def _check_reported(case: Case, node: Node, names: Names) -> list[Check]:
     """What an administrator's waiver of NoMachine puts in the Machine's place."""
-    unreported = [name for name in names.dns if name not in values(node.addresses, *DNS_TYPES)]
+    reported = set(values(node.addresses, *DNS_TYPES))
     return [
         case.unless_waived(Check(False, Reason.NO_MACHINE, "a Machine", "none")),
-        _none_of(unreported, Reason.NAME_NOT_ALLOWED, "each DNS SAN among the Node's addresses"),
+        _none_of(
+            [name for name in names.dns if not (is_node_name(name) and name in reported)],
+            Reason.NAME_NOT_ALLOWED,
+            "each DNS SAN a plain name among the Node's addresses",
+        ),
         _check_ips(ServingPolicy(), node, names.ips),
     ]
 
 
 def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> list[Check]:
-    reported = values(node.addresses, *DNS_TYPES)
+    reported = set(values(node.addresses, *DNS_TYPES))
 
     def is_its_own(name: str) -> bool:
         if name in (node.name, node.name.partition(".")[0]):
@@ -91,15 +95,16 @@ def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> lis
 
 
 def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check:
-    if policy.ip_ranges:
-        outside = [ip for ip in ips if not any(ip_address(ip) in each for each in policy.ip_ranges)]
-        return _none_of(
-            outside, Reason.ADDRESS_NOT_ALLOWED, "each IP SAN in servingPolicy.ipRanges"
-        )
-    unreported = [ip for ip in ips if ip not in values(node.addresses, *IP_TYPES)]
-    return _none_of(
-        unreported, Reason.ADDRESS_NOT_ALLOWED, "each IP SAN among the Node's addresses"
-    )
+    if ranges := policy.ip_ranges:
+        wanted = "each IP SAN in servingPolicy.ipRanges"
+        at_fault = [
+            str(ip) for ip in map(ip_address, ips) if not any(ip in each for each in ranges)
+        ]
+    else:
+        wanted = "each IP SAN among the Node's addresses"
+        reported = set(values(node.addresses, *IP_TYPES))
+        at_fault = [ip for ip in ips if ip not in reported]
+    return _none_of(at_fault, Reason.ADDRESS_NOT_ALLOWED, wanted)
 
 
 def _check_not_taken(case: Case, policy: ServingPolicy, names: Names, own: Machine | None) -> Check:
@@ -151,7 +156,11 @@ def _check_expiration(request: Request, longest: float) -> Check:
 def _check_resolves(case: Case, names: Names) -> Check:
     wanted = "each DNS SAN resolving to an IP SAN, and each IP SAN to be found that way"
     astray, unreached = [], set(names.ips)
-    for name, answer in [(each, case.ask(Resolve(each), ANSWER_MAX_AGE)) for each in names.dns]:
+    # One at a time: a node chooses its names, and slow ones must not take up every look-up.
+    if any(isinstance(question, Resolve) for question in case.needs):
+        return unverified(wanted, NOT_OBSERVED)
+    for name in names.dns:
+        answer = case.ask(Resolve(name), ANSWER_MAX_AGE)
         if isinstance(answer, Unknown):
             return unverified(wanted, answer)
         found = answer.value if isinstance(answer, Known) else frozenset()

@@ -136,4 +136,5 @@ class Reason(StrEnum):
     # Every rule passes, but the approval was not written.
     PAUSED = "Paused", "Delete ConfigMap machine-approver-pause to resume."
     DRY_RUN = "DryRun", "Run without --dry-run to have it approved."
+    NOT_PLANNED = "NotPlanned", "Find out who filed it. Run recover again to see it in a plan."
     WRITE_FAILED = "WriteFailed", "Check our right to approve, and the API server. We keep trying."

@@ -1,13 +1,11 @@
 """The period of a recovery: the host answers, and one key asks, for all of `settle`."""
 
-import math
-
 from approver.model.address import INTERNAL_IP, is_dialable, values
 from approver.model.duration import format_duration
 from approver.model.facts import Known, Unknown
-from approver.model.fields import format_time
 from approver.model.machine import Machine
 from approver.model.request import Request
+from approver.rules.contest import check_no_rival
 from approver.rules.questions import KNOCK_EVERY, Knock
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, listing, unverified
@@ -25,7 +23,9 @@ class Settling:
         self._settle = case.policy.node_recovery.settle
         self._answering: Knock | None = None
         self.end = request.seen + self._settle
-        contest = self._check_no_rival()
+        contest = check_no_rival(case, request)
+        for former in case.other_keys(request)[:1] if not contest.waived else ():
+            self._begin_no_sooner_than(case.now.monotonic - (case.now.server - former.rival_until))
         if isinstance(case.view.undisturbed_since, Known):
             self._begin_no_sooner_than(case.view.undisturbed_since.value)
         host = case.unless_waived(self._check_host())
@@ -36,20 +36,6 @@ class Settling:
     def still_answers_for(self, view: View, machine: Machine | None) -> bool:
         return self._answering is None or self._answering in _doors(view, machine)
 
-    def _check_no_rival(self) -> Check:
-        case, request = self._case, self._request
-        others = case.other_keys(request)
-        rivals = sorted(other.name for other in others if case.is_before(other.rival_until))
-        last = others[0].rival_until if others else -math.inf
-        wanted = "no live request with another key"
-        if not rivals:
-            self._begin_no_sooner_than(case.now.monotonic - (case.now.server - last))
-            return Check(True, Reason.CONTESTED, wanted, f"only the key of {request.name}")
-        until = format_time(last) if last < math.inf else "it is deleted"
-        contested = Check(False, Reason.CONTESTED, wanted, f"{listing(rivals)}, until {until}")
-        # The newest may be the thief's, so a person must say which one is the kubelet's.
-        return case.unless_waived(contested) if request.name in case.waivers.csrs else contested
-
     def _check_host(self) -> Check:
         """Knocking twice keeps out a request that lies in wait for the host to boot."""
         case, wanted = (
@@ -57,8 +43,9 @@ class Settling:
             "the kubelet's port open at an InternalIP that is the host's alone",
         )
         doors = _doors(case.view, self._machine)
-        if Reason.HOST_SILENT in case.waivers.reasons or not doors:
-            return Check(False, Reason.HOST_SILENT, wanted, "no address to try")
+        if not doors or case.waivers.cover(Reason.HOST_SILENT, case.view.name):
+            flaws = filter(None, _candidates(case.view, self._machine).values())
+            return Check(False, Reason.HOST_SILENT, wanted, "; ".join(flaws) or "no address to try")
         case.look_again_in(KNOCK_EVERY)
         answers = {door: case.ask(door, KNOCK_EVERY) for door in doors}
         open_since = {door: each.value for door, each in answers.items() if isinstance(each, Known)}
@@ -97,13 +84,21 @@ class Settling:
 
 
 def _doors(view: View, machine: Machine | None) -> list[Knock]:
-    """At the Machine's addresses. Those that the Node reports count only if NoMachine is waived."""
+    return [door for door, flaw in _candidates(view, machine).items() if not flaw]
+
+
+def _candidates(view: View, machine: Machine | None) -> dict[Knock, str]:
+    """Each with why it is not tried. A Node's own addresses count only if NoMachine is waived."""
     node = view.node.value if isinstance(view.node, Known) else None
     owner, port = machine or node, node.kubelet_port if node else USUAL_KUBELET_PORT
     if owner is None or port is None:
-        return []
-    return [
-        Knock(ip, port)
-        for ip in dict.fromkeys(values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES])
-        if is_dialable(ip) and not view.other_holders(ip, machine)
-    ]
+        return {}
+
+    def flaw(ip: str) -> str:
+        for holder in view.other_holders(ip, machine):
+            return f"{ip}, which {type(holder).__name__} {holder} lists too"
+        return "" if is_dialable(ip) else f"{ip}, which we do not dial"
+
+    return {
+        Knock(ip, port): flaw(ip) for ip in values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES]
+    }

@@ -88,11 +88,11 @@ class Verdict(Struct, frozen=True):
     finding: Finding | None = None  # None for what is ignored.
 
     @property
-    def grounds(self) -> tuple[Path, str] | None:
-        """The rule that it rests on, and the uid of the Machine if there is one."""
-        if self.finding is None:
-            return None
-        return self.finding.path, self.finding.machine.uid if self.finding.machine else ""
+    def grounds(self) -> tuple[str, ...]:
+        """The rule that it rests on, the uid of its Machine, and what was waived."""
+        if (finding := self.finding) is None:
+            return ()
+        return finding.path, finding.machine.uid if finding.machine else "", *finding.waived
 
     @property
     def failures(self) -> list[Check]:

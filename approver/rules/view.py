@@ -17,6 +17,7 @@ from approver.model.node import Node
 from approver.model.policy import Policy
 from approver.model.request import Kind, Request
 from approver.rules.questions import Answer, Question
+from approver.rules.reasons import Reason
 from approver.rules.verdict import Check
 from approver.rules.waivers import Waivers
 
@@ -112,4 +113,6 @@ class Case:
     def unless_waived(self, check: Check) -> Check:
         if check.passed or not self.waivers.cover(check.reason, self.view.name):
             return check
+        if check.reason is Reason.NO_MACHINE and self.view.machines != Known(()):
+            return check  # There is one, and the waiver must not silence what it has to say.
         return replace(check, passed=True, waived=True)

@@ -129,11 +129,14 @@ async def test_a_second_key_during_the_period_keeps_both_out(cluster, proxy, w1,
     assert when(await approver.logged(event="approved")) - deleted_at >= SETTLE
 
 
-async def test_with_every_watch_frozen_no_period_ends(cluster, proxy, w1, start):
+@pytest.mark.parametrize("new_watches", ["hang", "end with nothing to tell"])
+async def test_with_every_watch_frozen_no_period_ends(cluster, proxy, w1, start, new_watches):
     approver = await start(via=proxy)
     first = await cluster.create(client_csr("w1"))
     await approver.logged(event="waiting", reason="Settling")
     proxy.freeze(CSRS)
+    if new_watches != "hang":  # As from a server whose watch cache has stalled.
+        proxy.inject(Fault("watch", CSRS, status=200))
     await cluster.create(client_csr("w1"))
     await approver.logged(event="waiting", reason="Unverified")
     assert await cluster.is_pending(first)

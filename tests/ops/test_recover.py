@@ -5,8 +5,15 @@ import pty
 
 import pytest
 
+from approver.cluster.live import Target, connect
+from approver.cluster.state import MachineScope
+from approver.kube.credentials import Kubeconfig
+from approver.model.policy import Policy
+from approver.ops.recover import recovering
+from approver.ops.recovery_plan import read_waivers
 from approver.sandbox.objects import client_csr, conditions, serving_csr
 from approver.sandbox.resources import MACHINES, name_of
+from approver.sandbox.waiting import eventually
 from tests.controller.scenes import (
     GUARDED,
     PAUSE,
@@ -76,23 +83,23 @@ async def test_it_is_safe_beside_a_controller(cluster, lose, recover, start_appr
 async def test_nothing_is_written_on_a_dry_run_without_consent_or_while_paused(
     cluster, lose, recover
 ):
-    request, at_once = await lose(), "--waive=Settling"
-    dry = await recover(at_once, "--dry-run", "--yes")
+    request, at_once = await lose(), ("w1", "--waive=Settling")
+    dry = await recover(*at_once, "--dry-run", "--yes")
     assert dry.returncode == 0
     assert dry.stdout.splitlines()[1].split()[:2] == ["w1", "approve"]
-    assert "pass --yes" in (await recover(at_once)).stderr
+    assert "pass --yes" in (await recover(*at_once)).stderr
 
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"n\n")
-    declined = await recover(at_once, stdin=terminal)
+    declined = await recover(*at_once, stdin=terminal)
     assert (declined.returncode, "[y/N]" in declined.stderr) == (1, True)
     pause = await cluster.create(PAUSE)
-    assert "approvals are paused" in (await recover(at_once, "--yes")).stderr
+    assert "approvals are paused" in (await recover(*at_once, "--yes")).stderr
     assert await cluster.is_pending(request)
 
     await cluster.delete(pause)
     os.write(keyboard, b"y\n")
-    result, _ = await asyncio.gather(recover(at_once, stdin=terminal), come_back(cluster, request))
+    result, _ = await asyncio.gather(recover(*at_once, stdin=terminal), come_back(cluster, request))
     assert result.returncode == 0
     os.close(keyboard)
     os.close(terminal)
@@ -116,6 +123,28 @@ async def test_a_contest_is_settled_for_the_named_request(cluster, lose, recover
     chosen = recover("--yes", "--waive=Contested", f"--csr={name_of(kubelets)}")
     result, _ = await asyncio.gather(chosen, come_back(cluster, kubelets))
     assert result.returncode == 0
+    assert await cluster.is_pending(thiefs)
+
+
+@pytest.mark.parametrize("kubelet_asks", [True, False])
+async def test_a_request_that_comes_after_the_plan_gets_no_waiver(cluster, lose, kubelet_asks):
+    kubelets = await lose(ready="True")
+    await cluster.create(serving_csr("w1", [B]))  # Keeps the node waiting, and recover with it.
+    if not kubelet_asks:
+        await cluster.delete(kubelets)
+    source = Kubeconfig(str(cluster.plane.kubeconfig()))
+    waivers = read_waivers(["NodeAlive", "Settling"], ["w1"], [])
+    async with (
+        connect(Target(source, source, MachineScope())) as live,
+        recovering(live, Policy(), waivers, "") as recovery,
+    ):
+        plan = await recovery.plan()
+        if kubelet_asks:
+            await cluster.delete(kubelets)
+        thiefs = await cluster.create(client_csr("w1"))
+        await eventually(lambda: live.state.requests.get(name_of(thiefs)))
+        [outcome] = await recovery.carry_out(plan, 30, lambda _: None)
+    assert outcome.reason == "NotPlanned"
     assert await cluster.is_pending(thiefs)
 
 

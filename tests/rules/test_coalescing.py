@@ -72,6 +72,15 @@ def test_what_a_verdict_holds_does_not_grow_with_the_requests_for_its_node(world
     assert max(len(each.finding.second_keys) for each in world.decide().approvals) <= 6
 
 
+def test_a_flood_of_one_requester_is_not_all_judged_and_hides_no_other(world):
+    world.add(machine())
+    good = world.add(client_csr("w1"), age=1)
+    for _ in range(130):
+        world.add(KINDS["stranger"]())
+    assert [each.reason for each in world.decide().verdicts].count("Unverified") == 2
+    assert world.reason(good) == "Approved"
+
+
 @given(st.lists(st.tuples(st.sampled_from(sorted(KINDS)), st.integers(0, 8)), max_size=8))
 def test_what_is_approved_is_good_equally_new_and_never_behind_an_approval(history):
     world = World()

@@ -160,6 +160,7 @@ def test_dns(answer, expected):
     [
         ([], ["w1", "ip-5", A], "Approved"),
         ([], ["w1.corp.example"], "NameNotAllowed"),
+        ([reporting("w1", "*.default.svc")], ["*.default.svc"], "NameNotAllowed"),
         ([], [B], "AddressNotAllowed"),
         ([], ["kubernetes"], "AddressTaken"),
         ([reporting("w2", A)], [A], "AddressTaken"),

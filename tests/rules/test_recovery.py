@@ -257,7 +257,7 @@ def waive(world, *codes, nodes=(), csrs=()):
     [
         ("HostSilent", lambda world: world.add(lost_node(kubelet_port=2)), False),
         ("NoMachine", lambda world: world.remove(its_machine()), False),
-        ("Settling", lambda world: setattr(world.state, "on_duty_since", 1e9), False),
+        ("Settling", lambda world: setattr(world.state, "on_duty_since", 1e9), True),
         ("NodeAlive", lambda world: world.add(lost_node(ready="True")), True),
         ("NodeAlive", lambda world: world.answers.update({LiveLease: Known(START)}), True),
         ("NodeGone", lambda world: world.remove(lost_node()), True),
@@ -282,6 +282,27 @@ def test_a_missed_window_can_be_waived_for_a_join(world):
     waive(world, "OutsideWindow")
     assert world.verdict(world.add(client_csr("w1"))).finding.waived == ["OutsideWindow"]
     assert len(world.decide().approvals) == 1
+
+
+def test_outside_the_window_a_second_key_needs_a_person_to_choose(world):
+    world.remove(lost_node())
+    world.add(its_machine(node_ref=None), age=DAY)
+    requests = [world.add(client_csr("w1"), age=MINUTE), world.add(client_csr("w1"))]
+    waive(world, "OutsideWindow")
+    assert list(map(world.reason, requests)) == ["Contested", "Contested"]
+    waive(world, "OutsideWindow", "Contested", csrs=[name_of(requests[0])])
+    assert list(map(world.reason, requests)) == ["Approved", "Contested"]
+
+
+def test_a_waiver_of_no_machine_does_not_silence_a_machine_that_names_the_node(world):
+    world.add(deleting(its_machine([("InternalIP", B)])))
+    waive(world, "NoMachine")
+    assert world.reason(settled_request(world)) == "NoMachine"
+
+
+def test_an_address_that_is_not_tried_says_whose_it_is(world):
+    world.add(node("w2", [("InternalIP", A)]))
+    assert world.detail(settled_request(world)).endswith(f"{A}, which Node w2 lists too")
 
 
 def test_a_name_that_nothing_knows_stays_out_unless_it_is_named(world):
