@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from approver.cli.flags import object_name
 from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 
 if TYPE_CHECKING:
@@ -12,13 +13,39 @@ if TYPE_CHECKING:
     from approver.kube.credentials import Source
 
 
+EXIT_NODES_LEFT = 3
+DATA_FORMATS = ("json", "yaml")
+
+
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"))
     group = parser.add_argument_group("connection")
     group.add_argument(
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or ~/.kube/config"
     )
     group.add_argument("--context", metavar="NAME", help="default: the current context")
-    add_machine_flags(parser, default=GROUPS[0])
+    group = parser.add_argument_group("the approver (default: as it is deployed)")
+    group.add_argument(
+        "-n", "--namespace", type=object_name, default="", metavar="NAME", help="where it runs"
+    )
+    group.add_argument("--config", type=Path, metavar="FILE", help="its config file")
+    group.add_argument("--lease", type=object_name, metavar="NAME", help="its Lease")
+    add_machine_flags(parser, default="as deployed")
+
+
+def add_dump_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("without a cluster")
+    group.add_argument(
+        "--from",
+        dest="dumps",
+        type=Path,
+        action="append",
+        metavar="PATH",
+        help="a must-gather, a folder, a file of YAML or JSON, or - for standard input; repeatable",
+    )
+    group.add_argument(
+        "--at", type=_time, metavar="TIME", help="when it was taken (default: as it shows)"
+    )
 
 
 def find_target(args: argparse.Namespace) -> "Target":
@@ -42,3 +69,14 @@ def _workload(args: argparse.Namespace) -> "Source":
     ):
         return InCluster()
     return Kubeconfig(paths or usual, args.context)
+
+
+def _time(written: str) -> float:
+    from approver.model.fields import timestamp
+
+    seconds = timestamp(written)
+    if seconds is None or not 0 < seconds < 2**34:
+        raise argparse.ArgumentTypeError(
+            f"{written[:64]!r} is not a time like 2026-01-02T03:04:05Z"
+        )
+    return seconds

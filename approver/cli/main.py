@@ -11,6 +11,9 @@ from approver.errors import UserError
 
 COMMANDS = {
     "run": "run the controller (the default)",
+    "status": "list the nodes that wait for a certificate, and why",
+    "explain": "show every check on one request or node, and the next step",
+    "wait": "wait until no node waits: a gate for upgrades and pipelines",
     "recover": "let nodes back in that lost their certificates",
     "config": "check a config file",
     "probe": "ask a controller on this host how it is",
@@ -21,10 +24,32 @@ EXIT_ERROR = 1
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
+_OWN_FLAGS = ("-h", "--help", "--version")
+
 
 def main() -> int:
+    words = sys.argv[1:]
+    if not words or (words[0].startswith("-") and words[0] not in _OWN_FLAGS):
+        words = ["run", *words]
+    return _run("machine-approver", words)
+
+
+def kubectl_plugin() -> int:
+    """As with kubectl, flags may come before the command. It starts no controller unasked."""
+    words = sys.argv[1:] or ["--help"]
+    for index, word in enumerate(words):
+        is_a_value = index > 0 and words[index - 1].startswith("-") and "=" not in words[index - 1]
+        if word in COMMANDS and not is_a_value:
+            words.insert(0, words.pop(index))
+            break
+    return _run("kubectl machine-approver", words)
+
+
+def _run(program: str, words: list[str]) -> int:
     try:
-        return _dispatch(sys.argv[1:])
+        exit_code = _dispatch(program, words)
+        sys.stdout.flush()
+        return exit_code
     except UserError as error:
         print(f"machine-approver: {printable(str(error))}", file=sys.stderr)
         return EXIT_ERROR
@@ -35,24 +60,22 @@ def main() -> int:
         return EXIT_BROKEN_PIPE
 
 
-def _dispatch(words: list[str]) -> int:
-    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
-        words = ["run", *words]
-    name = _overview().parse_args(words[:1]).command
+def _dispatch(program: str, words: list[str]) -> int:
+    name = _overview(program).parse_args(words[:1]).command
     command = import_module(f"approver.cli.{name}")
-    parser = Parser(prog=f"machine-approver {name}", description=command.__doc__)
+    parser = Parser(prog=f"{program} {name}", description=command.__doc__)
     command.add_arguments(parser)
     exit_code: int = command.execute(parser.parse_words(words[1:]))
     return exit_code
 
 
-def _overview() -> Parser:
+def _overview(program: str) -> Parser:
     table = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
     parser = Parser(
-        prog="machine-approver",
+        prog=program,
         description=f"Approves the certificate requests of Kubernetes nodes.\n\ncommands:\n{table}",
-        usage="machine-approver [COMMAND] [FLAGS]",
-        epilog="For a command's flags and examples: machine-approver COMMAND --help",
+        usage=f"{program} [COMMAND] [FLAGS]",
+        epilog=f"For a command's flags and examples: {program} COMMAND --help",
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")

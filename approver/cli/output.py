@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from textwrap import wrap
 
 import msgspec
 from rich.console import Console
@@ -15,6 +16,7 @@ from approver.cli.text import printable
 from approver.errors import UserError
 
 _UNWRAPPED = 100_000
+_LABEL_STYLES = {"ok": "green", "FAIL": "bold red", "warn": "yellow", "unknown": "yellow"}
 
 
 def console(stderr: bool = False) -> Console:
@@ -37,6 +39,18 @@ def print_table(to: Console, headings: Sequence[str], rows: Iterable[Sequence[st
     for row in cells:
         table.add_row(*map(Text, row))
     to.print(table)
+
+
+def print_fields(to: Console, fields: Iterable[tuple[str, str]], width: int = 10) -> None:
+    """Each value after its label. In a terminal it wraps under itself, between words."""
+    for label, value in fields:
+        lines = wrap(printable(value), max(20, to.width - width), break_on_hyphens=False) or [""]
+        head = label.ljust(width), _LABEL_STYLES.get(label.strip(), "bold")
+        to.print(Text.assemble(head, f"\n{' ' * width}".join(lines)), soft_wrap=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def print_data(records: object, output_format: str) -> None:

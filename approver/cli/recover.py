@@ -13,25 +13,18 @@ exit codes: 0 no node is left, 1 error or not confirmed, 2 bad usage,
 """
 
 import argparse
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, object_name
-from approver.cli.kubectl_flags import add_cluster_flags, find_target
-
-if TYPE_CHECKING:
-    from approver.model.policy import Policy
-
-EXIT_NODES_LEFT = 3
+from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [NODE ...] [FLAGS]"
     parser.add_argument(
         "nodes", nargs="*", type=object_name, metavar="NODE", help="default: all that wait"
     )
     add_switch(parser, "-y", "--yes", help="do not ask")
     add_switch(parser, "--dry-run", help="show the plan, and stop")
-    parser.add_argument("-o", "--output", choices=("json", "yaml", "wide"))
     add_list(
         parser,
         "--waive",
@@ -49,15 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=duration, default="15m", metavar="DURATION", help="default: %(default)s"
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="as for the controller")
-    parser.add_argument(
-        "-n",
-        "--namespace",
-        type=object_name,
-        default="",
-        metavar="NAME",
-        help="the approver's, where its pause is (default: a pause in any namespace counts)",
-    )
     add_cluster_flags(parser)
 
 
@@ -73,21 +57,21 @@ def execute(args: argparse.Namespace) -> int:
 async def _recover(args: argparse.Namespace) -> bool:
     from approver.cli import recover_view
     from approver.cli.output import confirm, print_data
-    from approver.cluster.live import connect
+    from approver.cli.setup import connect_as_deployed
     from approver.ops.recover import Outcome, Stage, recovering
     from approver.ops.recovery_plan import Intent, read_waivers
 
-    waivers, policy = read_waivers(args.waive, args.nodes, args.csr), _policy(args.config)
-    as_data = args.output in ("json", "yaml")
+    waivers = read_waivers(args.waive, args.nodes, args.csr)
+    as_data = args.output in DATA_FORMATS
     async with (
-        connect(find_target(args)) as cluster,
-        recovering(cluster, policy, waivers, args.namespace) as recovery,
+        connect_as_deployed(args, approves=True) as (cluster, setup),
+        recovering(cluster, setup.policy, waivers, setup.namespace) as recovery,
     ):
         plan = await recovery.plan()
         agreed = [step for step in plan if step.intent is not Intent.HOLD]
         acts = bool(agreed) and not args.dry_run
         if not as_data or (acts and not args.yes):  # Nobody is asked about a plan unseen.
-            recover_view.show_plan(plan, policy, wide=args.output == "wide", to_stderr=as_data)
+            recover_view.show_plan(plan, setup, wide=args.output == "wide", to_stderr=as_data)
         outcomes: list[Outcome] = []
         if acts:
             recovery.check_not_paused()
@@ -97,14 +81,7 @@ async def _recover(args: argparse.Namespace) -> bool:
                 outcomes = await recovery.carry_out(plan, args.timeout, on_progress)
 
     if as_data:
-        print_data({"plan": plan, "outcomes": outcomes}, args.output)
+        print_data({"basis": setup.basis, "plan": plan, "outcomes": outcomes}, args.output)
     elif outcomes:
         recover_view.show_outcomes(outcomes)
     return len(agreed) == len(plan) and all(each.stage is Stage.READY for each in outcomes)
-
-
-def _policy(path: Path | None) -> "Policy":
-    from approver.config import load_config
-    from approver.model.policy import Policy
-
-    return load_config(path) if path else Policy()

@@ -5,19 +5,21 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from approver.cli.output import console, print_table
+from approver.cli.basis_view import basis_fields
+from approver.cli.output import console, print_fields, print_table
 from approver.model.duration import format_duration
-from approver.model.policy import Policy
 from approver.ops.recover import Outcome, Stage
 from approver.ops.recovery_plan import Intent, Step
+from approver.ops.scene import Setup
 
 _MILESTONES = {"Client certificate": set(Stage) - {Stage.CLIENT}, "Ready": {Stage.READY}}
 
 
-def show_plan(plan: Sequence[Step], policy: Policy, wide: bool, to_stderr: bool) -> None:
+def show_plan(plan: Sequence[Step], setup: Setup, wide: bool, to_stderr: bool) -> None:
     out = console(to_stderr)
     if not plan:
         out.print("No node waits for a client certificate.")
+        print_fields(out, basis_fields(setup.basis))
         return
     print_table(
         out,
@@ -26,10 +28,12 @@ def show_plan(plan: Sequence[Step], policy: Policy, wide: bool, to_stderr: bool)
     )
     out.print()
     if any(step.intent is Intent.SETTLE for step in plan):
-        settle = format_duration(policy.node_recovery.settle)
+        settle = format_duration(setup.policy.node_recovery.settle)
         out.print(f"settle: approve once that has held for {settle}, and no other key has asked.")
     for advice in dict.fromkeys(_advice(step) for step in plan if step.next_step):
         out.print(advice)
+    pause = f"in namespace {setup.namespace}" if setup.namespace else "in any namespace"
+    print_fields(out, [*basis_fields(setup.basis), ("Pause", f"looked for {pause}")])
 
 
 @contextmanager

@@ -23,11 +23,12 @@ from approver.errors import UserError
 from approver.kube.errors import KubeError
 from approver.kube.informer import FRESH_FOR
 from approver.model.policy import Policy, RecoveryMode
-from approver.model.request import Kind, State
+from approver.model.request import Kind
 from approver.ops.recovery_plan import (
     Intent,
     Step,
     client_verdict,
+    has_new_serving_certificate,
     needs_recovery,
     nodes_of,
     own_wait,
@@ -153,7 +154,7 @@ class Recovery:
                 since = time.monotonic()
             outcome, lasted = latest, time.monotonic() - since
             if outcome.stage is Stage.SERVING and not outcome.reason:
-                may_yet_ask = outcome.approved and not _has_new_serving_certificate(decision)
+                may_yet_ask = outcome.approved and not has_new_serving_certificate(decision)
                 if lasted >= SERVING_GRACE or not may_yet_ask:
                     yield replace(outcome, stage=Stage.READY)
                     return
@@ -220,11 +221,3 @@ def _waiting_on(verdict: Verdict, outcome: Outcome) -> Outcome:
 
 def _because(outcome: Outcome, reason: Reason, detail: str) -> Outcome:
     return replace(outcome, reason=reason, detail=detail, next_step=reason.next_step)
-
-
-def _has_new_serving_certificate(decision: Decision) -> bool:
-    issued = {Kind.CLIENT: -1.0, Kind.SERVING: -2.0}
-    for request in (each.request for each in decision.verdicts):
-        if request.state is State.ISSUED:
-            issued[request.kind] = max(issued[request.kind], request.created)
-    return issued[Kind.SERVING] >= issued[Kind.CLIENT]

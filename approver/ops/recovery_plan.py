@@ -14,6 +14,8 @@ from approver.rules.requesters import is_the_node
 from approver.rules.verdict import Action, Decision, Verdict, Wait, listing
 from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
 
+CHECK_THE_KUBELET = "Check the name, and that its kubelet runs and reaches the API server."
+
 
 class Intent(StrEnum):
     APPROVE = "approve"
@@ -89,6 +91,14 @@ def own_wait(decision: Decision, kind: Kind) -> Wait | None:
     return next((wait for wait in own if wait.verdict.request.kind is kind), None)
 
 
+def has_new_serving_certificate(decision: Decision) -> bool:
+    issued = {Kind.CLIENT: -1.0, Kind.SERVING: -2.0}
+    for request in (each.request for each in decision.verdicts):
+        if request.state is State.ISSUED:
+            issued[request.kind] = max(issued[request.kind], request.created)
+    return issued[Kind.SERVING] >= issued[Kind.CLIENT]
+
+
 def client_verdict(decision: Decision, csrs: frozenset[str]) -> Verdict | None:
     """The verdict that matters while the node lacks its client certificate."""
     for verdict in decision.verdicts:
@@ -111,7 +121,7 @@ def plan_step(decision: Decision, csrs: frozenset[str], is_ready: bool) -> Step:
             node=decision.node,
             intent=Intent.HOLD,
             evidence="no client request in the last 20 minutes",
-            next_step="Check the name, and that its kubelet runs and reaches the API server.",
+            next_step=CHECK_THE_KUBELET,
         )
     intent, finding = _intent(verdict), verdict.finding
     held = intent is Intent.HOLD

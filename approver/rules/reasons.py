@@ -138,3 +138,14 @@ class Reason(StrEnum):
     DRY_RUN = "DryRun", "Run without --dry-run to have it approved."
     NOT_PLANNED = "NotPlanned", "Find out who filed it. Run recover again to see it in a plan."
     WRITE_FAILED = "WriteFailed", "Check our right to approve, and the API server. We keep trying."
+
+    # Only commands say these: they approve nothing, and have not watched a period pass.
+    APPROVABLE = (
+        "Approvable",
+        "Every rule passes, but no approver has acted yet. If that lasts, run doctor.",
+    )
+    RECOVERING = (
+        "Recovering",
+        "The leader approves it once its host has answered for nodeRecovery.settle. If that takes "
+        "longer, read the leader's log, or run recover.",
+    )

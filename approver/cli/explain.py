@@ -1,0 +1,44 @@
+"""Decides on one request or node as the controller does, and shows every check,
+what nearly fits, and the next step. It approves nothing.
+
+examples:
+  machine-approver explain worker-7
+  machine-approver explain csr-7xk2p -o wide     # also lists its other requests
+  machine-approver explain worker-7 --config new.yaml
+  machine-approver explain worker-7 --from dump.yaml
+
+exit codes: 0 explained, 1 error or no such name, 2 bad usage
+"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from approver.cli.kubectl_flags import DATA_FORMATS, add_cluster_flags, add_dump_flags
+
+if TYPE_CHECKING:
+    from approver.ops.scene import Scene
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s CSR-or-NODE [FLAGS]"
+    parser.add_argument("subject", metavar="CSR-or-NODE", help="NAME, csr/NAME or node/NAME")
+    add_cluster_flags(parser)
+    add_dump_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from approver.cli.explain_view import show_explanation
+    from approver.cli.output import print_data
+    from approver.cli.setup import look
+    from approver.ops.explain import Explanation, explain
+
+    async def find(scene: "Scene") -> Explanation:
+        await scene.load()
+        return await explain(scene, args.subject)
+
+    explanation = look(args, find)
+    if args.output in DATA_FORMATS:
+        print_data(explanation, args.output)
+    else:
+        show_explanation(explanation, wide=args.output == "wide", is_dump=bool(args.dumps))
+    return 0

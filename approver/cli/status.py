@@ -1,0 +1,56 @@
+"""Lists the nodes that wait for a certificate: for how long, and why.
+
+examples:
+  machine-approver status
+  machine-approver status --watch
+  machine-approver status -o wide                # every row, with what is wrong
+  machine-approver status --from must-gather.local.123/
+
+exit codes: 0 whether or not nodes wait (see wait), 1 error, 2 bad usage
+"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from approver.cli.flags import add_switch
+from approver.cli.kubectl_flags import add_cluster_flags, add_dump_flags
+from approver.errors import UserError
+
+if TYPE_CHECKING:
+    from approver.ops.scene import Scene
+
+REFRESH = 2.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [FLAGS]"
+    add_switch(parser, "-w", "--watch", help="show it again as it changes")
+    add_cluster_flags(parser)
+    add_dump_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    import asyncio
+    import time
+
+    from approver.cli.setup import look
+    from approver.cli.status_view import StatusView
+    from approver.ops.status import find_status
+
+    if args.watch and args.dumps:
+        raise UserError("a dump does not change: give --watch or --from, not both")
+    view = StatusView(args.output, is_dump=bool(args.dumps))
+
+    async def once(scene: "Scene") -> None:
+        await scene.load()
+        view.show(await find_status(scene))
+
+    async def watch(scene: "Scene") -> None:
+        async with scene.watched():
+            while True:
+                began = time.monotonic()
+                view.update(await find_status(scene))
+                await asyncio.sleep(max(REFRESH, min(10, 4 * (time.monotonic() - began))))
+
+    look(args, watch if args.watch else once)
+    return 0
