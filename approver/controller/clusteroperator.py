@@ -7,7 +7,9 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from approver.kube.client import Client
+from approver.controller.health import WELL, Diagnosis, Health
+from approver.controller.permit import OffDutyError
+from approver.kube.client import Client, Guard
 from approver.kube.errors import KubeError, has_code
 from approver.kube.informer import Informer
 from approver.kube.mirror import Mirror
@@ -30,9 +32,15 @@ class _Stored(Struct, frozen=True):
 
 class ClusterOperator:
     def __init__(
-        self, client: Client, version: str, namespace: str, may_write: Callable[[], bool]
+        self,
+        client: Client,
+        version: str,
+        namespace: str,
+        leads: Callable[[], bool],
+        health: Health,
     ) -> None:
-        self._client, self._may_write = client, may_write
+        self._client, self._leads, self._health = client, leads, health
+        self._told_of_lockout = False
         self._version, self._namespace = version, namespace
         self._store = Store[_Stored]("clusteroperators.config.openshift.io")
         self.informer = Informer(client, OPERATORS, Mirror(self._store, lambda obj, _: _read(obj)))
@@ -45,7 +53,7 @@ class ClusterOperator:
             try:
                 await self._publish()
                 troubles.clear("clusteroperator")
-            except _NotLeadingError:
+            except OffDutyError:
                 troubles.clear("clusteroperator")
             except KubeError as error:
                 if not has_code(error, 404, 409):  # The watch will bring what we missed.
@@ -53,38 +61,55 @@ class ClusterOperator:
                     await asyncio.sleep(max(RETRY_AFTER_ERROR, error.retry_after))
 
     async def _publish(self) -> None:
-        self._guard()
+        in_touch_for = time.monotonic() - self._store.unbroken_since
+        diagnosis = self._health.diagnose(self._client.clock.now(), in_touch_for)
+        lockout = self._health.locked_out(in_touch_for)
+        if self._leads():
+            await self._write(lambda current: self._status(current, diagnosis), self._guard)
+        elif lockout and not self._told_of_lockout:
+            # The one write made without the Lease. Only once, so that a leader has the last word.
+            await self._write(lambda current: self._with(current, [_degraded(lockout)]), None)
+        self._told_of_lockout = lockout is not None and not self._leads()
+
+    async def _write(self, revise: Callable[[Json], Json], guard: Guard | None) -> None:
         if (stored := self._store.get(NAME)) is not None:
             obj = stored.obj
         else:
             obj = {"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator"}
             obj |= {"metadata": {"name": NAME}, "spec": {}}
-            obj = await self._client.write("POST", OPERATORS.path(), obj, self._guard)
-        status = self._status(dig(obj, "status") or {})
+            obj = await self._client.write("POST", OPERATORS.path(), obj, guard)
+        status = revise(dig(obj, "status") or {})
         if status != obj.get("status"):
             path = f"{OPERATORS.path_of(NAME)}/status"
-            reply = await self._client.write("PUT", path, obj | {"status": status}, self._guard)
+            reply = await self._client.write("PUT", path, obj | {"status": status}, guard)
             self._store.put_reply(NAME, _read(reply))
 
     def _guard(self) -> None:
-        if not self._may_write():
-            raise _NotLeadingError
+        if not self._leads():
+            raise OffDutyError
 
-    def _status(self, current: Json) -> Json:
+    def _with(self, current: Json, wanted: list[Json]) -> Json:
         conditions = {text(each, "type"): each for each in items(current, "conditions")}
-        for wanted in (
+        for condition in wanted:
+            before = conditions.get(condition["type"])
+            unchanged = text(before, "status") == condition["status"]
+            since = text(before, "lastTransitionTime") if unchanged else ""
+            since = since or format_time(self._client.clock.now())
+            conditions[condition["type"]] = condition | {"lastTransitionTime": since}
+        return current | {"conditions": list(conditions.values())}
+
+    def _status(self, current: Json, diagnosis: Diagnosis | None) -> Json:
+        wanted = [
             _condition("Available", True, message=f"machine-approver runs at {self._version}"),
-            _condition("Degraded", False),
             _condition("Progressing", False),
             _condition("Upgradeable", True),
+        ]
+        # Until we can tell, the word of the last leader stands.
+        if diagnosis or "Degraded" not in (
+            text(each, "type") for each in items(current, "conditions")
         ):
-            before = conditions.get(wanted["type"])
-            unchanged = text(before, "status") == wanted["status"]
-            since = text(before, "lastTransitionTime") if unchanged else ""
-            wanted["lastTransitionTime"] = since or format_time(self._client.clock.now())
-            conditions[wanted["type"]] = wanted
-        return current | {
-            "conditions": list(conditions.values()),
+            wanted.append(_degraded(diagnosis or WELL))
+        return self._with(current, wanted) | {
             "versions": [{"name": "operator", "version": self._version}],
             "relatedObjects": [
                 {"group": "", "resource": "namespaces", "name": self._namespace},
@@ -97,8 +122,8 @@ class ClusterOperator:
         }
 
 
-class _NotLeadingError(Exception):
-    pass
+def _degraded(diagnosis: Diagnosis) -> Json:
+    return _condition("Degraded", diagnosis.degraded, diagnosis.reason, diagnosis.message)
 
 
 def _condition(kind: str, holds: bool, reason: str = "AsExpected", message: str = "") -> Json:

@@ -16,7 +16,9 @@ from approver.cluster.writer import Writer
 from approver.controller.census import Census
 from approver.controller.clusteroperator import ClusterOperator
 from approver.controller.configfile import ConfigFile
+from approver.controller.events import Outbox, Recorder
 from approver.controller.gauges import Gauges
+from approver.controller.health import Health
 from approver.controller.permit import Permit
 from approver.controller.reconciler import Reconciler
 from approver.controller.report import Report
@@ -40,21 +42,23 @@ class Controller:
         self.registry = CollectorRegistry()
         state, election = cluster.state, settings.election
         self._queue = WorkQueue(is_urgent=state.knows)
-        self._report = Report(self.registry, cluster.workload.clock.now)
+        outbox = Outbox()
+        self._report = Report(self.registry, cluster.workload.clock.now, outbox)
         self._pause = Pause(cluster.workload, settings.namespace)
         self._wakes = Wakes(state, self._pause.store, self._queue)
         self._elector = election and Elector(lease_client, election, self._begin_afresh)
         leads = self._elector.leads if self._elector else lambda: True
         self._permit = Permit(leads, self._pause, settings.dry_run)
         self._writer = Writer(cluster.workload, state.requests, self._permit.allows)
+        self._recorder = Recorder(outbox, self._permit.leads, self.registry)
+        self._needed = [*state.essential, self._pause.store]
         self._watched: list[Store[Any]] = []
         self._register_gauges()
         self._begin_afresh()
 
     def unready(self) -> list[str]:
         """The stores without which nobody joins, and on which we cannot rely."""
-        needed, now = (*self._cluster.state.essential, self._pause.store), time.monotonic()
-        return [store.name for store in needed if store.doubt(now)]
+        return [store.name for store in self._needed if store.doubt(time.monotonic())]
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once told to stop, it finishes the writes in flight, and only then lets the Lease go."""
@@ -87,11 +91,15 @@ class Controller:
             jobs[informer.store.name] = self._watch(informer)
         for number in range(settings.workers):
             jobs[f"worker {number}"] = self._work(reconciler, informers)
+        if not settings.dry_run:
+            jobs["events"] = self._recorder.run(cluster.workload)
         if self._elector:
             jobs["election"] = self._elector.run(self.troubles)
         if (version := settings.release_version) is not None:
-            on_duty = self._permit.is_on_duty
-            operator = ClusterOperator(cluster.workload, version, settings.namespace, on_duty)
+            health = Health(self._needed, self.troubles, self._report, queue)
+            operator = ClusterOperator(
+                cluster.workload, version, settings.namespace, self._permit.leads, health
+            )
             jobs[operator.informer.store.name] = operator.informer.run(self.troubles)
             jobs["clusteroperator"] = operator.run(self.troubles)
         return jobs

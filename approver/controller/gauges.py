@@ -66,7 +66,8 @@ class Gauges(Collector):
     def _controller(self) -> Iterator[Metric]:
         permit = self.permit
         for name, meaning, value in (
-            ("leader", "1 if this replica leads.", permit.is_on_duty() and not permit.dry_run),
+            ("leader", "1 if this replica leads.", permit.leads()),
+            ("dry_run", "1 with --dry-run, which never leads.", permit.dry_run),
             ("paused", "1 while the emergency stop is in place.", permit.pause.exists),
             (
                 "config_rejected",

@@ -12,6 +12,10 @@ from approver.rules.verdict import Check
 log = structlog.get_logger()
 
 
+class OffDutyError(Exception):
+    """Raised by a write's guard, so that nothing is sent."""
+
+
 class Permit:
     def __init__(self, leads: Callable[[], bool], pause: Pause, dry_run: bool) -> None:
         self.pause, self.dry_run = pause, dry_run
@@ -21,6 +25,10 @@ class Permit:
     def is_on_duty(self) -> bool:
         """Followers keep their stores warm, but neither decide nor dial."""
         return not self._stopping and self._leads()
+
+    def leads(self) -> bool:
+        """A dry run decides, but speaks for nobody."""
+        return self.is_on_duty() and not self.dry_run
 
     def objection(self) -> Check | None:
         """What keeps one who is on duty from writing."""

@@ -42,7 +42,7 @@ class Reconciler:
                     if self._permit.is_on_duty():
                         await self._reconcile(node)
                 except Exception:  # A fault of ours, met on one node, must not stop the rest.
-                    log.exception("cannot decide", node=node)
+                    self._report.fault(node)
                     self._queue.retry(node, at_least=SAFETY_NET[0])
             await asyncio.sleep(0)  # A hold awaits nothing, and a flood of them would hog the loop.
 

@@ -1,4 +1,4 @@
-"""Turns outcomes into log lines and counts, and remembers who is waiting."""
+"""Turns outcomes into log lines, counts and Events, and remembers who is waiting."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,12 +8,14 @@ from cachetools import LRUCache
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.cluster.writer import audit_record
+from approver.controller.events import Note, Outbox
 from approver.model.fields import format_time
-from approver.model.request import Kind
+from approver.model.request import Kind, Request
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Check, Path, Verdict, Wait
+from approver.rules.verdict import Check, Finding, Path, Verdict, Wait, listing
 
 MAX_DETAIL = 2000
+EVENT_AFTER = 10.0  # In a scale-up nearly every node waits for a moment, and that is no news.
 
 _UNREMARKABLE = (Reason.APPROVED, Reason.ISSUING, Reason.DRY_RUN)
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
@@ -22,8 +24,10 @@ log = structlog.get_logger()
 
 
 class Report:
-    def __init__(self, registry: CollectorRegistry, server_time: Callable[[], float]) -> None:
-        self._server_time = server_time
+    def __init__(
+        self, registry: CollectorRegistry, server_time: Callable[[], float], outbox: Outbox
+    ) -> None:
+        self._server_time, self._outbox = server_time, outbox
         self._waits: dict[str, list[Wait]] = {}
         self._told: dict[str, set[int]] = {}  # Per node, what its last lines said.
         self._rehearsed = LRUCache[str, bool](maxsize=100_000)
@@ -42,6 +46,11 @@ class Report:
         self._second_keys = Counter(
             "machine_approver_second_keys",
             "Joins approved while another key's request for that node was live.",
+            registry=registry,
+        )
+        self._faults = Counter(
+            "machine_approver_decision_faults",
+            "Decisions that ended in a fault of ours, and not in a verdict.",
             registry=registry,
         )
         self._delay = Histogram(
@@ -63,6 +72,12 @@ class Report:
         """Only the leader knows who waits."""
         self._waits.clear()
         self._told.clear()
+        self._outbox.clear()
+
+    def fault(self, node: str) -> None:
+        """Call it while the exception is being handled."""
+        self._faults.inc()
+        log.exception("cannot decide", node=node)
 
     def approved(self, verdict: Verdict) -> None:
         request, finding = verdict.request, verdict.finding
@@ -81,6 +96,13 @@ class Report:
                 others=[other.name for other in finding.second_keys],
                 next_step=Reason.SECOND_KEY.next_step,
             )
+        # The CSR's own condition tells of a plain approval, and an Event would double the writes.
+        if (
+            finding.second_keys
+            or finding.path is Path.RECOVERY
+            or self._outbox.has_told_of(request)
+        ):
+            self._outbox.offer(_approval_note(request, finding))
 
     def withheld(self, verdict: Verdict, objection: Check) -> None:
         request, finding = verdict.request, verdict.finding
@@ -91,20 +113,45 @@ class Report:
             log.info("would approve", **audit_record(verdict))
 
     def decided(self, node: str, waits: list[Wait], is_final: bool) -> None:
-        """Logs what is news. While a decision awaits an answer, the one before it stands."""
-        if not waits:
-            self._waits.pop(node, None)
-            self._told.pop(node, None)
+        """Tells what is news. While a decision awaits an answer, the one before it stands."""
+        if waits and not is_final:
+            self._waits.setdefault(node, waits)
             return
-        if is_final or node not in self._waits:
-            self._waits[node] = waits
-        if is_final:
-            told = self._told.get(node, set())
-            now = {_gist(wait): wait for wait in waits if wait.verdict.reason not in _UNREMARKABLE}
-            for gist, wait in now.items():
-                if gist not in told:
-                    _log_wait(wait)
-            self._told[node] = set(now)
+        remarkable = [wait for wait in waits if wait.verdict.reason not in _UNREMARKABLE]
+        self._note(self._waits.pop(node, []), remarkable)
+        told = self._told.pop(node, set())
+        now = {_gist(wait): wait for wait in remarkable}
+        for gist, wait in now.items():
+            if gist not in told:
+                _log_wait(wait)
+        if waits:
+            self._waits[node], self._told[node] = waits, set(now)
+
+    def _note(self, before: list[Wait], remarkable: list[Wait]) -> None:
+        current = {wait.verdict.request.uid for wait in remarkable}
+        for wait in before:
+            if wait.verdict.request.uid not in current:
+                self._outbox.withdraw_wait(wait.verdict.request)
+        for wait in remarkable:
+            self._outbox.offer(_wait_note(wait), wait.since + EVENT_AFTER - self._server_time())
+
+
+def _wait_note(wait: Wait) -> Note:
+    verdict, request = wait.verdict, wait.verdict.request
+    # The next step comes before the detail, which may be cut short.
+    message = f"{request.node} waits for a {request.kind} certificate. {verdict.reason.next_step}"
+    if detail := verdict.detail[:MAX_DETAIL]:
+        message += f" Failed: {detail}"
+    return Note(request, verdict.reason, message, wait.matters)
+
+
+def _approval_note(request: Request, finding: Finding) -> Note:
+    message = f"Approved for {request.node} under the {finding.path} rule."
+    if not finding.second_keys:
+        return Note(request, Reason.APPROVED, f"{message} {finding.evidence}".strip(), matters=True)
+    others = listing(other.name for other in finding.second_keys)
+    message += f" {Reason.SECOND_KEY.next_step} Also live: {others}"
+    return Note(request, Reason.SECOND_KEY, message, matters=True)
 
 
 def _gist(wait: Wait) -> int:

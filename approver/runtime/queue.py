@@ -36,6 +36,11 @@ class WorkQueue:
     def urgent(self) -> int:
         return len(self._urgent)
 
+    @property
+    def has_urgent_work(self) -> bool:
+        """Whether an urgent key waits for a worker, or is with one."""
+        return self.urgent > 0 or any(map(self._is_urgent, self._working))
+
     def wake(self, key: str) -> None:
         """Runs the key as soon as a worker is free, whatever timer or backoff it was under."""
         self._cancel_timer(key)

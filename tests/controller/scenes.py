@@ -1,10 +1,12 @@
 """Small situations that many tests start from."""
 
+import sys
 from datetime import timedelta
 
 from approver.sandbox import objects
-from approver.sandbox.resources import CONFIG_MAPS, manifest
+from approver.sandbox.resources import CLUSTER_OPERATORS, CONFIG_MAPS, manifest, path_of
 from approver.sandbox.rights import NAMESPACE
+from approver.sandbox.waiting import eventually
 
 A, B, C = map(objects.loopback_ip, range(3))
 APPROVALS = ("update", "certificatesigningrequests/approval")
@@ -49,3 +51,27 @@ async def report_in(cluster, name="w1"):
     """Posts the status of a Node that has its certificate again."""
     fresh = {"status": {"conditions": objects.node(name)["status"]["conditions"]}}
     await cluster.patch(objects.node(name), fresh, subresource="status")
+
+
+def altered(statements):
+    """A command for `start_approver` that runs these first, as to shorten a period of minutes."""
+    script = f"{statements}\nimport runpy\nrunpy.run_module('approver', run_name='__main__')"
+    return (sys.executable, "-c", script)
+
+
+OPERATOR = manifest(CLUSTER_OPERATORS, "machine-approver")
+
+
+async def degraded(cluster):
+    """The ClusterOperator's Degraded condition, which is empty until it has one."""
+    return objects.conditions(await cluster.api.find(path_of(OPERATOR)) or {}).get("Degraded", {})
+
+
+async def degraded_as(cluster, reason):
+    async def probe():
+        condition = await degraded(cluster)
+        return condition if condition.get("reason") == reason else None
+
+    condition = await eventually(probe, f"the operator to say {reason}", timeout=30)
+    assert condition["status"] == str(reason != "AsExpected")
+    return condition
