@@ -226,7 +226,8 @@ async def test_prometheus_raises_the_alert_for_this_release_alone(render):
             prometheus.check_running()
             with suppress(aiohttp.ClientError):
                 async with aiohttp.request("GET", f"http://{address}/api/v1/alerts") as reply:
-                    return (await reply.json())["data"]["alerts"]
+                    raised = (await reply.json())["data"]["alerts"]
+                    return [each for each in raised if "Pending" in each["labels"]["alertname"]]
 
         [alert] = await eventually(alerts, "an alert")
 

@@ -1,0 +1,77 @@
+# Only the leader knows who waits. Each rule looks back 5 minutes, which outlasts a change of
+# leader, and drops `reason`, so that a node whose reason changes keeps its alert.
+- alert: MachineApproverNodeWaitingTooLong
+  expr: |
+    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+      SELECTOR,known="true"}[5m])) >= 30 * 60
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapprovernodewaitingtoolong
+    summary: A node has waited over 30 minutes for a certificate.
+    description: >-
+      A node that the cluster knows has waited {{ $value | humanizeDuration }}.
+      For its name and the reason, run: machine-approver status
+
+- alert: MachineApproverRecoveryContested
+  expr: |
+    max by (namespace, job) (max_over_time(machine_approver_waiting_nodes{
+      SELECTOR,known="true",reason="Contested"}[5m])) > 0
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoverycontested
+    summary: Two keys ask for the identity of one lost node.
+    description: >-
+      Its kubelet has restarted, or someone else is using the bootstrap credential. Neither key is
+      approved. For the node's name, run: machine-approver status
+
+- alert: MachineApproverRecoveryRefused
+  expr: |
+    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+      SELECTOR,known="true",reason=~"NodeAlive|NodeGone|IdentityMismatch|HostSilent"}[5m])) >= 5 * 60
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoveryrefused
+    summary: A request to recover a node's identity fails a guard.
+    description: >-
+      It has waited {{ $value | humanizeDuration }}. For the node's name and the guard, run:
+      machine-approver status
+
+# Of any node: somebody approved it, so it is no stranger's junk.
+- alert: MachineApproverApprovedButNotIssued
+  expr: |
+    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+      SELECTOR,reason=~"NotIssued|SigningFailed"}[5m])) >= 5 * 60
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovedbutnotissued
+    summary: An approved request has got no certificate.
+    description: >-
+      The node has waited {{ $value | humanizeDuration }}. Check the signer, which is
+      kube-controller-manager.
+
+- alert: MachineApproverApprovalsFailing
+  expr: |
+    max by (namespace, job) (max_over_time(machine_approver_waiting_nodes{
+      SELECTOR,reason="WriteFailed"}[5m])) > 0
+  for: 10m # Longer than the look back, so that one failed write is not enough.
+  labels:
+    severity: critical
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovalsfailing
+    summary: The API server does not take our approvals.
+    description: Requests pass every rule, and cannot be approved. The leader's log has the error.
+
+- alert: MachineApproverSecondKey
+  expr: sum by (namespace, job) (increase(machine_approver_second_keys_total{SELECTOR}[1h])) > 0
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproversecondkey
+    summary: A node joined while another key was asking for its name.
+    description: >-
+      Its kubelet has restarted, or someone else is using the bootstrap credential. The leader's
+      log names the node in a line that says "second key".

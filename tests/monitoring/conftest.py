@@ -1,0 +1,29 @@
+import subprocess
+
+import pytest_asyncio
+import yaml
+
+from approver.sandbox.programs import install
+from approver.sandbox.waiting import eventually
+from approver.sandbox.workspace import Workspace
+from manifests.render import CHART, HELM
+from tests.monitoring.prometheus import PROMETHEUS, RUNBOOKS, Prometheus
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def prometheus():
+    """With the alert rules as the chart renders them."""
+    helm, program = await install(HELM) / "helm", await install(PROMETHEUS) / "prometheus"
+    with Workspace() as workspace:
+        server = Prometheus(workspace, program, render_rules(helm))
+        await eventually(server.is_ready, "Prometheus")
+        yield server
+
+
+def render_rules(helm):
+    values = f"preset=openshift,prometheusRule.enabled=true,prometheusRule.runbookBase={RUNBOOKS}/"
+    rendered = subprocess.check_output(
+        [helm, "template", "machine-approver", CHART, "--set", values]
+    )
+    objects = yaml.safe_load_all(rendered)
+    return next(each["spec"] for each in objects if each["kind"] == "PrometheusRule")
