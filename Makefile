@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test lint bench lock manifests dist
+.PHONY: demo test differential fuzz lint bench lock manifests dist
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
@@ -16,6 +16,14 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
+
+differential: $(READY)
+	$(BIN)/python -m tests.differential $(ARGS)
+
+# atheris has wheels for few platforms, so it is not in the lock.
+fuzz: $(READY)
+	$(BIN)/pip install --quiet atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -30,11 +30,12 @@ class Mirror(Generic[R]):
                 into[key] = record
 
     def apply(self, event: Json) -> None:
+        obj = event.get("object", {})
         match event.get("type"):
             case "ADDED" | "MODIFIED":
-                self.store.put(*self._shrink(event["object"]))
+                self.store.put(*self._shrink(obj))
             case "DELETED":
-                self.store.put(key_of(event["object"]), None)
+                self.store.put(key_of(obj), None)
 
     def _shrink(self, obj: Json) -> tuple[str, R | None]:
         key, metadata = key_of(obj), obj["metadata"]

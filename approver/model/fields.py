@@ -6,6 +6,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
+_YEAR_9999 = 253_370_764_800
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
 
@@ -36,4 +37,7 @@ def timestamp(value: object, *path: str) -> float | None:
 
 
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    # A Node writes its own timestamps, and datetime ends with the year 9999.
+    return datetime.fromtimestamp(min(max(seconds, 0), _YEAR_9999), UTC).strftime(
+        "%Y-%m-%dT%H:%M:%SZ"
+    )

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from approver.model.duration import format_duration, parse_duration
 from approver.model.egress import read_egress_ip, read_host_subnet
+from approver.model.fields import format_time, timestamp
 from approver.model.machine import read_machine
 from approver.model.node import read_node
 from approver.model.request import read_request
@@ -74,6 +75,11 @@ def test_go_durations(written, seconds):
 def test_what_is_not_a_duration(written):
     with pytest.raises(ValueError, match=r"not a duration|292 years"):
         parse_duration(written)
+
+
+@pytest.mark.parametrize("written", ["9999-12-31T23:59:59-23:00", "0001-01-01T00:00:00+23:00"])
+def test_any_timestamp_that_is_read_can_be_shown(written):
+    assert format_time(timestamp(written)).startswith(("9999", "1970"))
 
 
 @given(st.integers(0, 10**9))
