@@ -26,6 +26,15 @@ FLAT = {
     ],
 }
 
+# The policies alone, as for a cluster that serves all that they need.
+GUARDS = [
+    "machine-approver",
+    "--set=preset=openshift,namespace=guards",
+    "--show-only=templates/guards.yaml",
+    "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy",
+    "--api-versions=config.openshift.io/v1/Infrastructure",
+]
+
 _HEADER = "# Rendered from the chart by `make manifests`. See docs/install.md.\n"
 _KUSTOMIZATION = """\
 apiVersion: kustomize.config.k8s.io/v1beta1
@@ -37,7 +46,7 @@ resources:
 
 def checked_in(helm: Path) -> dict[Path, str]:
     """What each generated file of the repository should hold."""
-    files = {}
+    files = {MANIFESTS / "guards.yaml": _render(helm, CHART, "guards")}
     for folder in FLAT:
         files[MANIFESTS / folder / "machine-approver.yaml"] = _render(helm, CHART, folder)
         files[MANIFESTS / folder / "kustomization.yaml"] = _HEADER + _KUSTOMIZATION
@@ -51,13 +60,13 @@ def write_release(helm: Path, image: str, destination: Path) -> None:
         chart = shutil.copytree(CHART, Path(scratch, "chart"))
         values = chart / "values.yaml"
         values.write_text(values.read_text().replace(LOCAL_IMAGE, image))
-        for name in FLAT:
+        for name in (*FLAT, "guards"):
             (destination / f"machine-approver-{name}.yaml").write_text(_render(helm, chart, name))
         subprocess.check_call([helm, "package", chart, "--destination", destination])
 
 
 def _render(helm: Path, chart: Path, name: str) -> str:
-    release, *flags = FLAT[name]
+    release, *flags = GUARDS if name == "guards" else FLAT[name]
     return _HEADER + subprocess.check_output([helm, "template", release, chart, *flags], text=True)
 
 

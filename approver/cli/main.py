@@ -15,6 +15,7 @@ COMMANDS = {
     "explain": "show every check on one request or node, and the next step",
     "wait": "wait until no node waits: a gate for upgrades and pipelines",
     "recover": "let nodes back in that lost their certificates",
+    "retire": "remove just these Machines, and shrink their set to match",
     "config": "check a config file",
     "probe": "ask a controller on this host how it is",
     "demo": "replay a field report on a real, local control plane",

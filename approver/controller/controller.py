@@ -23,6 +23,7 @@ from approver.controller.permit import Permit
 from approver.controller.reconciler import Reconciler
 from approver.controller.report import Report
 from approver.controller.settings import Settings
+from approver.controller.strays import Strays
 from approver.controller.wakes import Wakes
 from approver.kube.client import Client
 from approver.kube.informer import Informer
@@ -53,6 +54,7 @@ class Controller:
         self._recorder = Recorder(outbox, self._permit.leads, self.registry)
         self._needed = [*state.essential, self._pause.store]
         self._watched: list[Store[Any]] = []
+        self._strays = Strays(cluster)
         self._register_gauges()
         self._begin_afresh()
 
@@ -86,6 +88,7 @@ class Controller:
             "census": census.run(),
             "config": self._config.follow(self._wakes.everyone),
             "egress IPs": self._watch_egress_ips(),
+            "strays": self._strays.run(),
         }
         for informer in informers:
             jobs[informer.store.name] = self._watch(informer)
@@ -136,3 +139,4 @@ class Controller:
             config=self._config,
         )
         self.registry.register(gauges)
+        self.registry.register(self._strays)

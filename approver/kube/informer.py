@@ -43,7 +43,8 @@ class Informer(Generic[R]):
         self._client, self._mirror = client, mirror
         self._resume_at: int | None = None  # None when only a list will do.
 
-    async def run(self, troubles: Troubles) -> NoReturn:
+    async def run(self, troubles: Troubles, give_up_on: tuple[int, ...] = ()) -> NoReturn:
+        """Raises only for a status code in `give_up_on`."""
         failures = 0  # Since a watch last worked. A list that works does not end a backoff.
 
         def on_success() -> None:
@@ -57,6 +58,8 @@ class Informer(Generic[R]):
                 seconds = SHORTEST_WATCH if failures else random.randint(*WATCH_SECONDS)
                 await self._step(seconds, on_success)
             except KubeError as error:
+                if has_code(error, *give_up_on):
+                    raise
                 failures += 1
                 self._recover(error, failures, troubles)
                 self.tried.set()

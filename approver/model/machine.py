@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from approver.model.address import DNS_TYPES, IP_TYPES, Address, read_addresses, values
 from approver.model.fields import Json, dig, text, timestamp
+from approver.model.machineset import Membership, read_membership
 from approver.model.pkcs10 import Names
 
 MACHINE_API = "machine.openshift.io"
@@ -37,6 +38,7 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
     provider_id: str = ""
     deleting: bool = False
     failed: bool = False
+    membership: Membership | None = None
     # Which field is oddly typed, if one is: what we cannot read might have said no.
     defect: str = ""
     copies: tuple["Machine", ...] = ()  # What it was merged from, if it was.
@@ -83,6 +85,7 @@ def read_machine(obj: Json) -> Machine:
         deleting=dig(metadata, "deletionTimestamp") is not None,
         failed=text(status, "phase") == "Failed"
         or any(dig(status, *path) for path in _FAILURE_FIELDS),
+        membership=read_membership(obj),
         defect=_defect(obj),
     )
 

@@ -23,6 +23,10 @@ workloadCluster:
   kubeconfigKey: value
   leaseNamespace: kube-system
 
+guards:
+  # Older values of machine.openshift.io/cluster-api-cluster that a new MachineSet may have too.
+  allowedClusterLabels: []
+
 # Decide, log and count, but approve nothing.
 dryRun: false
 logFormat: text

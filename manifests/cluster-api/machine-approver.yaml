@@ -59,6 +59,9 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
     verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinesets]
+    verbs: [list, watch]
 ---
 # Source: machine-approver/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

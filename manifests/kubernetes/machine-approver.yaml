@@ -86,6 +86,9 @@ rules:
   - apiGroups: [machine.openshift.io]
     resources: [machines]
     verbs: [get, list, watch]
+  - apiGroups: [machine.openshift.io]
+    resources: [machinesets]
+    verbs: [list, watch]
   # The kubelets' CA. A Role would have to live in a namespace that is OpenShift's, or absent.
   - apiGroups: [""]
     resources: [configmaps]

@@ -16,3 +16,6 @@ apiServer:
 config:
   nodeRecovery:
     mode: guarded
+guards:
+  machineSetLabels: true
+  deleteMark: true

@@ -18,3 +18,6 @@ config:
   nodeRecovery:
     mode: guarded
   servingPolicy: {}
+guards:
+  machineSetLabels: false
+  deleteMark: false

@@ -17,3 +17,6 @@ apiServer:
 config:
   nodeRecovery:
     mode: guarded
+guards:
+  machineSetLabels: true
+  deleteMark: true

@@ -19,3 +19,6 @@ apiServer:
 config:
   nodeRecovery:
     mode: guarded
+guards:
+  machineSetLabels: false
+  deleteMark: false

@@ -5,6 +5,9 @@
 - apiGroups: [{{ splitList "/" . | first }}]
   resources: [machines]
   verbs: [get, list, watch]
+- apiGroups: [{{ splitList "/" . | first }}]
+  resources: [machinesets]
+  verbs: [list, watch]
 {{- end }}
 {{- end }}
 

@@ -1,0 +1,104 @@
+"""Removes just the named Machines, and shrinks their MachineSet by just that many,
+however often it is run and wherever it is killed. It shows its plan and asks.
+It ends once the set is written, and does not wait for the deletion.
+
+examples:
+  machine-approver retire workers-a-x7k2p --dry-run
+  machine-approver retire openshift-machine-api/workers-a-x7k2p --yes -o json
+  machine-approver retire pool-5jq8z --api-group-version cluster.x-k8s.io
+
+exit codes: 0 all are retired or gone, 1 error or not confirmed, 2 bad usage,
+3 some are refused (with --dry-run: would be)
+"""
+
+import argparse
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from approver.cli.flags import add_switch, duration, object_name
+from approver.cli.kubectl_flags import add_cluster_flags, find_target
+from approver.cli.main import EXIT_ERROR
+
+if TYPE_CHECKING:
+    from approver.ops.retire import Step
+
+EXIT_REFUSED = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "machines", nargs="+", type=_machine, metavar="MACHINE", help="NAME or NAMESPACE/NAME"
+    )
+    add_switch(parser, "-y", "--yes", help="do not ask")
+    add_switch(parser, "--dry-run", help="show the plan, and stop")
+    parser.add_argument("-o", "--output", choices=("json", "yaml"))
+    parser.add_argument(
+        "--timeout",
+        type=duration,
+        default="15s",
+        metavar="DURATION",
+        help="how long to wait for a set that is scaling, or that another run has claimed "
+        "(default: %(default)s)",
+    )
+    add_cluster_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    import uvloop
+
+    from approver.cli.logs import configure_logs
+    from approver.rules.retirement import Outcome
+
+    configure_logs("text", debug=False)
+    outcomes = {step.outcome for step in uvloop.run(_retire(args))}
+    if Outcome.FAILED in outcomes:
+        return EXIT_ERROR
+    return EXIT_REFUSED if Outcome.REFUSED in outcomes else 0
+
+
+async def _retire(args: argparse.Namespace) -> list["Step"]:
+    from approver.cli.output import confirm, print_data
+    from approver.cluster.live import connect
+    from approver.ops.retire import carry_out, make_plan
+    from approver.rules.retirement import Outcome
+
+    target, outcomes = find_target(args), []
+    async with connect(target) as cluster:
+        plan = await make_plan(cluster.management, target.machines, args.machines, args.timeout)
+        going = sum(step.outcome is Outcome.RETIRE for step in plan.steps)
+        acts = going > 0 and not args.dry_run
+        if not args.output or (acts and not args.yes):  # Nobody is asked about a plan unseen.
+            _show(plan.steps, "PLAN", to_stderr=bool(args.output))
+        if acts:
+            await confirm(f"Retire {going} of {len(plan.steps)} Machines?", args.yes)
+        if not args.dry_run:
+            outcomes = await carry_out(plan, args.timeout)
+
+    if args.output:
+        print_data({"plan": plan.steps, "outcomes": outcomes}, args.output)
+    elif outcomes and outcomes != plan.steps:
+        print()
+        _show(outcomes, "OUTCOME", to_stderr=False)
+    return outcomes or plan.steps
+
+
+def _show(steps: Sequence["Step"], heading: str, to_stderr: bool) -> None:
+    from approver.cli.output import console, print_table
+
+    rows = (
+        [
+            each.machine,
+            each.machine_set,
+            each.outcome,
+            f"{each.reason}: {each.detail}" if each.reason else each.detail,
+        ]
+        for each in steps
+    )
+    print_table(console(to_stderr), ["MACHINE", "SET", heading, "DETAIL"], rows)
+
+
+def _machine(written: str) -> str:
+    parts = written.split("/", 1)
+    if not all(map(object_name, parts)):
+        raise argparse.ArgumentTypeError(f"{written[:64]!r} is not NAME or NAMESPACE/NAME")
+    return written

@@ -1,0 +1,16 @@
+"""The MachineSets beside a store of Machines. No approval depends on them."""
+
+from dataclasses import replace
+
+from approver.kube.client import Client
+from approver.kube.informer import Informer
+from approver.kube.mirror import Mirror
+from approver.kube.resource import Resource
+from approver.model.machineset import MachineSet, read_machine_set
+from approver.runtime.store import Store
+
+
+def machine_sets_of(machines: Resource, client: Client) -> Informer[MachineSet]:
+    store = Store[MachineSet](f"machinesets.{machines.group}")
+    mirror = Mirror(store, lambda obj, _: read_machine_set(obj))
+    return Informer(client, replace(machines, plural="machinesets"), mirror)

@@ -1,0 +1,109 @@
+"""A MachineSet, of either API, and what ties a Machine to one."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from approver.model.fields import Json, dig, items, text
+from approver.model.labels import Labels, Selector, read_selector, string_map
+
+# Stored on the set by `retire`: Machine UIDs, joined by commas.
+RETIRING = "machine-approver/retiring"
+RETIRED = "machine-approver/retired"
+
+
+class Owner(Struct, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Membership(Struct, frozen=True, gc=False):
+    set_uid: str
+    labels: Labels
+
+
+class MachineSet(Struct, frozen=True, kw_only=True):
+    group: str
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    selector: Selector
+    replicas: int | None
+    deleting: bool = False
+    paused: bool = False
+    deployment: str = ""
+    delete_policy: str = ""
+    minimum: str = ""  # The autoscaler's, as written.
+    retiring: frozenset[str] = frozenset()
+    retired: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def read_machine_set(obj: Json) -> MachineSet:
+    metadata, spec = obj["metadata"], obj.get("spec")
+    group, annotations = group_of(obj), string_map(metadata, "annotations")
+    replicas, owners = dig(spec, "replicas"), items(metadata, "ownerReferences")
+    return MachineSet(
+        group=group,
+        namespace=text(metadata, "namespace"),
+        name=text(metadata, "name"),
+        uid=text(metadata, "uid"),
+        version=text(metadata, "resourceVersion"),
+        selector=read_selector(dig(spec, "selector")),
+        replicas=replicas if type(replicas) is int else None,
+        deleting=dig(metadata, "deletionTimestamp") is not None,
+        paused=_is_paused(obj, annotations),
+        deployment=next(
+            (text(each, "name") for each in owners if text(each, "kind") == "MachineDeployment"), ""
+        ),
+        delete_policy=text(spec, "deletePolicy"),
+        minimum=annotations.get(f"{group}/cluster-api-autoscaler-node-group-min-size", ""),
+        retiring=_uids(annotations.get(RETIRING, "")),
+        retired=_uids(annotations.get(RETIRED, "")),
+    )
+
+
+def group_of(obj: Json) -> str:
+    return text(obj, "apiVersion").partition("/")[0]
+
+
+def labels_of(obj: Json) -> Labels:
+    return frozenset(string_map(obj, "metadata", "labels").items())
+
+
+def controller_of(obj: Json) -> Owner:
+    for each in items(obj, "metadata", "ownerReferences"):
+        if dig(each, "controller") is True:
+            return Owner(text(each, "kind"), text(each, "name"), text(each, "uid"))
+    return Owner()
+
+
+def read_membership(machine: Json) -> Membership | None:
+    owner = controller_of(machine)
+    return _shared(owner.uid, labels_of(machine)) if owner.kind == "MachineSet" else None
+
+
+@lru_cache(maxsize=1024)
+def _shared(set_uid: str, labels: Labels) -> Membership:
+    """The Machines of a set nearly all have the same labels, so each costs only a pointer."""
+    return Membership(set_uid, labels)
+
+
+def _is_paused(obj: Json, annotations: dict[str, str]) -> bool:
+    """OpenShift also pauses whichever of a set's two mirrors is not the authority."""
+    return (
+        "cluster.x-k8s.io/paused" in annotations
+        or text(obj, "status", "authoritativeAPI") not in ("", "MachineAPI")
+        or any(
+            (text(each, "type"), text(each, "status")) == ("Paused", "True")
+            for each in items(obj, "status", "conditions")
+        )
+    )
+
+
+def _uids(written: str) -> frozenset[str]:
+    return frozenset(written.replace(",", " ").split())

@@ -1,0 +1,14 @@
+{{- $s := include "settings" . | fromYaml }}
+{{- $served := .Capabilities.APIVersions }}
+{{- if $served.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+  {{- if $s.guards.machineSetLabels }}
+    {{- $sets := dict "s" $s "resource" "machinesets" "actions" (dict "CREATE" "Deny" "UPDATE" "Warn") }}
+    {{- if $served.Has "config.openshift.io/v1/Infrastructure" }}
+      {{- include "guard" (merge (dict "name" "cluster-label" "groups" (list "machine.openshift.io") "spec" "guard.clusterLabel" "param" true) $sets) }}
+    {{- end }}
+    {{- include "guard" (merge (dict "name" "own-labels" "groups" (list "cluster.x-k8s.io") "spec" "guard.ownLabels") $sets) }}
+  {{- end }}
+  {{- if $s.guards.deleteMark }}
+    {{- include "guard" (dict "s" $s "name" "delete-mark" "groups" (list "machine.openshift.io" "cluster.x-k8s.io") "resource" "machines" "actions" (dict "UPDATE" "Deny") "spec" "guard.deleteMark") }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,16 @@
+import pytest
+
+from approver.sandbox.machine_sets import sets_of
+from approver.sandbox.resources import CAPI_MACHINES_V1BETA2, MACHINES
+from tests.ops.conftest import command
+
+__all__ = ["command"]
+
+
+@pytest.fixture(params=[MACHINES, CAPI_MACHINES_V1BETA2], ids=["machine-api", "cluster-api"])
+async def api(request, cluster):
+    """Either API, served with its MachineSets."""
+    if request.param != MACHINES:
+        await cluster.install(request.param)
+    await cluster.install(sets_of(request.param))
+    return request.param

@@ -1,0 +1,54 @@
+"""Without the policies, both reports come true. The runaway set is reported."""
+
+from approver.sandbox.machine_sets import MachineSetController, sets_of
+from approver.sandbox.objects import client_csr, host_addresses, machine
+from approver.sandbox.resources import MACHINES
+from approver.sandbox.rights import Rule
+from approver.sandbox.waiting import consistently
+from tests.guards.reports import Pool, copied_set
+
+STRAYS = "machine_approver_stray_machines"
+
+
+async def test_unguarded_the_autoscaler_deletes_healthy_machines(cluster, api):
+    pool = await Pool.create(cluster, api)
+
+    await pool.autoscale()
+
+    assert await pool.result() == (0, ["pool-2", "pool-0", "pool-1"])
+
+
+async def test_a_runaway_set_is_reported(cluster, api, start_approver):
+    await cluster.rights.grant(Rule(("list", "watch"), api.group, "machinesets"))
+    await Pool.create(cluster, api)
+    approver = await start_approver(f"--api-group-version={api.group}")
+    runaway, controller = await cluster.create(copied_set(api)), MachineSetController(cluster, api)
+    for _ in range(4):
+        await controller.reconcile()
+
+    await approver.metric_is(4, STRAYS, api_group=api.group, machine_set="copied")
+    assert await approver.metric(STRAYS, machine_set="pool") == 0
+
+    first, second, *_ = controller.created
+    await cluster.delete(first)
+    await cluster.patch(second, {"metadata": runaway["spec"]["template"]["metadata"]})
+    await approver.metric_is(2, STRAYS)
+    await cluster.delete(runaway)
+    await approver.metric_is(0, STRAYS)
+
+
+async def test_without_the_right_only_the_count_is_lost(cluster, proxy, start_approver):
+    await cluster.install(sets_of(MACHINES))
+    approver = await start_approver(via=proxy)
+    assert proxy.calls(resource="machinesets") == []
+
+    await Pool.create(cluster)
+    await approver.logged(event="missing right")
+    await cluster.create(machine("w1", host_addresses("w1")))
+    await cluster.approved(await cluster.create(client_csr("w1")))
+
+    await consistently(lambda: len(proxy.calls(resource="machinesets")) == 1, "a single refusal")
+    assert len(approver.records(level="warning")) == 1
+    assert approver.records(level="error") == []
+    assert await approver.metric(STRAYS) is None
+    await approver.ready()
