@@ -75,6 +75,14 @@ WITH_A_LEADER = {
         [ours("paused", "1+0x30 stale _ 1+0x30 0+0x9")],
         {59: "", 60: "PausedTooLong", 70: ""},
     ),
+    "a runaway set, a sound one, and a label that is soon put back": (
+        [
+            ours("stray_machines", "1+9x9 0", machine_set="copied"),
+            ours("stray_machines", "1+9x9 0", machine_set="copied", instance="b"),
+            ours("stray_machines", "0+0x11 1 0", machine_set="sound"),
+        ],
+        {1: "", 2: "StrayMachines", 10: "", 12: "", 15: ""},
+    ),
     "a flood": (
         [
             series("mapi_current_pending_csr", "104+0x9 103"),
