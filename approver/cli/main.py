@@ -14,6 +14,7 @@ COMMANDS = {
     "status": "list the nodes that wait for a certificate, and why",
     "explain": "show every check on one request or node, and the next step",
     "wait": "wait until no node waits: a gate for upgrades and pipelines",
+    "doctor": "check that the approver and its cluster are set up right",
     "recover": "let nodes back in that lost their certificates",
     "retire": "remove just these Machines, and shrink their set to match",
     "config": "check a config file",

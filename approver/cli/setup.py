@@ -88,6 +88,7 @@ class _Search:
     def __init__(self, args: argparse.Namespace, approves: bool) -> None:
         self._args, self._approves = args, approves
         self._notes: list[str] = []
+        self._config_error = ""
 
     async def setup(self, here: Objects, afar: Objects | None, groups: tuple[str, ...]) -> Setup:
         """`here` is the cluster of the nodes, and `afar` that of their Machines if another."""
@@ -99,9 +100,10 @@ class _Search:
         if flags.management_cluster_kubeconfig and not afar:
             self._doubt("its Machines are elsewhere: pass --management-cluster-kubeconfig")
         policy, origin = await self._policy(chosen)
-        # With nothing to go by, a pause in any namespace stops a command that approves.
         namespace = flags.leader_elect_resource_namespace or run.DEFAULT_NAMESPACE
-        if not chosen and (args.namespace or self._approves):
+        # Where in doubt whose pause counts, one in any namespace stops a command that approves.
+        is_sure = chosen and chosen.deployed == found[0].deployed and not self._notes
+        if (args.namespace and not chosen) or (self._approves and not (args.namespace or is_sure)):
             namespace = args.namespace
         elects = flags.leader_elect and not flags.dry_run
         lease = (flags.leader_elect_resource_name or run.DEFAULT_LEASE) if elects else ""
@@ -109,6 +111,7 @@ class _Search:
             deployed=chosen.deployed if chosen else None,
             policy=policy,
             config_origin=origin,
+            config_error=self._config_error,
             scope=self._scope(chosen, groups),
             namespace=namespace,
             lease=args.lease or lease,
@@ -133,7 +136,7 @@ class _Search:
             fits = bool(flags.workload_cluster_kubeconfig) == from_afar and not is_anothers
             if fits and await self._is_genuine(deployed):
                 candidates.append(_Candidate(deployed, flags, scope))
-        if refused and not candidates and not isinstance(objects, Dump):
+        if refused and not isinstance(objects, Dump):
             self._notes.append(f"cannot look for the approver: {refused[0].why}")
         return candidates
 
@@ -188,6 +191,7 @@ class _Search:
             try:
                 return parse_config(content, origin) or Policy(), origin
             except ConfigError as error:
+                self._config_error = str(error)
                 found = Unknown(str(error))
         if isinstance(found, Unknown):
             self._doubt(f"cannot use the deployed config, so pass --config: {found.why}")

@@ -45,6 +45,10 @@ class Deployed:
         return bool(dig(self.deployment, "spec", "replicas") == 0)
 
     @property
+    def has_host_network(self) -> bool:
+        return dig(_pod(self.deployment), "hostNetwork") is True
+
+    @property
     def account(self) -> str:
         return text(_pod(self.deployment), "serviceAccountName") or "default"
 

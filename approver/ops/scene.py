@@ -47,6 +47,7 @@ class Setup:
     deployed: Deployed | None
     policy: Policy
     config_origin: str
+    config_error: str  # Why the deployed config is invalid, if it is.
     scope: MachineScope
     namespace: str  # Of the Lease and of the pause.
     lease: str  # Empty without leader election.
@@ -91,6 +92,11 @@ class Scene:
     setup: Setup
     live: LiveCluster | None  # None for a dump.
     _service_ips: Fact[Any] | None = field(default=None, init=False)
+
+    @property
+    def cluster(self) -> LiveCluster:
+        assert self.live, "for commands that take no dump"
+        return self.live
 
     @property
     def doubts(self) -> list[str]:

@@ -61,7 +61,7 @@ def _check_lost_node(case: Case, view: View) -> tuple[list[Check], Machine | Non
     found, machine = machines.by_internal_dns(view)
     checks += found
     if machine is not None:
-        checks.append(_check_same_instance(view.name, node, machine))
+        checks.append(check_same_instance(view.name, node, machine))
     return [case.unless_waived(check) for check in checks], machine
 
 
@@ -78,7 +78,7 @@ def _check_silent(case: Case, node: Node) -> Check:
     )
 
 
-def _check_same_instance(name: str, node: Node | None, machine: Machine) -> Check:
+def check_same_instance(name: str, node: Node | None, machine: Machine) -> Check:
     ids = {each.provider_id.lower() for each in (node, machine) if each and each.provider_id}
     return Check(
         machine.node_refs == (name,) and len(ids) <= 1,

@@ -34,7 +34,7 @@ class Settling:
             self.checks.append(self._check_period())
 
     def still_answers_for(self, view: View, machine: Machine | None) -> bool:
-        return self._answering is None or self._answering in _doors(view, machine)
+        return self._answering is None or self._answering in doors_of(view, machine)
 
     def _check_host(self) -> Check:
         """Knocking twice keeps out a request that lies in wait for the host to boot."""
@@ -42,7 +42,7 @@ class Settling:
             self._case,
             "the kubelet's port open at an InternalIP that is the host's alone",
         )
-        doors = _doors(case.view, self._machine)
+        doors = doors_of(case.view, self._machine)
         if not doors or case.waivers.cover(Reason.HOST_SILENT, case.view.name):
             flaws = filter(None, _candidates(case.view, self._machine).values())
             return Check(False, Reason.HOST_SILENT, wanted, "; ".join(flaws) or "no address to try")
@@ -83,7 +83,7 @@ class Settling:
         self.end = max(self.end, monotonic + self._settle)
 
 
-def _doors(view: View, machine: Machine | None) -> list[Knock]:
+def doors_of(view: View, machine: Machine | None) -> list[Knock]:
     return [door for door, flaw in _candidates(view, machine).items() if not flaw]
 
 

@@ -23,3 +23,18 @@ def command(cluster):
         return CompletedProcess(words, process.returncode, *(each.decode() for each in output))
 
     return run
+
+
+@pytest.fixture
+async def deploy(cluster):
+    """Makes objects of kinds that outlast a reset of the cluster, and removes them again."""
+    made = []
+
+    async def make(objs):
+        for each in objs:
+            if each["kind"] != "Namespace":
+                made.append(await cluster.create(each))
+
+    yield make
+    for each in made:
+        await cluster.delete(each)

@@ -1,0 +1,36 @@
+"""Checks the setup: the approver and its leader, its rights, the Machine APIs,
+the CA bundle, the signer, clocks, and whether recovery would work.
+
+examples:
+  machine-approver doctor
+  machine-approver doctor -n fleet --cluster-name prod \\
+      --management-cluster-kubeconfig management.kubeconfig
+
+exit codes: 0 no check fails, 1 error, 2 bad usage, 3 a check fails
+"""
+
+import argparse
+
+from approver.cli.kubectl_flags import DATA_FORMATS, add_cluster_flags
+
+EXIT_CHECK_FAILS = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [FLAGS]"
+    add_cluster_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from approver.cli.doctor_view import show_diagnosis
+    from approver.cli.output import print_data
+    from approver.cli.setup import look
+    from approver.ops.doctor import diagnose
+    from approver.ops.doctor.finding import Result
+
+    diagnosis = look(args, diagnose)
+    if args.output in DATA_FORMATS:
+        print_data(diagnosis, args.output)
+    else:
+        show_diagnosis(diagnosis)
+    return EXIT_CHECK_FAILS if diagnosis.count(Result.FAIL) else 0

@@ -1,0 +1,20 @@
+"""How `doctor` looks."""
+
+from approver.cli.basis_view import basis_fields
+from approver.cli.output import console, counted, print_fields
+from approver.ops.doctor import Diagnosis
+from approver.ops.doctor.finding import Result
+
+
+def show_diagnosis(diagnosis: Diagnosis) -> None:
+    out = console()
+    print_fields(out, basis_fields(diagnosis.basis))
+    out.print()
+    for check, findings in diagnosis.checks.items():
+        for finding in findings:
+            label = "FAIL" if finding.result is Result.FAIL else finding.result
+            print_fields(out, [(label, f"{check}: {finding.summary}")])
+            if finding.next_step:
+                print_fields(out, [("", finding.next_step)])
+    failures, warnings = diagnosis.count(Result.FAIL), diagnosis.count(Result.WARN)
+    out.print(f"\n{counted(failures, 'failure')}, {counted(warnings, 'warning')}.", style="bold")

@@ -1,0 +1,42 @@
+"""What a check has to say."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+NAMES_SHOWN = 3
+
+
+class Result(StrEnum):
+    OK = "ok"
+    WARN = "warn"  # A feature is lost.
+    FAIL = "fail"  # Nodes will be left without certificates.
+    UNKNOWN = "unknown"
+
+
+class Finding(Struct, frozen=True, rename="camel"):
+    result: Result
+    summary: str
+    next_step: str = ""
+
+
+def ok(summary: str) -> Finding:
+    return Finding(Result.OK, summary)
+
+
+def warn(summary: str, next_step: str = "") -> Finding:
+    return Finding(Result.WARN, summary, next_step)
+
+
+def fail(summary: str, next_step: str) -> Finding:
+    return Finding(Result.FAIL, summary, next_step)
+
+
+def unknown(why: str) -> Finding:
+    return Finding(Result.UNKNOWN, why)
+
+
+def a_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(sorted(names)[:NAMES_SHOWN]) + more
