@@ -17,13 +17,17 @@ EXIT_NODES_LEFT = 3
 DATA_FORMATS = ("json", "yaml")
 
 
-def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"))
+def add_connection_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("connection")
     group.add_argument(
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or ~/.kube/config"
     )
     group.add_argument("--context", metavar="NAME", help="default: the current context")
+
+
+def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"))
+    add_connection_flags(parser)
     group = parser.add_argument_group("the approver (default: as it is deployed)")
     group.add_argument(
         "-n", "--namespace", type=object_name, default="", metavar="NAME", help="where it runs"

@@ -5,7 +5,7 @@ It ends once the set is written, and does not wait for the deletion.
 examples:
   machine-approver retire workers-a-x7k2p --dry-run
   machine-approver retire openshift-machine-api/workers-a-x7k2p --yes -o json
-  machine-approver retire pool-5jq8z --api-group-version cluster.x-k8s.io
+  machine-approver retire pool-5jq8z pool-8wd4n --machine-namespace fleet
 
 exit codes: 0 all are retired or gone, 1 error or not confirmed, 2 bad usage,
 3 some are refused (with --dry-run: would be)
@@ -16,7 +16,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_switch, duration, object_name
-from approver.cli.kubectl_flags import add_cluster_flags, find_target
+from approver.cli.kubectl_flags import DATA_FORMATS, add_connection_flags, find_target
+from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 from approver.cli.main import EXIT_ERROR
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_switch(parser, "-y", "--yes", help="do not ask")
     add_switch(parser, "--dry-run", help="show the plan, and stop")
-    parser.add_argument("-o", "--output", choices=("json", "yaml"))
+    parser.add_argument("-o", "--output", choices=DATA_FORMATS)
     parser.add_argument(
         "--timeout",
         type=duration,
@@ -40,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to wait for a set that is scaling, or that another run has claimed "
         "(default: %(default)s)",
     )
-    add_cluster_flags(parser)
+    add_connection_flags(parser)
+    add_machine_flags(parser, default="both")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -62,9 +64,10 @@ async def _retire(args: argparse.Namespace) -> list["Step"]:
     from approver.ops.retire import carry_out, make_plan
     from approver.rules.retirement import Outcome
 
-    target, outcomes = find_target(args), []
-    async with connect(target) as cluster:
-        plan = await make_plan(cluster.management, target.machines, args.machines, args.timeout)
+    # Not as the approver is deployed: a Machine that it does not count would pass for gone.
+    scope, outcomes = machine_scope(args, default_groups=GROUPS), []
+    async with connect(find_target(args)) as cluster:
+        plan = await make_plan(cluster.management, scope, args.machines, args.timeout)
         going = sum(step.outcome is Outcome.RETIRE for step in plan.steps)
         acts = going > 0 and not args.dry_run
         if not args.output or (acts and not args.yes):  # Nobody is asked about a plan unseen.

@@ -62,9 +62,7 @@ async def test_three_runs_remove_one_machine(cluster, api, command):
     pool = await Pool.create(cluster, api)
 
     async def run():
-        ended = await command(
-            "retire", "pool-2", "-y", "-ojson", f"--api-group-version={api.group}"
-        )
+        ended = await command("retire", "pool-2", "-y", "-ojson")
         assert ended.returncode == 0, ended
         [step] = json.loads(ended.stdout)["outcomes"]
         return step["outcome"], step["reason"]
@@ -194,3 +192,11 @@ async def test_a_machine_that_takes_the_name_after_the_plan_is_spared(pool, clie
 
     assert [step.reason for step in await carry_out(plan, 0)] == ["Gone"]
     assert await pool.result() == (3, [])
+
+
+async def test_several_machines_go_in_one_write_to_their_set(pool, command):
+    ended = await command("retire", "pool-2", "pool-1", "never", "--yes")
+
+    assert ended.returncode == 0, ended
+    assert ended.stdout.count("retired  replicas 3 -> 1") == 2
+    assert await pool.result() == (1, ["pool-1", "pool-2"])
