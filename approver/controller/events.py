@@ -93,6 +93,9 @@ class Outbox:
 
     def mark_written(self, note: Note) -> None:
         self._written[note.request.uid] = note.gist
+        again = self._queued[note.matters].get(note.request.uid)
+        if again and again.note.gist == note.gist:  # Its node was decided during the write.
+            self._remove(note.request)
         self._in_a_row[_speaker(note)] = self._in_a_row.get(_speaker(note), 0) + 1
 
     def clear(self) -> None:

@@ -141,3 +141,12 @@ def test_an_unchanged_verdict_is_repeated_only_before_its_event_expires(desk):
         counts.append(len(desk.write_all()))
 
     assert counts == [1, 0, 1]
+
+
+def test_a_decision_during_the_write_does_not_repeat_it(desk):
+    desk.outbox.offer(note("w1"))
+    in_flight = desk.outbox.take()
+    desk.outbox.offer(note("w1"))
+    desk.outbox.mark_written(in_flight)
+
+    assert desk.write_all() == []
