@@ -8,6 +8,9 @@ from approver.sandbox.waiting import eventually
 from approver.sandbox.workspace import Workspace
 from manifests.render import CHART, HELM
 from tests.monitoring.prometheus import PROMETHEUS, RUNBOOKS, Prometheus
+from tests.ops.conftest import command
+
+__all__ = ["command"]  # A fixture.
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
