@@ -73,7 +73,7 @@ async def test_of_a_days_requests_the_newest_is_approved_with_its_evidence(clust
     await approver.metric_is(2, "machine_approver_approvals_total")
     assert await approver.metric("machine_approver_approvals_total", path="recovery") == 1
     assert (await approver.logged(rule="recovery"))["evidence"] in message
-    assert len(approver.records(event="missing right")) == 1
+    assert len(approver.records(event="missing right", get="kube-node-lease/leases")) == 1
 
 
 async def test_these_stay_out(cluster, open_port, start):
