@@ -1,5 +1,5 @@
 """Checks the setup: the approver and its leader, its rights, the Machine APIs,
-the CA bundle, the signer, clocks, and whether recovery would work.
+stray Machines, the CA bundle, the signer, clocks, and whether recovery would work.
 
 examples:
   machine-approver doctor

@@ -2,6 +2,7 @@
 
 from approver.cli.basis_view import basis_fields
 from approver.cli.output import console, counted, print_fields
+from approver.cli.text import printable
 from approver.ops.doctor import Diagnosis
 from approver.ops.doctor.finding import Result
 
@@ -16,5 +17,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
             print_fields(out, [(label, f"{check}: {finding.summary}")])
             if finding.next_step:
                 print_fields(out, [("", finding.next_step)])
+            for command in finding.commands:  # Unwrapped, to be copied.
+                out.print(f"    {printable(command)}", soft_wrap=True)
     failures, warnings = diagnosis.count(Result.FAIL), diagnosis.count(Result.WARN)
     out.print(f"\n{counted(failures, 'failure')}, {counted(warnings, 'warning')}.", style="bold")

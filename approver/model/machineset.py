@@ -7,6 +7,7 @@ from msgspec import Struct
 from approver.model.fields import Json, dig, items, text
 from approver.model.labels import Labels, Selector, read_selector, string_map
 
+PAUSED = "cluster.x-k8s.io/paused"
 # Stored on the set by `retire`: Machine UIDs, joined by commas.
 RETIRING = "machine-approver/retiring"
 RETIRED = "machine-approver/retired"
@@ -96,7 +97,7 @@ def _shared(set_uid: str, labels: Labels) -> Membership:
 def _is_paused(obj: Json, annotations: dict[str, str]) -> bool:
     """OpenShift also pauses whichever of a set's two mirrors is not the authority."""
     return (
-        "cluster.x-k8s.io/paused" in annotations
+        PAUSED in annotations
         or text(obj, "status", "authoritativeAPI") not in ("", "MachineAPI")
         or any(
             (text(each, "type"), text(each, "status")) == ("Paused", "True")

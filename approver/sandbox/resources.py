@@ -97,9 +97,16 @@ def definition(versions: Sequence[Resource]) -> Object:
                 "served": True,
                 "storage": served == stored,
                 "schema": {"openAPIV3Schema": anything},
-                "subresources": {"status": {}} if served.has_status else {},
+                "subresources": _subresources(served),
             }
             for served in versions
         ],
     }
     return manifest(CRDS, stored.full_name, spec=spec)
+
+
+def _subresources(served: Resource) -> Object:
+    if served.kind == "MachineSet":
+        paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+        return {"scale": paths}
+    return {"status": {}} if served.has_status else {}

@@ -1,11 +1,15 @@
 """Without the policies, both reports come true. The runaway set is reported."""
 
+import json
+import shlex
+
 from approver.sandbox.machine_sets import MachineSetController, sets_of
 from approver.sandbox.objects import client_csr, host_addresses, machine
-from approver.sandbox.resources import MACHINES
+from approver.sandbox.resources import MACHINES, name_of
 from approver.sandbox.rights import Rule
 from approver.sandbox.waiting import consistently
 from tests.guards.reports import Pool, copied_set
+from tests.install.site import Site
 
 STRAYS = "machine_approver_stray_machines"
 
@@ -35,6 +39,30 @@ async def test_a_runaway_set_is_reported(cluster, api, start_approver):
     await approver.metric_is(2, STRAYS)
     await cluster.delete(runaway)
     await approver.metric_is(0, STRAYS)
+
+
+async def test_doctor_s_commands_stop_the_set_and_clean_up(cluster, api, command):
+    pool = await Pool.create(cluster, api)
+    await cluster.patch(pool.machines[0], {"metadata": {"labels": None}})
+    await cluster.create(copied_set(api))
+    for _ in range(3):
+        await pool.controller.reconcile()
+
+    async def findings():
+        return json.loads((await command("doctor", "-o=json")).stdout)["checks"]["strays"]
+
+    runaway, relabelled = await findings()
+    assert (runaway["result"], relabelled["result"]) == ("fail", "warn")
+    assert "copied does not select 3 of its Machines" in runaway["summary"]
+    assert "=elsewhere, and the label is" in runaway["summary"]
+    site = Site(cluster, cluster.plane.kubeconfig())
+    for line in runaway["commands"] + relabelled["commands"]:
+        _, verb, *words = shlex.split(line)
+        await site.kubectl(verb, *words, *["--wait=false"] * (verb == "delete"))
+    await pool.controller.reconcile()
+
+    assert [name_of(each)[:4] for each in await cluster.api.items(api)] == ["pool"] * 3
+    assert [each["result"] for each in await findings()] == ["ok"]
 
 
 async def test_without_the_right_only_the_count_is_lost(cluster, proxy, start_approver):

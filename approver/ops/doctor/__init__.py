@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from approver.kube.errors import KubeError
-from approver.ops.doctor import cluster, deployment, recovery, rights
+from approver.ops.doctor import cluster, deployment, recovery, rights, strays
 from approver.ops.doctor.finding import Finding, Result, unknown
 from approver.ops.scene import Basis, Scene
 
@@ -16,6 +16,7 @@ CHECKS: dict[str, Callable[[Scene], AsyncIterator[Finding]]] = {
     "leader": deployment.check_leader,
     "rights": rights.check_rights,
     "machines": cluster.check_machine_apis,
+    "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
     "signer": cluster.check_signer,
     "clocks": cluster.check_clocks,

@@ -11,7 +11,7 @@ NAMES_SHOWN = 3
 class Result(StrEnum):
     OK = "ok"
     WARN = "warn"  # A feature is lost.
-    FAIL = "fail"  # Nodes will be left without certificates.
+    FAIL = "fail"  # Nodes will be left without certificates, or Machines pile up.
     UNKNOWN = "unknown"
 
 
@@ -19,6 +19,7 @@ class Finding(Struct, frozen=True, rename="camel"):
     result: Result
     summary: str
     next_step: str = ""
+    commands: tuple[str, ...] = ()
 
 
 def ok(summary: str) -> Finding:

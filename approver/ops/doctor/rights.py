@@ -46,7 +46,7 @@ async def check_rights(scene: Scene) -> AsyncIterator[Finding]:
     at_home = None if setup.serves_from_afar else account
 
     async def lacking(right: Right) -> list[str]:
-        is_of_machines = right.resource in scene.state.machines
+        is_of_machines = right.resource.group in dict(setup.scope.apis)
         client = scene.cluster.management if is_of_machines else scene.cluster.workload
         if await right.resource.locate(client) is None:
             return []
@@ -77,6 +77,7 @@ def _needed(setup: Setup) -> Iterator[Right]:
     yield Right(_WATCH, stop, f"it cannot see a pause, so {_NOTHING}", Result.FAIL)
     for machines in setup.scope.resources():
         yield Right(_WATCH, machines, "no node can join", Result.FAIL)
+        yield Right(_WATCH, replace(machines, plural="machinesets"), "no count of stray Machines")
     if not setup.dry_run:
         approval = replace(CSRS, plural=f"{CSRS.plural}/approval")
         yield Right(("update",), approval, _NOTHING, Result.FAIL)
