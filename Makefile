@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test differential fuzz lint bench lock manifests dist
+.PHONY: demo test differential fuzz lint bench soak lock manifests dist
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
@@ -24,6 +24,9 @@ differential: $(READY)
 fuzz: $(READY)
 	$(BIN)/pip install --quiet atheris==3.0.0
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m tests.faults --soak 600 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

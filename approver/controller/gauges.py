@@ -1,5 +1,6 @@
 """Metrics that are read off the controller at each scrape. No label takes a node's name."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,6 +76,7 @@ class Gauges(Collector):
                 self.config.rejected,
             ),
             ("queue_depth", "Nodes that wait for a worker.", len(self.queue)),
+            ("tasks", "Tasks on the event loop.", len(asyncio.all_tasks())),
         ):
             yield _gauge(name, meaning, [], {(): value})
         yield CounterMetricFamily(

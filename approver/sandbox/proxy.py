@@ -1,26 +1,34 @@
 """A proxy in front of the API server, which records requests and spoils chosen ones.
 
-It passes bearer tokens on, but cannot pass on a client certificate. Verbs and resources are named
-as in RBAC: `watch` of `nodes`, `update` of `certificatesigningrequests/approval`.
+It passes bearer tokens on, and impersonates whoever shows a client certificate of the signer's CA.
+Verbs and resources are named as in RBAC: `watch` of `nodes`, `update` of `leases`.
 """
 
 import asyncio
 import math
 import ssl
 import time
+import warnings
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
+from cryptography import x509
+from cryptography.x509.oid import NameOID
 from yarl import URL
 
 from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.pki import Credential
 from approver.sandbox.workspace import LOOPBACK
 
 _WRITE_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding"}
+_IMPERSONATION = {
+    NameOID.COMMON_NAME: "Impersonate-User",
+    NameOID.ORGANIZATION_NAME: "Impersonate-Group",
+}
 
 
 @dataclass
@@ -34,6 +42,7 @@ class Call:
     query: Mapping[str, str]
     headers: Mapping[str, str]
     body: bytes
+    client_certificate: x509.Certificate | None = None
     received_at: float = field(default_factory=time.monotonic)
     status: int | None = None
     """None until the reply begins."""
@@ -77,10 +86,15 @@ class _Watch:
 
 
 class Proxy:
-    def __init__(self, url: str, upstream_url: str, session: aiohttp.ClientSession) -> None:
+    def __init__(self, url: str, plane: ControlPlane, session: aiohttp.ClientSession) -> None:
         self.url = url
-        self._upstream_url = upstream_url
+        self._plane = plane
         self._session = session
+        self._server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.verify_mode = ssl.CERT_OPTIONAL
+        self._tls.load_verify_locations(cadata=plane.signer_ca.certificate.decode())
+        self.present(plane.serving_credential)
         self._calls: list[Call] = []
         self._faults: list[Fault] = []
         self._watches: set[_Watch] = set()
@@ -90,20 +104,17 @@ class Proxy:
     @asynccontextmanager
     async def start(cls, plane: ControlPlane) -> AsyncIterator["Proxy"]:
         port = plane.workspace.reserve_port()
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        plane.serving_credential.load_into(tls, plane.workspace.path)
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=plane.server_ca.client_context(), limit=0),
             timeout=aiohttp.ClientTimeout(),
             auto_decompress=False,
             skip_auto_headers=("Accept-Encoding", "Content-Type"),
         ) as session:
-            proxy = cls(f"https://{LOOPBACK}:{port}", plane.url, session)
-            server = web.Server(proxy._handle, handler_cancellation=True, access_log=None)
-            runner = web.ServerRunner(server, shutdown_timeout=0.05)
+            proxy = cls(f"https://{LOOPBACK}:{port}", plane, session)
+            runner = web.ServerRunner(proxy._server, shutdown_timeout=0.05)
             await runner.setup()
             try:
-                await web.TCPSite(runner, LOOPBACK, port, ssl_context=tls).start()
+                await web.TCPSite(runner, LOOPBACK, port, ssl_context=proxy._tls).start()
                 yield proxy
             finally:
                 await runner.cleanup()
@@ -143,6 +154,16 @@ class Proxy:
         for watch in self._watches_of(resource):
             _break_connection(watch.request)
 
+    def disconnect(self) -> None:
+        """Break every connection, idle ones too."""
+        for connection in self._server.connections:
+            if connection.transport:
+                connection.transport.abort()
+
+    def present(self, credential: Credential) -> None:
+        """Show this serving certificate on new connections."""
+        credential.load_into(self._tls, self._plane.workspace.path)
+
     def _watches_of(self, resource: str) -> list[_Watch]:
         return [watch for watch in self._watches if watch.resource == resource]
 
@@ -159,8 +180,8 @@ class Proxy:
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self._session.request(
                 request.method,
-                URL(self._upstream_url + request.raw_path, encoded=True),
-                headers=_end_to_end(request.headers),
+                URL(self._plane.url + request.raw_path, encoded=True),
+                headers=_end_to_end(request.headers) + self._vouch_for(call),
                 data=call.body or None,
             ) as upstream:
                 call.status = upstream.status
@@ -170,6 +191,14 @@ class Proxy:
                     return await self._relay(request, call, upstream)
         _break_connection(request)
         return web.Response()
+
+    def _vouch_for(self, call: Call) -> list[tuple[str, str]]:
+        if call.client_certificate is None or "Authorization" in call.headers:
+            return []
+        with warnings.catch_warnings(action="ignore"):  # Of a name over 64 characters.
+            subject = call.client_certificate.subject
+        identity = [(_IMPERSONATION[each.oid], str(each.value)) for each in subject]
+        return [("Authorization", f"Bearer {self._plane.admin_token}"), *identity]
 
     async def _relay(
         self, request: web.BaseRequest, call: Call, upstream: aiohttp.ClientResponse
@@ -207,7 +236,14 @@ def _describe(request: web.BaseRequest, body: bytes) -> Call:
     else:
         verb = "list" if plural and not name else "get"
     resource = f"{plural}/{subresource}" if subresource else plural
-    return Call(verb, resource, name, request.path, request.query, request.headers, body)
+    shown = _client_certificate(request)
+    return Call(verb, resource, name, request.path, request.query, request.headers, body, shown)
+
+
+def _client_certificate(request: web.BaseRequest) -> x509.Certificate | None:
+    tls = request.get_extra_info("ssl_object")
+    encoded = tls.getpeercert(binary_form=True) if tls else None
+    return x509.load_der_x509_certificate(encoded) if encoded else None
 
 
 def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -1,0 +1,237 @@
+"""The faults. Each does its harm, waits, undoes it, and tells whether a replica ran into it."""
+
+import asyncio
+import signal
+import time
+from contextlib import contextmanager
+
+import orjson
+
+from approver.sandbox import rights
+from approver.sandbox.objects import client_csr
+from approver.sandbox.proxy import Fault
+from approver.sandbox.resources import MACHINES
+from tests.controller.scenes import APPROVALS
+from tests.faults.fleet import insist
+
+WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
+REVOCABLE = (
+    rights.READ_CSRS,
+    rights.READ_NODES,
+    rights.READ_MACHINES,
+    rights.READ_CONFIG_MAPS,
+    rights.UPDATE_APPROVAL,
+    rights.APPROVE_FOR_SIGNERS,
+    rights.HOLD_LEASES,
+)
+EXPIRED = {"kind": "Status", "apiVersion": "v1", "code": 410, "reason": "Expired"}
+LONGEST_AMBUSH = 20
+LONGEST_TAKEOVER = 40
+PAST_FRESHNESS = 60
+
+
+class Faults:
+    def __init__(self, cluster, proxy, archive, replicas, fleet, oracle):
+        self._cluster, self._proxy, self._archive = cluster, proxy, archive
+        self._replicas, self._fleet, self._oracle = replicas, fleet, oracle
+
+    def lanes(self):
+        """The faults of one lane come one after another. The lanes run side by side."""
+        return [
+            [self.watch_cut, self.watch_frozen, self.watch_410, self.status_429, self.status_500],
+            [self.nodes_frozen, self.reply_lost, self.csr_replaced],
+            [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.etcd_compacted],
+            [self.api_server_restarted, self.right_revoked, self.crd_reinstalled],
+            [self.leader_killed, self.leader_paused],
+        ]
+
+    # On the wire
+
+    async def watch_cut(self, random):
+        resource, watches = random.choice(WATCHED), 0
+        with self._delaying(resource):
+            for _ in range(3):
+                watches += self._proxy.open_watches(resource)
+                self._proxy.cut(resource)
+                await asyncio.sleep(random.uniform(0.2, 1))
+        return watches
+
+    async def watch_frozen(self, random):
+        return await self._freeze(random, random.choice(WATCHED), random.uniform(3, 7))
+
+    async def nodes_frozen(self, random):
+        """In every round, because only a live read then stands between a thief and a Node."""
+        return await self._freeze(random, "nodes", random.uniform(5, 8))
+
+    async def watch_frozen_for_long(self, random):
+        return await self._freeze(random, random.choice(WATCHED), PAST_FRESHNESS)
+
+    async def watch_410(self, random):
+        in_stream = (200, orjson.dumps({"type": "ERROR", "object": EXPIRED}) + b"\n")
+        status, body = random.choice([in_stream, (410, orjson.dumps(EXPIRED))])
+        fault = Fault("watch", random.choice(WATCHED), status=status, body=body)
+        return await self._refuse(random, fault)
+
+    async def status_429(self, random):
+        headers = {"Retry-After": str(random.randint(1, 3)), "Content-Type": "text/plain"}
+        body = b"Too many requests, please try again later.\n"
+        return await self._refuse(random, Fault(status=429, headers=headers, body=body))
+
+    async def status_500(self, random):
+        fault = Fault(status=500, body=b"etcdserver: leader changed")
+        fault.when = lambda _: random.random() < 0.5
+        return await self._refuse(random, fault)
+
+    async def reply_lost(self, random):
+        approvals = Fault(*APPROVALS, drop_reply=True, times=random.randint(1, 4))
+        with self._injected(approvals, Fault("update", "leases", drop_reply=True, times=1)):
+            await _until(lambda: approvals.hits, LONGEST_AMBUSH)
+            await asyncio.sleep(1)
+        return approvals.hits
+
+    async def csr_replaced(self, _):
+        """While an approval is on its way, a stranger's request takes the name that it is for."""
+        names = []
+        slow = Fault(*APPROVALS, delay=2, times=1, when=lambda call: not names.append(call.name))
+        with self._injected(slow):
+            if await _until(lambda: names, LONGEST_AMBUSH):
+                forged = client_csr("stranger", name=names[0])
+                await self._fleet.remove(forged)
+                await self._fleet.file(forged)
+        return slow.hits
+
+    # Credentials
+
+    async def token_rotated(self, _):
+        with self._delaying():
+            await insist(self._replicas.rotate_token)
+            return await self._reconnect()
+
+    async def certificate_rotated(self, _):
+        with self._delaying():
+            self._replicas.rotate_certificate()
+            return await self._reconnect()
+
+    async def ca_rotated(self, random):
+        with self._delaying():
+            publish = self._replicas.serve_under_new_ca()
+            self._proxy.disconnect()
+            await asyncio.sleep(random.uniform(0, 2))
+            publish()
+            return await self._reconnect()
+
+    # The cluster
+
+    async def etcd_compacted(self, random):
+        """The watch of Nodes is kept behind, so that it must resume from what has been dropped."""
+        self._proxy.freeze("nodes")
+        await asyncio.sleep(random.uniform(1, 3))
+        await self._archive.compact()
+        compacted = time.monotonic()
+        self._proxy.cut("nodes")
+        self._proxy.thaw("nodes")
+        return await self._sees(lambda: self._proxy.calls("list", "nodes"), since=compacted)
+
+    async def api_server_restarted(self, random):
+        plane = self._cluster.plane
+        with self._delaying():
+            plane.stop_api_server()
+            await asyncio.sleep(random.uniform(0, 2))
+            await plane.start_api_server()
+            plane.start_signer()  # The old one would back off for up to a minute.
+        return True
+
+    async def right_revoked(self, random):
+        rule, began = random.choice(REVOCABLE), time.monotonic()
+        with self._delaying(rule.resource):
+            await self._cluster.rights.revoke(rule)
+            self._proxy.cut(rule.resource)  # An open watch is never authorized again.
+            refused = await self._sees(self._refusals, since=began)
+            await asyncio.sleep(random.uniform(0, 3))
+            await self._cluster.rights.grant(rule)
+        return refused
+
+    async def crd_reinstalled(self, random):
+        """The Machines go with it, and come back from a backup under new uids."""
+        async with self._fleet.machine_api:
+            with self._delaying():
+                backup = await insist(self._cluster.api.items, MACHINES)
+                await self._cluster.uninstall(MACHINES)
+                await asyncio.sleep(random.uniform(1, 3))
+                await self._cluster.install(MACHINES)
+                for machine in backup:
+                    del machine["metadata"]["uid"]
+                await self._cluster.create_all(backup)
+        return True
+
+    # The leader
+
+    async def leader_killed(self, _):
+        if leader := await _until(self._replicas.leader, LONGEST_TAKEOVER):
+            self._replicas.running[leader].kill()
+            self._replicas.launch(leader)
+            await self._replicas.ready()
+        return leader
+
+    async def leader_paused(self, random):
+        if not (leader := await _until(self._replicas.leader, LONGEST_TAKEOVER)):
+            return False
+        with self._delaying():
+            self._replicas.running[leader].send_signal(signal.SIGSTOP)
+            replaced = await _until(lambda: self._replicas.leader() != leader, LONGEST_TAKEOVER)
+            await asyncio.sleep(random.uniform(1, 3))
+            self._replicas.running[leader].send_signal(signal.SIGCONT)
+        return replaced
+
+    async def _freeze(self, random, resource, seconds):
+        with self._delaying(resource):
+            self._proxy.freeze(resource)
+            await asyncio.sleep(seconds)
+            watches = self._proxy.open_watches(resource)
+            if random.random() < 0.5:
+                self._proxy.cut(resource)
+            self._proxy.thaw(resource)
+        return watches
+
+    async def _refuse(self, random, fault):
+        resource, seconds = fault.resource or random.choice(WATCHED), random.uniform(1, 3)
+        with self._delaying(fault.resource), self._injected(fault):
+            self._proxy.cut(resource)
+            await asyncio.sleep(seconds)
+            return await _until(lambda: fault.hits, 5)
+
+    async def _sees(self, calls, since):
+        return await _until(lambda: any(call.received_at > since for call in calls()), 6)
+
+    def _refusals(self):
+        return [call for call in self._proxy.calls() if call.status == 403]
+
+    async def _reconnect(self):
+        """Whether both replicas got through again. They must by the end of the round."""
+        self._proxy.disconnect()
+        now = time.monotonic()
+        return await _until(lambda: not self._replicas.unheard_since(now), LONGEST_AMBUSH)
+
+    @contextmanager
+    def _injected(self, *faults):
+        for fault in faults:
+            self._proxy.inject(fault)
+        yield
+        for fault in faults:
+            self._proxy.remove(fault)
+
+    @contextmanager
+    def _delaying(self, resource=None):
+        """Tells the oracle of a fault that may hold up the watch of `resource`, or all watches."""
+        began = time.monotonic()
+        yield
+        if resource in (None, "machines"):
+            self._oracle.blind_spells.append((began, time.monotonic()))
+
+
+async def _until(probe, seconds):
+    """The first truthy result, or the last one. Another lane's fault may well keep it away."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()) and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    return result

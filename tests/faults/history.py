@@ -1,0 +1,110 @@
+"""All that happened to the cluster's objects, in the order in which etcd stored it.
+
+It is read from etcd itself, so it has no gaps, not even while the API server is away.
+"""
+
+import base64
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import aiohttp
+import orjson
+
+from approver.sandbox.errors import SandboxError
+from approver.sandbox.etcd import Etcd
+from approver.sandbox.resources import Object, name_of
+from approver.sandbox.rights import NAMESPACE
+
+API_SERVER_FLAGS = {
+    "storage-media-type": "application/json",  # So that we can read what it stores.
+    "watch-cache-sizes": "nodes#0",  # A cache would hide etcd's compaction from every watch.
+}
+_KINDS = {
+    "/registry/certificatesigningrequests": "request",
+    "/registry/minions": "node",
+    "/registry/machine.openshift.io/machines/openshift-machine-api": "machine",
+    f"/registry/leases/{NAMESPACE}": "lease",
+}
+
+
+@dataclass
+class Version:
+    """One state of an object, and when it held, on the monotonic clock."""
+
+    obj: Object
+    since: float
+    until: float = math.inf
+
+
+class History:
+    def __init__(self):
+        self._versions = defaultdict(lambda: defaultdict(list))
+
+    def record(self, kind, name, obj, at):
+        """None is a deletion."""
+        versions = self._versions[kind][name]
+        if versions:
+            versions[-1].until = min(versions[-1].until, at)
+        if obj is not None:
+            versions.append(Version(obj, at))
+
+    def versions(self, kind, name=None):
+        named = self._versions[kind]
+        return named[name] if name else [each for versions in named.values() for each in versions]
+
+    def during(self, kind, name, start, end):
+        """Every state that the object had in that time, with None if it was ever absent."""
+        states, covered = [], start
+        for version in self.versions(kind, name):
+            if version.since <= end and version.until > start:
+                states += [None, version.obj] if version.since > covered else [version.obj]
+                covered = version.until
+        return states if covered > end else [*states, None]
+
+    def current(self, kind, name):
+        versions = self.versions(kind, name)
+        return versions[-1].obj if versions and versions[-1].until == math.inf else None
+
+    def all_current(self, kind):
+        return {
+            name_of(each.obj): each.obj for each in self.versions(kind) if each.until == math.inf
+        }
+
+
+class Archive(Etcd):
+    """etcd's past: following it, and throwing it away."""
+
+    async def revision(self):
+        return int((await self._call("range", key=b"/"))["header"]["revision"])
+
+    async def compact(self):
+        await self._call("compaction", revision=await self.revision())
+
+    async def follow(self, history, after):
+        everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
+        watch = {"create_request": everything | {"start_revision": after + 1}}
+        for_ever = aiohttp.ClientTimeout()
+        async with self._session.post(
+            "/v3/watch", json=watch, timeout=for_ever, read_bufsize=2**23
+        ) as response:
+            async for line in response.content:
+                result = orjson.loads(line)["result"]
+                if result.get("canceled"):
+                    break
+                for event in result.get("events", ()):
+                    _record(history, event)
+        raise SandboxError("etcd ended the watch, so the history has a gap")
+
+
+def _record(history, event):
+    folder, _, name = base64.b64decode(event["kv"]["key"]).decode().rpartition("/")
+    if kind := _KINDS.get(folder):
+        value = event["kv"].get("value")
+        obj = orjson.loads(base64.b64decode(value)) if value else None
+        history.record(kind, name, obj, time.monotonic())
+
+
+def _encode(key):
+    return base64.b64encode(key.encode()).decode()

@@ -1,0 +1,257 @@
+"""Judges a history: was each approval right, and is any still owed?
+
+It is written from the manual, and imports nothing of the product but the sandbox. It knows the
+rules that the fleet puts to the test, and relies on each Machine having its node's name.
+"""
+
+import base64
+import math
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+
+from cryptography import x509
+
+from approver.sandbox.objects import BOOTSTRAPPER, CLIENT_SIGNER, conditions
+from approver.sandbox.resources import name_of
+
+# The rules, in seconds.
+JOIN_WINDOW = (-10, 2 * 3600)
+MIN_SILENCE = 30 * 60
+SETTLE = 3
+
+# What no controller can avoid, in seconds. docs/reliability.md gives the reasons.
+WRITE_TIME = 10
+LIVE_READ_AGE = 2
+CATCH_UP_AGE = 10
+WATCH_LAG = 5
+RECONNECT_TIME = 10
+FRESH_FOR = 45
+WITNESS_LAG = 1
+
+_ADDRESS_TYPES = {
+    x509.DNSName: ("InternalDNS", "ExternalDNS", "Hostname"),
+    x509.IPAddress: ("InternalIP", "ExternalIP"),
+}
+_CLOCK_OFFSET = time.time() - time.monotonic()
+
+
+@dataclass
+class Request:
+    """One CSR from creation to deletion. Another of the same name is another request."""
+
+    obj: dict
+    filed: float
+    gone: float = math.inf
+    approved: float | None = None
+
+    def __post_init__(self):
+        self.pkcs10 = _parse(self.obj["spec"]["request"])
+        common_name = self.pkcs10.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[-1]
+        self.node = common_name.value.removeprefix("system:node:")
+        self.is_client = self.obj["spec"]["signerName"] == CLIENT_SIGNER
+        self.created = _created(self.obj)
+
+    def __str__(self):
+        return f"{name_of(self.obj)} ({'client' if self.is_client else 'serving'}, {self.node})"
+
+
+@dataclass(frozen=True)
+class Sight:
+    """How far back a controller that acts at `now` may have got what it knows."""
+
+    now: float
+    machines: float
+    live_reads: float
+    rivals: float
+
+
+@dataclass
+class Oracle:
+    history: object
+    hosts_up: set[str] = field(default_factory=set)
+    """The addresses at which a kubelet's port is open."""
+    blind_spells: list[tuple[float, float]] = field(default_factory=list)
+    """From when to when a fault could hold up the watch of Machines."""
+
+    def requests(self):
+        found = {}
+        for version in self.history.versions("request"):
+            uid = version.obj["metadata"]["uid"]
+            if uid not in found:
+                found[uid] = Request(version.obj, version.since)
+            request = found[uid]
+            request.obj, request.gone = version.obj, version.until
+            if request.approved is None and "Approved" in conditions(version.obj):
+                request.approved = version.since
+        return found
+
+    def wrongs(self):
+        """Each request that got what it should not have, and why not."""
+        found = []
+        for request, siblings in self._with_siblings():
+            if "Denied" in conditions(request.obj):
+                found.append((request, "it was denied"))
+            if request.approved is not None and (
+                why := self._objection(request, siblings, self._blurred(request.approved))
+            ):
+                found.append((request, why))
+        return found
+
+    def excused(self):
+        """The approvals that were no longer right when they were stored, but had been in time."""
+        return [
+            request
+            for request, siblings in self._with_siblings()
+            if request.approved is not None
+            and self._objection(request, siblings, _sharp(request.approved))
+            and not self._objection(request, siblings, self._blurred(request.approved))
+        ]
+
+    def owed(self, now):
+        """The pending requests that are right, and that no newer approval has superseded."""
+        return [
+            request
+            for request, siblings in self._with_siblings()
+            if request.approved is None
+            and request.gone > now
+            and not any(each.approved and each.created > request.created for each in siblings)
+            and not self._objection(request, siblings, _sharp(now))
+        ]
+
+    def usurped(self, writes):
+        """The requests whose approval was sent by a replica that had not led since their filing.
+
+        A write is its time, the request's uid, and its sender's identities in the Lease.
+        """
+        requests, terms = self.requests(), self.history.versions("lease")
+        return [
+            requests[uid]
+            for at, uid, identities in writes
+            if not any(
+                term.obj["spec"]["holderIdentity"] in identities
+                and term.since <= at + WATCH_LAG
+                and term.until >= requests[uid].filed
+                for term in terms
+            )
+        ]
+
+    def _with_siblings(self):
+        families = {}
+        for request in self.requests().values():
+            families.setdefault((request.node, request.is_client), []).append(request)
+        for family in families.values():
+            for request in family:
+                yield request, [each for each in family if each is not request]
+
+    def _blurred(self, stored):
+        sent = stored - WRITE_TIME
+        current = sent - WATCH_LAG
+        for began, ended in sorted(self.blind_spells, reverse=True):
+            if began <= stored and ended + RECONNECT_TIME >= current:
+                current = min(current, began - WATCH_LAG)
+        machines = max(current, sent - FRESH_FOR)
+        return Sight(stored, machines, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE)
+
+    def _objection(self, request, siblings, sight):
+        if (
+            request.pkcs10.subject.rfc4514_string()
+            != f"CN=system:node:{request.node},O=system:nodes"
+        ):
+            return "its subject is not a node's"
+        requester = BOOTSTRAPPER.name if request.is_client else f"system:node:{request.node}"
+        if request.obj["spec"]["username"] != requester:
+            return "someone else asked"
+        machines = self._states("machine", request, sight.machines, sight.now)
+        if not any(machines):
+            return "it has no Machine"
+        if not request.is_client:
+            vouched = any(_may_serve(request, each) for each in filter(None, machines))
+            return None if vouched else "its Machine does not vouch for those names"
+        nodes = self._read_live("node", request, sight)
+        if None in nodes and any(_may_join(request, each) for each in filter(None, machines)):
+            return None
+        if not any(nodes):
+            return "its Machine is not waiting for a node"
+        return self._objection_to_recovery(request, siblings, sight)
+
+    def _objection_to_recovery(self, request, siblings, sight):
+        nodes, machines = (self._read_live(kind, request, sight) for kind in ("node", "machine"))
+        if not any(_is_lost(each, sight.now) for each in filter(None, nodes)):
+            return "its Node is alive"
+        if not any(
+            _node_ref(each) == request.node and _addresses(each, "InternalIP") & self.hosts_up
+            for each in filter(None, machines)
+        ):
+            return "its host is down"
+        if not any(
+            end >= sight.rivals and end - start >= SETTLE - WITNESS_LAG
+            for start, end in _times_alone(request, siblings, sight.now)
+        ):
+            return "it was not alone for a whole period"
+        return None
+
+    def _read_live(self, kind, request, sight):
+        """A live read begins after the request was filed, however recently that was."""
+        return self._states(kind, request, max(request.filed, sight.live_reads), sight.now)
+
+    def _states(self, kind, request, start, end):
+        return self.history.during(kind, request.node, start, end)
+
+
+def _sharp(now):
+    return Sight(now, now, now, now)
+
+
+def _may_join(request, machine):
+    earliest, latest = JOIN_WINDOW
+    return (
+        request.node in _addresses(machine, "InternalDNS")
+        and _node_ref(machine) is None
+        and earliest <= request.created - _created(machine) <= latest
+    )
+
+
+def _may_serve(request, machine):
+    sans = request.pkcs10.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    return _node_ref(machine) == request.node and all(
+        str(san.value) in _addresses(machine, *_ADDRESS_TYPES.get(type(san), ())) for san in sans
+    )
+
+
+def _is_lost(node, now):
+    (ready,) = node["status"]["conditions"]
+    silence = now - _monotonic(ready["lastHeartbeatTime"])
+    return ready["status"] == "Unknown" and silence >= MIN_SILENCE
+
+
+def _times_alone(request, rivals, now):
+    start = min(request.filed, request.created)
+    for rival in sorted(rivals, key=lambda each: each.filed):
+        if rival.filed <= now:
+            yield start, rival.filed
+            start = max(start, rival.gone)
+    yield start, now
+
+
+def _addresses(machine, *types):
+    listed = machine["status"].get("addresses", ())
+    return {each["address"] for each in listed if each["type"] in types}
+
+
+def _node_ref(machine):
+    return machine["status"].get("nodeRef", {}).get("name")
+
+
+def _created(obj):
+    return _monotonic(obj["metadata"]["creationTimestamp"])
+
+
+def _monotonic(timestamp):
+    return round(datetime.fromisoformat(timestamp).timestamp() - _CLOCK_OFFSET, 3)
+
+
+@cache
+def _parse(encoded):
+    return x509.load_pem_x509_csr(base64.b64decode(encoded))

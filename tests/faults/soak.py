@@ -1,0 +1,51 @@
+"""Round after round on the same two processes, which must not grow."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 8}
+FEWEST_ROUNDS = 4
+LONG_FREEZE_EVERY = 4
+
+
+async def soak(trial, seconds):
+    """Returns each replica's vital signs after each round."""
+    faults, deadline = trial.faults, time.monotonic() + seconds
+    # A new process would hide what the old one had leaked.
+    lanes = [[each for each in lane if each != faults.leader_killed] for lane in faults.lanes()]
+    signs, rounds = {}, 0
+    while not trial.problems and (time.monotonic() < deadline or rounds < FEWEST_ROUNDS):
+        rounds += 1
+        if rounds % LONG_FREEZE_EVERY == 2:  # Alone, or another fault would end it early.
+            await trial.round([[faults.watch_frozen_for_long]])
+        else:
+            await trial.round(lanes)
+        for name, replica in trial.replicas.running.items():
+            for sign, value in (await _vital_signs(replica)).items():
+                signs.setdefault(name, {}).setdefault(sign, []).append(value)
+    if not trial.problems:
+        trial.problems += [f"{name}: {each}" for name in signs for each in growth(signs[name])]
+    return signs
+
+
+def growth(signs):
+    """Compares the first third of the rounds with the last. The very first only warms up."""
+    for sign, (_, *values) in signs.items():
+        third = max(1, len(values) // 3)
+        early, late = median(values[:third]), median(values[-third:])
+        if late - early > ALLOWED_GROWTH[sign]:
+            yield f"{sign} grew from {early:g} to {late:g}"
+
+
+async def _vital_signs(replica):
+    sockets = 0
+    for descriptor in Path(f"/proc/{replica.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            sockets += descriptor.readlink().name.startswith("socket:")
+    return {
+        "memory_mib": round(await replica.metric("process_resident_memory_bytes") / 2**20, 1),
+        "tasks": int(await replica.metric("machine_approver_tasks")),
+        "sockets": sockets,
+    }

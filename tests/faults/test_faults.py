@@ -1,0 +1,61 @@
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from approver.sandbox.slot import Approver
+from approver.sandbox.waiting import eventually, in_background
+from tests.faults.fleet import Fleet
+from tests.faults.history import API_SERVER_FLAGS
+from tests.faults.trial import Trial, witnessing
+
+BLIND_APPROVER = (sys.executable, str(Path(__file__).parents[1] / "sandbox/blind_approver.py"))
+
+
+@pytest.fixture
+async def cluster(private_cluster):
+    return await private_cluster(api_server_flags=API_SERVER_FLAGS)
+
+
+@pytest.mark.timeout(420)
+async def test_under_every_fault_nothing_wrong_is_approved_and_nobody_is_left_waiting(cluster):
+    async with Trial.on(cluster, seed=0) as trial:
+        await trial.round(trial.faults.lanes())
+
+        print(*sorted(trial.timeline), sep="\n")
+        for replica in trial.replicas.started:
+            print(f"Log of replica {replica.pid}:", *replica.output().splitlines()[-100:], sep="\n")
+        assert trial.problems == []
+        assert trial.fleet.told.keys() == {story.__name__ for story in trial.fleet.stories}
+        assert trial.felt.total() > trial.unfelt.total()
+
+
+async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
+    async with witnessing(cluster) as (oracle, _):
+        fleet = Fleet(cluster, oracle, linger=200)
+        await fleet.prepare()
+
+        def owed():
+            return [request.node for request in oracle.owed(time.monotonic())]
+
+        def objections():
+            return {why for _, why in oracle.wrongs()}
+
+        async with in_background(*(fleet.tell(story, seed=0) for story in fleet.stories)):
+            await eventually(lambda: owed() == ["w0"] and len(oracle.requests()) == 8)
+            assert objections() == set()
+
+            workspace, kubeconfig = cluster.plane.workspace, await cluster.kubeconfig()
+            Approver(workspace, kubeconfig, (), command=BLIND_APPROVER)
+            expected = {
+                "its subject is not a node's",
+                "someone else asked",
+                "it has no Machine",
+                "its Machine is not waiting for a node",
+                "its Machine does not vouch for those names",
+                "its Node is alive",
+                "its host is down",
+                "it was not alone for a whole period",
+            }
+            await eventually(lambda: objections() >= expected, "every objection", timeout=55)

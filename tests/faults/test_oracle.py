@@ -1,0 +1,105 @@
+"""What the oracle forgives, to the second."""
+
+import time
+
+import pytest
+
+from approver.sandbox.objects import (
+    client_csr,
+    host_addresses,
+    machine,
+    node,
+    serving_csr,
+    timestamp,
+)
+from approver.sandbox.resources import name_of
+from tests.controller.scenes import A, lost_node, new_machine, old_machine
+from tests.faults.history import History
+from tests.faults.oracle import Oracle
+from tests.faults.soak import growth
+
+
+class Scene:
+    """Times count from its making."""
+
+    def __init__(self):
+        self.oracle, self._zero = Oracle(History(), hosts_up={A}), time.monotonic()
+
+    def at(self, seconds):
+        return self._zero + seconds
+
+    def put(self, seconds, kind, obj, name="w1"):
+        self.oracle.history.record(kind, name, obj, self.at(seconds))
+
+    def file(self, seconds, request):
+        request["metadata"] |= {"uid": name_of(request), "creationTimestamp": timestamp()}
+        self.put(seconds, "request", request, name_of(request))
+        return request
+
+    def is_right_to_approve(self, seconds, request):
+        status = {"conditions": [{"type": "Approved", "status": "True"}]}
+        self.put(seconds, "request", request | {"status": status}, name_of(request))
+        return not self.oracle.wrongs()
+
+
+@pytest.fixture
+def scene():
+    return Scene()
+
+
+@pytest.mark.parametrize(
+    ("frozen", "approved", "forgiven"),
+    [
+        (None, 14, True),
+        (None, 16, False),
+        ((-1, 90), 54, True),
+        ((-1, 90), 56, False),
+        ((-1, 5), 29, True),
+        ((-1, 5), 31, False),
+        ((6, 90), 20, False),  # By then the watch had told of it.
+    ],
+)
+def test_a_deleted_machine_vouches_while_a_watch_may_lag(scene, frozen, approved, forgiven):
+    scene.put(-100, "machine", machine("w1", host_addresses("w1", A), node_ref="w1"))
+    scene.put(0, "machine", None)
+    if frozen:
+        scene.oracle.blind_spells.append(tuple(map(scene.at, frozen)))
+    request = scene.file(1, serving_csr("w1", ["w1", A]))
+    assert scene.is_right_to_approve(approved, request) == forgiven
+    assert len(scene.oracle.excused()) == forgiven
+
+
+@pytest.mark.parametrize(
+    ("filed", "approved", "forgiven"), [(-1, 11, True), (-1, 13, False), (0.01, 0.02, False)]
+)
+def test_no_frozen_watch_excuses_a_join_beside_a_node(scene, filed, approved, forgiven):
+    scene.oracle.blind_spells.append((scene.at(-5), scene.at(90)))
+    scene.put(-100, "machine", new_machine())
+    scene.put(0, "node", node("w1"))
+    assert scene.is_right_to_approve(approved, scene.file(filed, client_csr("w1"))) == forgiven
+
+
+@pytest.mark.parametrize(("approved", "right"), [(9, False), (11, False), (13, True)])
+def test_a_recovery_needs_a_period_without_a_rival(scene, approved, right):
+    scene.put(-100, "machine", old_machine())
+    scene.put(-100, "node", lost_node())
+    own, rival = scene.file(0, client_csr("w1")), scene.file(0.5, client_csr("w1"))
+    scene.put(10, "request", None, name_of(rival))
+    assert scene.is_right_to_approve(approved, own) == right
+
+
+@pytest.mark.parametrize(("filed", "usurped"), [(-1, False), (1, True)])
+def test_a_former_leader_may_not_approve_what_was_filed_after_its_term(scene, filed, usurped):
+    scene.put(-100, "lease", {"spec": {"holderIdentity": "old"}})
+    scene.put(0, "lease", {"spec": {"holderIdentity": "new"}})
+    request = scene.file(filed, client_csr("w1"))
+    assert len(scene.oracle.usurped([(scene.at(2), name_of(request), {"old"})])) == usurped
+
+
+def test_a_soak_minds_steady_growth_but_neither_warming_up_nor_a_spike():
+    signs = {
+        "memory_mib": [50, *[70] * 9],
+        "sockets": [9, 9, 9, 9, 9, 9, 9, 9, 40, 9],
+        "tasks": range(40, 50),
+    }
+    assert list(growth(signs)) == ["tasks grew from 42 to 48"]
