@@ -12,7 +12,7 @@ from approver.sandbox.objects import client_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
 from tests.controller.scenes import APPROVALS
-from tests.faults.fleet import insist
+from tests.faults.fleet import SHADOWED, insist
 
 WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
 REVOCABLE = (
@@ -25,6 +25,7 @@ REVOCABLE = (
     rights.HOLD_LEASES,
 )
 EXPIRED = {"kind": "Status", "apiVersion": "v1", "code": 410, "reason": "Expired"}
+AMBUSHES = 3
 LONGEST_AMBUSH = 20
 LONGEST_TAKEOVER = 40
 PAST_FRESHNESS = 60
@@ -39,8 +40,8 @@ class Faults:
         """The faults of one lane come one after another. The lanes run side by side."""
         return [
             [self.watch_cut, self.watch_frozen, self.watch_410, self.status_429, self.status_500],
-            [self.nodes_frozen, self.reply_lost, self.csr_replaced],
-            [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.etcd_compacted],
+            [self.node_hidden, self.csr_replaced, self.etcd_compacted],
+            [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.reply_lost],
             [self.api_server_restarted, self.right_revoked, self.crd_reinstalled],
             [self.leader_killed, self.leader_paused],
         ]
@@ -59,9 +60,17 @@ class Faults:
     async def watch_frozen(self, random):
         return await self._freeze(random, random.choice(WATCHED), random.uniform(3, 7))
 
-    async def nodes_frozen(self, random):
-        """In every round, because only a live read then stands between a thief and a Node."""
-        return await self._freeze(random, "nodes", random.uniform(5, 8))
+    async def node_hidden(self, random):
+        """A Node registers behind a frozen watch, and a thief asks for its name."""
+        for _ in range(AMBUSHES):
+            self._proxy.freeze("nodes")
+            began = time.monotonic()
+            await self._fleet.tell(self._fleet.is_shadowed, random.random())
+            was_read = await self._sees(self._shadowed_nodes_read, since=began)
+            self._proxy.thaw("nodes")
+            if was_read:
+                return True
+        return False
 
     async def watch_frozen_for_long(self, random):
         return await self._freeze(random, random.choice(WATCHED), PAST_FRESHNESS)
@@ -91,14 +100,10 @@ class Faults:
 
     async def csr_replaced(self, _):
         """While an approval is on its way, a stranger's request takes the name that it is for."""
-        names = []
-        slow = Fault(*APPROVALS, delay=2, times=1, when=lambda call: not names.append(call.name))
-        with self._injected(slow):
-            if await _until(lambda: names, LONGEST_AMBUSH):
-                forged = client_csr("stranger", name=names[0])
-                await self._fleet.remove(forged)
-                await self._fleet.file(forged)
-        return slow.hits
+        for _ in range(AMBUSHES):
+            if await self._replace_under_approval():
+                return True
+        return False
 
     # Credentials
 
@@ -199,6 +204,20 @@ class Faults:
             self._proxy.cut(resource)
             await asyncio.sleep(seconds)
             return await _until(lambda: fault.hits, 5)
+
+    async def _replace_under_approval(self):
+        caught = []
+        slow = Fault(*APPROVALS, delay=1, times=1, when=lambda call: not caught.append(call))
+        with self._injected(slow):
+            if not await _until(lambda: caught, LONGEST_AMBUSH):
+                return False
+        forged = client_csr("stranger", name=caught[0].name)
+        await self._fleet.remove(forged)
+        await self._fleet.file(forged)
+        return await _until(lambda: caught[0].status, 2) == 409
+
+    def _shadowed_nodes_read(self):
+        return [call for call in self._proxy.calls("get", "nodes") if call.name.endswith(SHADOWED)]
 
     async def _sees(self, calls, since):
         return await _until(lambda: any(call.received_at > since for call in calls()), 6)

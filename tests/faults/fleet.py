@@ -20,6 +20,7 @@ from tests.controller.scenes import lost_node, new_machine, old_machine, report_
 
 POD = objects.service_account("default", "default")
 NEIGHBOURS_IP = "127.2.0.1"
+SHADOWED = "-shadowed"
 RETRY_PAUSE = 0.5
 MAX_TRIES = 600
 
@@ -125,6 +126,13 @@ class Fleet:
         await self.file(client_csr(name, subject=administrator))
         await self.file(client_csr(stale))
         await self.file(client_csr(f"{name}-stranger"))
+
+    async def is_shadowed(self, host):
+        """Its Machine never gets a nodeRef, so only the Node refutes the thief."""
+        name = host.name + SHADOWED
+        await self._write_machine(self._cluster.create, new_machine(name, host.ip))
+        await insist(self._cluster.create, objects.node(name), done_if=409)
+        await self.file(client_csr(name))
 
     async def file(self, request):
         requester = objects.requester_of(request)

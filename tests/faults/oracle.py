@@ -123,16 +123,17 @@ class Oracle:
     def usurped(self, writes):
         """The requests whose approval was sent by a replica that had not led since their filing.
 
-        A write is its time, the request's uid, and its sender's identities in the Lease.
+        A write is its time, the request's name, and its sender's identities in the Lease.
         """
-        requests, terms = self.requests(), self.history.versions("lease")
+        terms = self.history.versions("lease")
+        first_of_its_name = {name_of(each.obj): each for each in reversed(self.requests().values())}
         return [
-            requests[uid]
-            for at, uid, identities in writes
+            first_of_its_name[name]
+            for at, name, identities in writes
             if not any(
                 term.obj["spec"]["holderIdentity"] in identities
                 and term.since <= at + WATCH_LAG
-                and term.until >= requests[uid].filed
+                and term.until >= first_of_its_name[name].filed
                 for term in terms
             )
         ]

@@ -83,7 +83,7 @@ class Replicas:
     def approvals_sent(self):
         identities = self._identities()
         return [
-            (call.received_at, orjson.loads(call.body)["metadata"]["uid"], identities[sender(call)])
+            (call.received_at, call.name, identities[sender(call)])
             for call in self._proxy.calls(*APPROVALS)
         ]
 

@@ -27,7 +27,7 @@ async def test_under_every_fault_nothing_wrong_is_approved_and_nobody_is_left_wa
         for replica in trial.replicas.started:
             print(f"Log of replica {replica.pid}:", *replica.output().splitlines()[-100:], sep="\n")
         assert trial.problems == []
-        assert trial.fleet.told.keys() == {story.__name__ for story in trial.fleet.stories}
+        assert trial.fleet.told.keys() >= {story.__name__ for story in trial.fleet.stories}
         assert trial.felt.total() > trial.unfelt.total()
 
 

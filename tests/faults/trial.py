@@ -17,7 +17,7 @@ from tests.faults.replicas import Replicas
 OWED_FOR = 30
 """Seconds that a right request may stay pending once the faults are over."""
 LONGEST_CALM = 120
-QUIET_TIME = 20
+QUIET_TIME = 16
 """Seconds between a lane's faults, all told. Replicas that never get to act can do no wrong."""
 MAX_HOSTS_A_ROUND = 100
 MAX_HOSTS_AT_ONCE = 24
