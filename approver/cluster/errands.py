@@ -9,9 +9,11 @@ from cachetools import TTLCache
 
 from approver.cluster.hearing import Background, Witness, unanswered
 from approver.kube.errors import KubeError
-from approver.model.facts import Observation
+from approver.model.facts import Observation, Unknown
 from approver.rules.questions import LiveRead, Question
 from approver.runtime.troubles import Troubles
+
+ASK_AGAIN_AFTER = 5  # A failure must not be remembered for as long as an answer is.
 
 log = structlog.get_logger()
 
@@ -46,15 +48,24 @@ class Errands:
         return True
 
     async def _run(self, question: Question[Any]) -> None:
-        source = type(question).__name__
+        source, pause = type(question).__name__, float(ASK_AGAIN_AFTER)
         try:
-            self._answers[question] = await self._witness.observe(question)
+            answer = await self._witness.observe(question)
             self._troubles.clear(source)
         except KubeError as error:
-            self._answers[question] = unanswered(error)
+            answer, pause = unanswered(error), max(pause, error.retry_after)
             self._troubles.report(source, str(error))
         except Exception as error:  # A fault of ours, met on one node, must not stop the rest.
             log.exception("cannot observe", question=source)
-            self._answers[question] = unanswered(error)
-        for node in self._askers.pop(question):
+            answer = unanswered(error)
+        self._answers[question], askers = answer, self._askers.pop(question)
+        for node in askers:
+            self._wake(node)
+        if isinstance(answer.fact, Unknown):
+            asyncio.get_running_loop().call_later(pause, self._forget, question, answer, askers)
+
+    def _forget(self, question: Question[Any], failure: Observation[Any], askers: set[str]) -> None:
+        if self._answers.get(question) is failure:
+            del self._answers[question]
+        for node in askers:
             self._wake(node)
