@@ -8,11 +8,12 @@ from contextlib import contextmanager
 import orjson
 
 from approver.sandbox import rights
-from approver.sandbox.objects import client_csr
+from approver.sandbox.objects import client_csr, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
-from tests.controller.scenes import APPROVALS
+from tests.controller.scenes import APPROVALS, old_machine
 from tests.faults.fleet import SHADOWED, insist
+from tests.faults.oracle import FRESH_FOR, WATCH_LAG, WRITE_TIME
 
 WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
 REVOCABLE = (
@@ -28,7 +29,7 @@ EXPIRED = {"kind": "Status", "apiVersion": "v1", "code": 410, "reason": "Expired
 AMBUSHES = 3
 LONGEST_AMBUSH = 20
 LONGEST_TAKEOVER = 40
-PAST_FRESHNESS = 60
+PAST_FRESHNESS = FRESH_FOR + WRITE_TIME + 3
 
 
 class Faults:
@@ -50,6 +51,7 @@ class Faults:
 
     async def watch_cut(self, random):
         resource, watches = random.choice(WATCHED), 0
+        await _until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
         with self._delaying(resource):
             for _ in range(3):
                 watches += self._proxy.open_watches(resource)
@@ -74,6 +76,21 @@ class Faults:
 
     async def watch_frozen_for_long(self, random):
         return await self._freeze(random, random.choice(WATCHED), PAST_FRESHNESS)
+
+    async def machines_cut_off(self, _):
+        """A Machine goes unseen. Its node asks once no replica may still trust what it has."""
+        name, ip = "ghost", "127.2.0.2"
+        machine = await self._cluster.create(old_machine(name, ip))
+        await asyncio.sleep(WATCH_LAG)
+        lists = Fault("list", "machines", status=500)
+        with self._delaying("machines"), self._injected(lists):
+            self._proxy.freeze("machines")
+            await self._fleet.remove(machine)
+            await asyncio.sleep(PAST_FRESHNESS)
+            await self._fleet.file(serving_csr(name, [name, ip]))
+            await asyncio.sleep(2)
+            self._proxy.thaw("machines")
+        return lists.hits
 
     async def watch_410(self, random):
         in_stream = (200, orjson.dumps({"type": "ERROR", "object": EXPIRED}) + b"\n")
@@ -189,10 +206,10 @@ class Faults:
         return replaced
 
     async def _freeze(self, random, resource, seconds):
+        watches = await _until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
         with self._delaying(resource):
             self._proxy.freeze(resource)
             await asyncio.sleep(seconds)
-            watches = self._proxy.open_watches(resource)
             if random.random() < 0.5:
                 self._proxy.cut(resource)
             self._proxy.thaw(resource)
@@ -220,7 +237,7 @@ class Faults:
         return [call for call in self._proxy.calls("get", "nodes") if call.name.endswith(SHADOWED)]
 
     async def _sees(self, calls, since):
-        return await _until(lambda: any(call.received_at > since for call in calls()), 6)
+        return await _until(lambda: any(call.received_at > since for call in calls()), 10)
 
     def _refusals(self):
         return [call for call in self._proxy.calls() if call.status == 403]

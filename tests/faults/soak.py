@@ -1,5 +1,6 @@
 """Round after round on the same two processes, which must not grow."""
 
+import itertools
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,6 @@ from statistics import median
 
 ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 8}
 FEWEST_ROUNDS = 4
-LONG_FREEZE_EVERY = 4
 
 
 async def soak(trial, seconds):
@@ -15,13 +15,13 @@ async def soak(trial, seconds):
     faults, deadline = trial.faults, time.monotonic() + seconds
     # A new process would hide what the old one had leaked.
     lanes = [[each for each in lane if each != faults.leader_killed] for lane in faults.lanes()]
+    # The long faults come alone, or another would end them early.
+    long_ones = [[faults.machines_cut_off]], [[faults.watch_frozen_for_long]]
+    plan = itertools.cycle([each for long in long_ones for each in (lanes, long, lanes)])
     signs, rounds = {}, 0
     while not trial.problems and (time.monotonic() < deadline or rounds < FEWEST_ROUNDS):
         rounds += 1
-        if rounds % LONG_FREEZE_EVERY == 2:  # Alone, or another fault would end it early.
-            await trial.round([[faults.watch_frozen_for_long]])
-        else:
-            await trial.round(lanes)
+        await trial.round(next(plan))
         for name, replica in trial.replicas.running.items():
             for sign, value in (await _vital_signs(replica)).items():
                 signs.setdefault(name, {}).setdefault(sign, []).append(value)

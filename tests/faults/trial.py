@@ -144,4 +144,4 @@ class Trial:
                 if "Traceback" in replica.output()
             ),
         ]
-        self.problems += [each for each in found if each not in self.problems]
+        self.problems = list(dict.fromkeys([*self.problems, *found]))
