@@ -117,6 +117,7 @@ class Proxy:
                 await web.TCPSite(runner, LOOPBACK, port, ssl_context=proxy._tls).start()
                 yield proxy
             finally:
+                proxy.disconnect()
                 await runner.cleanup()
 
     def calls(self, verb: str | None = None, resource: str | None = None) -> list[Call]:
