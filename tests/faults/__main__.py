@@ -10,8 +10,8 @@ from pathlib import Path
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from tests.faults.history import API_SERVER_FLAGS
-from tests.faults.soak import soak
-from tests.faults.trial import Trial
+from tests.faults.soak import SOAK_LEASE, soak
+from tests.faults.trial import SHORT_LEASE, Trial
 
 
 def parse_arguments():
@@ -23,7 +23,8 @@ def parse_arguments():
 
 
 async def run_seed(plane, seed, args):
-    async with Cluster.on(plane) as cluster, Trial.on(cluster, seed) as trial:
+    lease = SOAK_LEASE if args.soak else SHORT_LEASE
+    async with Cluster.on(plane) as cluster, Trial.on(cluster, seed, lease) as trial:
         signs = {}
         try:
             if args.soak:

@@ -16,8 +16,6 @@ FLAGS = (
     *OUR_FLAGS,
     "--disable-status-controller",
     "--leader-elect",
-    "--leader-elect-lease-duration=7s",
-    "--leader-elect-renew-deadline=6s",
     "--leader-elect-retry-period=1s",
 )
 
@@ -27,7 +25,7 @@ def sender(call):
 
 
 class Replicas:
-    def __init__(self, cluster, proxy, history):
+    def __init__(self, cluster, proxy, history, lease_seconds):
         self.running = {}
         self.started = []
         self._cluster, self._proxy, self._history = cluster, proxy, history
@@ -36,7 +34,12 @@ class Replicas:
         self._token, self._pem = workspace.new_path("token"), workspace.new_path("client.pem")
         self._valid = {}
         config = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s}}"
-        self._config = workspace.write("config.yaml", config.encode())
+        self._flags = (
+            *FLAGS,
+            f"--config={workspace.write('config.yaml', config.encode())}",
+            f"--leader-elect-lease-duration={lease_seconds}s",
+            f"--leader-elect-renew-deadline={lease_seconds - 1}s",
+        )
         proxy.inject(Fault(status=401, when=self._has_old_credential))
 
     async def start(self):
@@ -47,8 +50,7 @@ class Replicas:
         await self.ready()
 
     def launch(self, name):
-        flags = (*FLAGS, f"--config={self._config}")
-        self.running[name] = Approver(self._workspace, self._kubeconfig(name), flags)
+        self.running[name] = Approver(self._workspace, self._kubeconfig(name), self._flags)
         self.started.append(self.running[name])
 
     async def ready(self):

@@ -8,6 +8,7 @@ from statistics import median
 
 ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 8}
 FEWEST_ROUNDS = 4
+SOAK_LEASE = 20  # Ten minutes on a busy host bring hiccups that a short Lease would not outlast.
 
 
 async def soak(trial, seconds):

@@ -17,6 +17,7 @@ from tests.faults.replicas import Replicas
 OWED_FOR = 30
 """Seconds that a right request may stay pending once the faults are over."""
 LONGEST_CALM = 120
+SHORT_LEASE = 7
 QUIET_TIME = 16
 """Seconds between a lane's faults, all told. Replicas that never get to act can do no wrong."""
 MAX_HOSTS_A_ROUND = 100
@@ -35,24 +36,24 @@ async def witnessing(cluster):
 
 
 class Trial:
-    def __init__(self, seed, cluster, proxy, oracle, archive):
+    def __init__(self, seed, cluster, proxy, oracle, archive, lease_seconds):
         self.problems = []
         self.felt, self.unfelt = Counter(), Counter()
         self.longest_owed = 0
         self._storms = []
         self.oracle, self.fleet = oracle, Fleet(cluster, oracle)
-        self.replicas = Replicas(cluster, proxy, oracle.history)
+        self.replicas = Replicas(cluster, proxy, oracle.history, lease_seconds)
         self.faults = Faults(cluster, proxy, archive, self.replicas, self.fleet, oracle)
         self.timeline = []
         self._seed, self._rounds, self._began = seed, 0, time.monotonic()
 
     @classmethod
     @asynccontextmanager
-    async def on(cls, cluster, seed):
+    async def on(cls, cluster, seed, lease_seconds=SHORT_LEASE):
         async with AsyncExitStack() as stack:
             oracle, archive = await stack.enter_async_context(witnessing(cluster))
             proxy = await stack.enter_async_context(Proxy.start(cluster.plane))
-            trial = cls(seed, cluster, proxy, oracle, archive)
+            trial = cls(seed, cluster, proxy, oracle, archive, lease_seconds)
             stack.callback(trial.replicas.stop)
             await trial.fleet.prepare()
             await trial.replicas.start()
