@@ -9,13 +9,13 @@ from textwrap import wrap
 
 import msgspec
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from approver.cli.text import printable
 from approver.errors import UserError
 
 _UNWRAPPED = 100_000
+_NARROWEST_PROSE = 40
 _LABEL_STYLES = {"ok": "green", "FAIL": "bold red", "warn": "yellow", "unknown": "yellow"}
 
 
@@ -26,25 +26,36 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_table(to: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Columns as kubectl draws them. In a terminal, the last one wraps."""
+    """Columns as kubectl draws them, in which no name is ever broken.
+
+    In a terminal the last one wraps or, where the others leave it too little room, goes below.
+    """
     cells = [[printable(cell) for cell in row] for row in rows]
-    if not to.is_terminal:  # Unpadded at the end, and quick for thousands of rows.
-        widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
-        for row in (headings, *cells):
-            print("  ".join(map(str.ljust, row, widths)).rstrip(), file=to.file)
-        return
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in cells:
-        table.add_row(*map(Text, row))
-    to.print(table)
+    *widths, last = (max(map(len, column)) + 2 for column in zip(headings, *cells, strict=True))
+    goes_below = to.width - sum(widths) < _NARROWEST_PROSE < last
+    indent = 4 if goes_below else sum(widths)
+
+    def draw(row: Sequence[str]) -> str:
+        start = "".join(map(str.ljust, row, widths))
+        lines = _wrapped(row[-1], to.width - indent)
+        lines = [start.rstrip(), *lines] if goes_below else [start + "".join(lines[:1]), *lines[1:]]
+        return f"\n{' ' * indent}".join(lines).rstrip()
+
+    to.print(draw([*headings[:-1], ""] if goes_below else headings), style="bold", soft_wrap=True)
+    if cells:
+        to.out("\n".join(map(draw, cells)))
+
+
+def _wrapped(text: str, room: int) -> list[str]:
+    if len(text) <= room:
+        return [text] if text else []
+    return wrap(text, max(room, _NARROWEST_PROSE), break_on_hyphens=False, break_long_words=False)
 
 
 def print_fields(to: Console, fields: Iterable[tuple[str, str]], width: int = 10) -> None:
     """Each value after its label. In a terminal it wraps under itself, between words."""
     for label, value in fields:
-        lines = wrap(printable(value), max(20, to.width - width), break_on_hyphens=False) or [""]
+        lines = _wrapped(printable(value), to.width - width)
         head = label.ljust(width), _LABEL_STYLES.get(label.strip(), "bold")
         to.print(Text.assemble(head, f"\n{' ' * width}".join(lines)), soft_wrap=True)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -28,6 +29,9 @@ from approver.ops.scene import Scene, Setup
 
 T = TypeVar("T")
 
+# A page of Nodes is half a million objects with no cycle, which the collector would search in vain.
+COLLECT_EVERY = 1_000_000
+
 
 def look(args: argparse.Namespace, at: Callable[[Scene], Coroutine[Any, Any, T]]) -> T:
     """Runs a command that only reads, on the cluster or the dump that its flags name."""
@@ -41,6 +45,7 @@ def look(args: argparse.Namespace, at: Callable[[Scene], Coroutine[Any, Any, T]]
             return await at(Scene(cluster.state, LiveObjects(cluster.workload), setup, cluster))
 
     configure_logs("text", debug=False)
+    gc.set_threshold(COLLECT_EVERY)
     return uvloop.run(main())
 
 

@@ -10,6 +10,7 @@ from approver.cli.basis_view import basis_fields
 from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.output import console, counted, print_data, print_fields, print_table
 from approver.model.duration import HOUR, MINUTE
+from approver.ops.doctor.finding import a_few
 from approver.ops.status import Row, Status
 
 ROWS_ON_SCREEN = 20
@@ -70,9 +71,8 @@ class StatusView:
         fields = [("Leader", str(status.leader)), ("Paused", paused)]
         fields += basis_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
-        if nameless := sum(row.known is False for row in status.waiting):
-            names = counted(nameless, "name")
-            fields.append(("Note", f"no Machine or Node has {names} above: no alert for that"))
+        if names := {row.node for row in status.waiting if row.known is False}:
+            fields.append(("Note", f"no Machine or Node, and so no alert, for {a_few(names)}"))
         if status.strangers and self._output != "wide":
             requests = counted(len(status.strangers), "request")
             fields.append(("Note", f"-o wide also shows {requests} that no kubelet filed"))

@@ -1,6 +1,6 @@
 """What a check has to say."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
@@ -38,6 +38,6 @@ def unknown(why: str) -> Finding:
     return Finding(Result.UNKNOWN, why)
 
 
-def a_few(names: Sequence[str]) -> str:
+def a_few(names: Collection[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(sorted(names)[:NAMES_SHOWN]) + more
