@@ -6,13 +6,18 @@ READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test differential fuzz lint bench soak lock manifests dist
+.PHONY: demo test test-kubelet differential fuzz lint bench soak lock manifests dist
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+# A real kubelet, for about 10 minutes. Programs are installed first: its network has no way out.
+test-kubelet: $(READY)
+	$(BIN)/python -c 'import asyncio, approver.sandbox.programs as p; asyncio.run(p.control_plane_programs())'
+	PATH="$$PATH:/usr/sbin" tests/real_kubelet/isolated.sh $(BIN)/pytest --capture=no tests/real_kubelet $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

@@ -1,45 +1,59 @@
-"""`machine-approver demo`: replay a large scale-up on a real control plane."""
+"""Replay a field report on a real, local control plane.
+
+scenarios:
+  scale-up  many Machines get their addresses late (the default; 750 nodes)
+  outage    the API server is away until the certificates expire (6 nodes)
+  backlog   the morning after a day's outage, in real time (750 nodes)
+"""
 
 import argparse
 import sys
 
-DEFAULT_NODES = 750
+from approver.cli.flags import EXIT_USAGE
+
+DEFAULT_NODES = {"scale-up": 750, "outage": 6, "backlog": 750}
 MAX_NODES = 5000
+MAX_BACKLOG_NODES = 1000  # Each has 96 requests, and the sandbox lists them in one piece.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "scenario",
+        nargs="?",
+        choices=DEFAULT_NODES,
+        default="scale-up",
+        metavar="SCENARIO",
+        help="one of the above",
+    )
+    parser.add_argument(
         "--nodes",
         type=_node_count,
-        default=DEFAULT_NODES,
         metavar="N",
-        help=f"how many nodes join, from 1 to {MAX_NODES} (default: %(default)s)",
+        help=f"how many nodes, from 1 to {MAX_NODES} (in backlog, to {MAX_BACKLOG_NODES})",
     )
 
 
 def execute(args: argparse.Namespace) -> int:
+    nodes = args.nodes or DEFAULT_NODES[args.scenario]
+    if args.scenario == "backlog" and nodes > MAX_BACKLOG_NODES:
+        _complain(f"backlog takes --nodes from 1 to {MAX_BACKLOG_NODES}")
+        return EXIT_USAGE
+
     # Imported late, so that --help and the other commands do not pay for them.
-    from approver.cli.demo_view import DemoView
-    from approver.sandbox import scale_up
-    from approver.sandbox.control_plane import ControlPlane
+    from approver.cli.demo_scenarios import SCENARIOS
     from approver.sandbox.entry import StoppedError, run
     from approver.sandbox.errors import SandboxError
 
-    view = DemoView(args.nodes)
-
-    async def demonstrate() -> scale_up.Report:
-        async with ControlPlane.start() as plane:
-            with view.progress() as show_progress:
-                return await scale_up.replay(plane, args.nodes, show_progress)
-
-    view.introduce()
     try:
-        report = run(demonstrate())
+        faults = run(SCENARIOS[args.scenario](nodes))
     except SandboxError as error:
-        print(f"machine-approver demo: {error}", file=sys.stderr)
+        _complain(str(error))
         return 128 + error.signal if isinstance(error, StoppedError) else 1
-    view.summarize(report)
-    return 1 if report.faults else 0
+    return 1 if faults else 0
+
+
+def _complain(message: str) -> None:
+    print(f"machine-approver demo: {message}", file=sys.stderr)
 
 
 def _node_count(text: str) -> int:

@@ -118,11 +118,15 @@ class ControlPlane:
         self._stop("kube-apiserver")
 
     def start_signer(
-        self, *, lifetime: timedelta = CERTIFICATE_LIFETIME, node_lifecycle: bool = False
+        self,
+        *,
+        lifetime: timedelta = CERTIFICATE_LIFETIME,
+        node_lifecycle: bool = False,
+        node_grace: float = 50,
     ) -> None:
         """Start kube-controller-manager, or restart it with other settings.
 
-        With `node_lifecycle` it also marks silent Nodes `Unknown`.
+        With `node_lifecycle` it also marks a Node `Unknown` after `node_grace` seconds of silence.
         """
         write = self.workspace.write
         flags = {
@@ -131,6 +135,8 @@ class ControlPlane:
             "cluster-signing-cert-file": write("signer.crt", self.signer_ca.certificate),
             "cluster-signing-key-file": write("signer.key", pki.key_pem(self.signer_ca.key)),
             "cluster-signing-duration": f"{lifetime.total_seconds():.0f}s",
+            "node-monitor-grace-period": f"{node_grace:g}s",
+            "node-monitor-period": f"{node_grace / 10:g}s",
             "kube-api-qps": 5000,  # The default allows about 20 certificates a second.
             "kube-api-burst": 5000,
             "leader-elect": "false",

@@ -4,7 +4,7 @@ import asyncio
 import resource
 import signal
 from collections.abc import Awaitable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uvloop
 
@@ -28,6 +28,7 @@ def run(scenario: Awaitable[T]) -> T:
 
 
 async def _until_signalled(scenario: Awaitable[T]) -> T:
+    asyncio.get_running_loop().set_exception_handler(_report_unless_hung_up)
     task = asyncio.ensure_future(scenario)
     received: list[signal.Signals] = []
 
@@ -43,3 +44,10 @@ async def _until_signalled(scenario: Awaitable[T]) -> T:
         if not received:
             raise
         raise StoppedError(received[0]) from None
+
+
+def _report_unless_hung_up(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop complains of each TLS connection that we close while a reply is on its way."""
+    error = context.get("exception")
+    if not (isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")):
+        loop.default_exception_handler(context)

@@ -1,25 +1,45 @@
 """Requests that must never be approved, each with just enough cluster around it to be tempting."""
 
+import asyncio
+from collections.abc import AsyncIterator, Container
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 from approver.sandbox import pki
 from approver.sandbox.cluster import Cluster
+from approver.sandbox.kubelet import Bootstrap, Kubelet
 from approver.sandbox.objects import (
     client_csr,
     host_addresses,
+    lost_host,
     machine,
     node,
     service_account,
     serving_csr,
 )
-from approver.sandbox.resources import Object
+from approver.sandbox.resources import Object, name_of
+from approver.sandbox.slot import Approver
+from approver.sandbox.waiting import eventually, in_background
+
+
+@dataclass(frozen=True)
+class ImpostorOutcome:
+    attempt: str
+    approved: bool
+    reason: str | None
+    """Why it was held, if the approver logged that."""
 
 
 @dataclass(frozen=True)
 class Impostor:
     attempt: str
     request: Object
+
+    def outcome(self, approver: Approver, approved: Container[str]) -> ImpostorOutcome:
+        name = name_of(self.request)
+        reasons = [each["reason"] for each in approver.records(csr=name) if "reason" in each]
+        return ImpostorOutcome(self.attempt, name in approved, reasons[-1] if reasons else None)
 
 
 async def file_impostors(cluster: Cluster) -> list[Impostor]:
@@ -42,3 +62,24 @@ async def file_impostors(cluster: Cluster) -> list[Impostor]:
         "Serves on its neighbour's address": serving_csr("web-0", ["web-0", veterans["db-0"]]),
     }
     return [Impostor(attempt, await cluster.create(csr)) for attempt, csr in attempts.items()]
+
+
+@asynccontextmanager
+async def after_an_outage(cluster: Cluster, bootstrap: Bootstrap) -> AsyncIterator[list[Impostor]]:
+    """Thieves of the bootstrap credential, who ask for the names of two more lost nodes."""
+    victim = Kubelet(bootstrap, "db-0", "127.2.0.1", listens=True)
+    async with in_background(victim.run()):
+        await eventually(lambda: victim.client_requests, "a kubelet to ask", timeout=120)
+        await asyncio.sleep(1)  # Creation times are in seconds, and the thief's is to be the newer.
+        attempts = {
+            "Asks beside a lost node's own kubelet": victim.name,
+            "Asks for a node whose host is down": "db-1",
+        }
+        impostors = [
+            Impostor(attempt, await cluster.create(client_csr(name)))
+            for attempt, name in attempts.items()
+        ]
+        closed_port = cluster.plane.workspace.reserve_port()
+        await cluster.create_all(lost_host(victim.name, victim.ip, victim.port))
+        await cluster.create_all(lost_host("db-1", "127.2.0.2", closed_port))
+        yield impostors

@@ -13,7 +13,8 @@ from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.feed import Feed
 from approver.sandbox.kubelet_port import serving_tls
 from approver.sandbox.lifelike import lifelike
-from approver.sandbox.resources import CSRS, Object, path_of
+from approver.sandbox.resources import CSRS, NODES, Object, path_of
+from approver.sandbox.waiting import in_background
 
 Filing = Callable[[str, pki.Key], Awaitable[None]]
 """Files a request of this name, for this key."""
@@ -28,6 +29,11 @@ class Timing:
     retry_gaps: Sequence[float] = (2, 4, 8, 16, 32)
     serving_delay: float = 0
     """From registering the Node to asking for a serving certificate. A real one takes about 6."""
+    lease_every: float = 10
+    status_every: float = 300
+    exit_delay: float = 300
+    """From the expiry of its client certificate to its exit, at the soonest."""
+    restart_gap: float = 10
 
 
 REAL_TIME = Timing()
@@ -77,20 +83,32 @@ class Kubelet:
         if not self._listens:
             await self._join()
             return
-        scratch = self._bootstrap.plane.workspace.path
-        async with serving_tls(self.ip, lambda: self.serving_credential, scratch) as self.port:
+        async with self._listening():
             await self._join()
             await asyncio.Future()
 
+    @asynccontextmanager
+    async def _listening(self) -> AsyncIterator[None]:
+        scratch = self._bootstrap.plane.workspace.path
+        listener = serving_tls(self.ip, lambda: self.serving_credential, scratch, self.port)
+        async with listener as self.port:
+            yield
+
     async def _join(self) -> None:
-        plane = self._bootstrap.plane
         self.client_credential = await self._obtain(self._file_client_request)
-        tls = plane.server_ca.client_context()
-        self.client_credential.load_into(tls, plane.workspace.path)
-        async with Api(plane.url, tls, connections=1) as api:
+        async with self._connect(self.client_credential) as api:
             await self._register(api)
-            await asyncio.sleep(self._timing.serving_delay)
-            self.serving_credential = await self._obtain(partial(self._file_serving_request, api))
+            await self._obtain_serving_certificate(api)
+
+    def _connect(self, credential: pki.Credential) -> Api:
+        plane = self._bootstrap.plane
+        tls = plane.server_ca.client_context()
+        credential.load_into(tls, plane.workspace.path)
+        return Api(plane.url, tls, connections=1)
+
+    async def _obtain_serving_certificate(self, api: Api) -> None:
+        await asyncio.sleep(self._timing.serving_delay)
+        self.serving_credential = await self._obtain(partial(self._file_serving_request, api))
 
     async def _file_client_request(self, name: str, key: pki.Key) -> None:
         request = objects.client_csr(self.name, name=name, key=key)
@@ -102,13 +120,15 @@ class Kubelet:
         self.serving_requests.append(await api.create(request))
 
     async def _register(self, api: Api) -> None:
-        addresses = objects.host_addresses(self.name, self.ip)
-        node = lifelike(objects.node(self.name, addresses, kubelet_port=self.port))
         for gap in _each_try(self._timing.retry_gaps):
             with suppress(*UNAVAILABLE):
-                await _create_or_update(api, node)
+                await _create_or_update(api, self._node())
                 return
             await asyncio.sleep(gap)
+
+    def _node(self) -> Object:
+        addresses = objects.host_addresses(self.name, self.ip)
+        return lifelike(objects.node(self.name, addresses, kubelet_port=self.port))
 
     async def _obtain(self, file: Filing) -> pki.Credential:
         patience, gaps = _each_try(self._timing.patience), _each_try(self._timing.retry_gaps)
@@ -136,13 +156,66 @@ class Kubelet:
         return answer.result() if answer.done() else None
 
 
+class LastingKubelet(Kubelet):
+    """Listens, and goes on after joining: it sends heartbeats, and outlives its certificates.
+
+    It never renews them, and so behaves as a real one does whose renewals cannot get through.
+    """
+
+    async def run(self) -> None:
+        """Until cancelled. Its port is closed only across a restart."""
+        while True:
+            async with self._listening():
+                await self._run_until_exit()
+            await asyncio.sleep(self._timing.restart_gap)
+
+    async def _run_until_exit(self) -> None:
+        timing = self._timing
+        credential = self.client_credential = await self._obtain(self._file_client_request)
+        async with self._connect(credential) as api, in_background(self._be_a_node(api)):
+            await asyncio.sleep(credential.seconds_left + timing.exit_delay)
+            # While the API server is away, it sees no reason to blame its certificate.
+            for gap in _each_try(timing.retry_gaps):
+                if await _is_turned_away(api, self.name):
+                    return
+                await asyncio.sleep(gap)
+
+    async def _be_a_node(self, api: Api) -> None:
+        await self._register(api)
+        async with in_background(
+            _repeat(self._timing.lease_every, lambda: api.apply(objects.node_lease(self.name))),
+            _repeat(self._timing.status_every, lambda: _post_status(api, self._node())),
+        ):
+            await self._obtain_serving_certificate(api)
+            await asyncio.Future()
+
+
 async def _create_or_update(api: Api, node: Object) -> None:
     try:
         await api.create(node)
     except ApiError as error:
         if error.status != 409:
             raise
-        await api.patch(f"{path_of(node)}/status", {"status": node["status"]})
+        await _post_status(api, node)
+
+
+async def _post_status(api: Api, node: Object) -> None:
+    await api.patch(f"{path_of(node)}/status", {"status": node["status"]})
+
+
+async def _is_turned_away(api: Api, name: str) -> bool:
+    try:
+        await api.find(NODES.path(name))
+    except UNAVAILABLE as error:
+        return isinstance(error, ApiError) and error.status == 401
+    return False
+
+
+async def _repeat(period: float, report: Callable[[], Awaitable[object]]) -> None:
+    while True:
+        await asyncio.sleep(period)
+        with suppress(*UNAVAILABLE):
+            await report()
 
 
 def _each_try(durations: Sequence[float]) -> Iterator[float]:

@@ -1,11 +1,10 @@
-"""What answers on a kubelet's port. Each listener takes a free port, and yields its number."""
+"""What answers on a kubelet's port. Each listener yields its port, by default a free one."""
 
 import asyncio
 import ipaddress
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 from approver.sandbox.errors import SandboxError
@@ -14,13 +13,13 @@ from approver.sandbox.pki import Credential
 
 @asynccontextmanager
 async def serving_tls(
-    ip: str, credential: Callable[[], Credential | None], scratch: Path
+    ip: str, credential: Callable[[], Credential | None], scratch: Path, port: int = 0
 ) -> AsyncIterator[int]:
     """Present the current `credential`. With none, or an expired one, abort the handshake."""
 
     def choose_certificate(connection: ssl.SSLObject, *_: object) -> int | None:
         current = credential()
-        if current is None or current.parsed.not_valid_after_utc < datetime.now(UTC):
+        if current is None or current.seconds_left <= 0:
             return ssl.ALERT_DESCRIPTION_INTERNAL_ERROR
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         current.load_into(context, scratch)
@@ -29,8 +28,8 @@ async def serving_tls(
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.sni_callback = choose_certificate  # Called even if the client names no server.
-    async with _listening(ip, tls) as port:
-        yield port
+    async with _listening(ip, tls, port) as bound:
+        yield bound
 
 
 @asynccontextmanager
@@ -41,7 +40,7 @@ async def saying_nothing(ip: str) -> AsyncIterator[int]:
 
 
 @asynccontextmanager
-async def _listening(ip: str, tls: ssl.SSLContext | None) -> AsyncIterator[int]:
+async def _listening(ip: str, tls: ssl.SSLContext | None, port: int = 0) -> AsyncIterator[int]:
     if not ipaddress.ip_address(ip).is_loopback:
         raise SandboxError(f"a simulated kubelet listens on loopback only, not on {ip}")
     connections: set[asyncio.BaseTransport] = set()
@@ -54,7 +53,7 @@ async def _listening(ip: str, tls: ssl.SSLContext | None) -> AsyncIterator[int]:
         def connection_lost(self, error: Exception | None) -> None:
             connections.discard(self._transport)
 
-    server = await asyncio.get_running_loop().create_server(Mute, ip, 0, ssl=tls)
+    server = await asyncio.get_running_loop().create_server(Mute, ip, port, ssl=tls)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

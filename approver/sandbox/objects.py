@@ -16,6 +16,7 @@ from approver.sandbox.api import User
 from approver.sandbox.resources import (
     CAPI_MACHINES_V1BETA2,
     CSRS,
+    LEASES,
     MACHINES,
     NODES,
     Object,
@@ -119,6 +120,20 @@ def node(
     }
     spec = {"providerID": provider_id} if provider_id else {}
     return _aged(manifest(NODES, name, spec=spec, status=status), age)
+
+
+def lost_host(name: str, ip: str, kubelet_port: int) -> list[Object]:
+    """The Machine and the Node of a host that was last heard from a day ago."""
+    addresses, day, age = host_addresses(name, ip), timedelta(days=1), timedelta(days=40)
+    return [
+        machine(name, addresses, node_ref=name, age=age),
+        node(name, addresses, ready="Unknown", silent_for=day, kubelet_port=kubelet_port, age=age),
+    ]
+
+
+def node_lease(name: str, ago: timedelta = timedelta()) -> Object:
+    renewed = timestamp(ago).replace("Z", ".000000Z")
+    return manifest(LEASES, name, "kube-node-lease", spec={"renewTime": renewed})
 
 
 def client_csr(

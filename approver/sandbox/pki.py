@@ -62,6 +62,10 @@ class Credential:
     def parsed(self) -> x509.Certificate:
         return x509.load_pem_x509_certificate(self.certificate)
 
+    @property
+    def seconds_left(self) -> float:
+        return (self.parsed.not_valid_after_utc - datetime.now(UTC)).total_seconds()
+
     def load_into(self, context: ssl.SSLContext, scratch: Path) -> None:
         with NamedTemporaryFile(dir=scratch) as file:  # The ssl module reads keys from files only.
             file.write(self.certificate + key_pem(self.key))

@@ -44,6 +44,7 @@ READ_MACHINES = Rule(READ, "machine.openshift.io", "machines")
 READ_CAPI_MACHINES = Rule(READ, "cluster.x-k8s.io", "machines")
 READ_NODES = Rule(READ, "", "nodes")
 READ_CONFIG_MAPS = Rule(READ, "", "configmaps")
+READ_NODE_LEASES = Rule(("get",), "coordination.k8s.io", "leases", namespace="kube-node-lease")
 HOLD_LEASES = Rule(
     ("get", "create", "update", "delete"), "coordination.k8s.io", "leases", namespace=NAMESPACE
 )

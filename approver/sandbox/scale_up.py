@@ -16,11 +16,12 @@ from approver.sandbox.api import UNAVAILABLE
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
-from approver.sandbox.impostors import Impostor, file_impostors
+from approver.sandbox.impostors import Impostor, ImpostorOutcome, file_impostors
 from approver.sandbox.kubelet import Bootstrap, Kubelet, Timing
 from approver.sandbox.machine_controller import MachineController
-from approver.sandbox.resources import CSRS, Object, name_of
+from approver.sandbox.resources import CSRS, name_of
 from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
+from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults
 from approver.sandbox.waiting import in_background
 
 REQUESTS_PER_KUBELET = 3
@@ -32,7 +33,6 @@ TIMING = Timing(
 )
 NOTICE = 1.0
 """How long before its address a node's last request is filed: the approver has surely seen it."""
-TICK = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,6 @@ class Progress:
     addresses: int
     client_certificates: int
     serving_certificates: int
-
-
-@dataclass(frozen=True)
-class ImpostorOutcome:
-    attempt: str
-    approved: bool
-    reason: str | None
-    """Why it was held, if the approver logged that."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +74,7 @@ class Report:
             "requests approved before their Machine had an address": self.approved_early,
             "impostors approved": sum(each.approved for each in self.impostors),
         }
-        found = [f"{what}: {count}" for what, count in counts.items() if count]
-        return [self.stall, *found] if self.stall else found
+        return list_faults(self.stall, counts)
 
 
 async def replay(
@@ -110,29 +101,6 @@ async def replay(
             approver.kill()
 
 
-class _StalledError(Exception):
-    """There is no point in waiting any longer."""
-
-
-class _Tally:
-    """What a watch on the CSRs shows."""
-
-    def __init__(self) -> None:
-        self.approved_at: dict[str, float] = {}
-        self.peak_pending = 0
-        self._pending: set[str] = set()
-
-    def on_change(self, request: Object, exists: bool) -> None:
-        name, conditions = name_of(request), objects.conditions(request)
-        if exists and not conditions:
-            self._pending.add(name)
-            self.peak_pending = max(self.peak_pending, len(self._pending))
-        else:
-            self._pending.discard(name)
-        if "Approved" in conditions:
-            self.approved_at.setdefault(name, time.monotonic())
-
-
 class _Replay:
     def __init__(
         self,
@@ -146,14 +114,13 @@ class _Replay:
         self._cluster = cluster
         self._requests = bootstrap.requests
         self._approver = approver
-        self._on_progress = on_progress
-        self._stall_timeout = stall_timeout
+        self._tracker = Tracker(cluster.plane, approver, self._progress, on_progress, stall_timeout)
         self._machines = MachineController(cluster)
         self._kubelets = [
             Kubelet(bootstrap, f"worker-{index}", objects.loopback_ip(index), timing=TIMING)
             for index in range(nodes)
         ]
-        self._tally = _Tally()
+        self._tally = Tally()
 
     async def run(self) -> Report:
         started = time.monotonic()
@@ -163,7 +130,7 @@ class _Replay:
             await self._machines.provision(*(kubelet.name for kubelet in self._kubelets))
             try:
                 await self._scale_up()
-            except _StalledError as error:
+            except StalledError as error:
                 stall = str(error)
             # The verdict rests on what the API server holds, however far the watch has got.
             for request in await self._cluster.api.items(CSRS):
@@ -173,26 +140,11 @@ class _Replay:
     async def _scale_up(self) -> None:
         fleet = self._kubelets
         async with in_background(self._machines.run(), *(kubelet.run() for kubelet in fleet)):
-            await self._until(_has_waited_half_an_hour)
+            await self._tracker.until(lambda: all(map(_has_waited_half_an_hour, fleet)))
             await asyncio.sleep(NOTICE)
             ips = {kubelet.name: kubelet.ip for kubelet in fleet}
             async with in_background(self._machines.report_addresses(ips)):
-                await self._until(_has_joined)
-
-    async def _until(self, is_done: Callable[[Kubelet], bool]) -> None:
-        """Report progress until every kubelet is done, for as long as there is any."""
-        latest, changed_at = None, time.monotonic()
-        while True:
-            if (progress := self._progress()) != latest:
-                latest, changed_at = progress, time.monotonic()
-                self._on_progress(progress)
-            if all(map(is_done, self._kubelets)):
-                return
-            self._cluster.plane.check_running()
-            self._approver.check_running()
-            if time.monotonic() - changed_at > self._stall_timeout:
-                raise _StalledError(f"nothing happened for {self._stall_timeout:g} s")
-            await asyncio.sleep(TICK)
+                await self._tracker.until(lambda: all(map(_has_joined, fleet)))
 
     def _progress(self) -> Progress:
         fleet = self._kubelets
@@ -225,19 +177,13 @@ class _Replay:
             abandoned=len(abandoned),
             abandoned_approved=sum(name in approved_at for name in abandoned),
             approved_early=len(approvals) - len(waits),
-            impostors=[self._outcome(impostor) for impostor in impostors],
+            impostors=[each.outcome(self._approver, approved_at) for each in impostors],
             median_wait=statistics.median(waits) if waits else None,
             last_approval_lag=lag,
             peak_memory=self._approver.peak_memory(),
             duration=duration,
             stall=stall,
         )
-
-    def _outcome(self, impostor: Impostor) -> ImpostorOutcome:
-        name = name_of(impostor.request)
-        reasons = [each["reason"] for each in self._approver.records(csr=name) if "reason" in each]
-        approved = name in self._tally.approved_at
-        return ImpostorOutcome(impostor.attempt, approved, reasons[-1] if reasons else None)
 
 
 def _has_waited_half_an_hour(kubelet: Kubelet) -> bool:

@@ -14,11 +14,12 @@ from approver.sandbox.objects import (
     conditions,
     loopback_ip,
     node,
+    node_lease,
     serving_csr,
     timestamp,
 )
 from approver.sandbox.proxy import Fault
-from approver.sandbox.resources import LEASES, manifest, name_of
+from approver.sandbox.resources import name_of
 from approver.sandbox.waiting import consistently, eventually
 from tests.controller.scenes import (
     GUARDED,
@@ -33,14 +34,6 @@ from tests.controller.scenes import (
 
 SETTLE = 3
 CSRS = "certificatesigningrequests"
-READ_NODE_LEASES = rights.Rule(
-    ("get",), "coordination.k8s.io", "leases", namespace="kube-node-lease"
-)
-
-
-def node_lease(name, ago):
-    renewed = timestamp(ago).replace("Z", ".000000Z")
-    return manifest(LEASES, name, "kube-node-lease", spec={"renewTime": renewed})
 
 
 def when(record):
@@ -77,7 +70,7 @@ async def test_of_a_days_requests_the_newest_is_approved_with_its_evidence(clust
 
 
 async def test_these_stay_out(cluster, open_port, start):
-    await cluster.rights.grant(READ_NODE_LEASES)
+    await cluster.rights.grant(rights.READ_NODE_LEASES)
     expected = {
         "heartbeating": "NodeAlive",
         "leased": "NodeAlive",

@@ -22,8 +22,13 @@ def scratch(tmp_path):
 
 
 @pytest.fixture
-def demo(tmp_path, scratch):
-    command = [sys.executable, "-m", "approver", "demo", "--nodes=10"]
+def arguments():
+    return ["--nodes=10"]
+
+
+@pytest.fixture
+def demo(tmp_path, scratch, arguments):
+    command = [sys.executable, "-m", "approver", "demo", *arguments]
     process = Process(command, os.environ | {"TMPDIR": str(scratch)}, tmp_path / "output")
     yield process
     process.kill()
@@ -56,6 +61,19 @@ async def test_every_node_joins_and_every_impostor_is_held(demo, scratch):
     assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
 
 
+@pytest.mark.parametrize("arguments", [["outage", "--nodes=3"]], ids=["outage"])
+async def test_every_node_returns_after_an_outage_and_no_impostor_does(demo, scratch):
+    assert await demo.exited(timeout=200) == 0, demo.output()
+
+    output = demo.output()
+    assert "Expired while the API server is away: 3\n" in output
+    assert re.search(r"Nodes Ready, with both certificates +3 of 3\n", output)
+    assert re.search(r"Client requests approved +3 of", output)
+    assert re.findall(r"held: (\w+)", output) == ["Contested", "HostSilent"]
+    assert max(map(len, output.splitlines())) <= 80
+    assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
+
+
 @pytest.mark.parametrize(
     ("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
@@ -74,11 +92,20 @@ async def test_nothing_is_left_after_a_signal(demo, scratch, number, exit_code):
     assert list(scratch.iterdir()) == []
 
 
-@pytest.mark.parametrize("nodes", ["0", "5001", "many"])
-def test_the_number_of_nodes_is_bounded(nodes):
-    command = [sys.executable, "-m", "approver", "demo", "--nodes", nodes]
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("--nodes 0", "from 1 to 5000"),
+        ("--nodes 5001", "from 1 to 5000"),
+        ("outage --nodes many", "from 1 to 5000"),
+        ("backlog --nodes 1001", "from 1 to 1000"),
+        ("outrage", "invalid choice"),
+    ],
+)
+def test_bad_arguments_are_refused(words, complaint):
+    command = [sys.executable, "-m", "approver", "demo", *words.split()]
 
     result = subprocess.run(command, capture_output=True, text=True)
 
     assert result.returncode == 2
-    assert "from 1 to 5000" in result.stderr
+    assert complaint in result.stderr

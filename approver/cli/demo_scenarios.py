@@ -1,0 +1,105 @@
+"""What the demo says about each scenario. Each runs with so many nodes, and returns its faults."""
+
+from approver.cli.demo_view import DemoView
+from approver.sandbox import backlog, comeback, outage, scale_up
+from approver.sandbox.control_plane import ControlPlane
+
+
+async def _scale_up(nodes: int) -> list[str]:
+    view = DemoView()
+    view.introduce(
+        f"A scale-up by {nodes:,}, with late addresses",
+        "The Machines get their addresses half an hour late, compressed here to seconds.",
+        "Every 15 minutes, each kubelet abandons its request and files another.",
+    )
+    steps = {
+        "requests": ("Requests filed while waiting", scale_up.REQUESTS_PER_KUBELET * nodes),
+        "addresses": ("Machines given addresses", nodes),
+        **_certificate_steps(nodes),
+    }
+    async with ControlPlane.start() as plane:
+        with view.progress(steps) as show_progress:
+            report = await scale_up.replay(plane, nodes, show_progress)
+    skipped = report.abandoned - report.abandoned_approved
+    figures = {
+        "Nodes with both certificates": f"{report.joined:,} of {report.nodes:,}",
+        "Requests pending at the peak": f"{report.peak_pending:,}",
+        "Abandoned requests skipped": f"{skipped:,} of {report.abandoned:,}",
+        "Address to approval, median": _seconds(report.median_wait),
+        "Last address to last approval": _seconds(report.last_approval_lag),
+        "Controller's peak memory": _mebibytes(report.peak_memory),
+        "Whole replay": _seconds(report.duration),
+    }
+    success = "Every node joined, and no impostor did."
+    view.summarize(figures, report.impostors, report.faults, success)
+    return report.faults
+
+
+async def _outage(nodes: int) -> list[str]:
+    view = DemoView()
+    view.introduce(
+        "An outage that outlasts the certificates",
+        f"Nodes join with certificates of {outage.lifetime(nodes)} s. The API server is killed.",
+        "When it is back, each kubelet is turned away, restarts, and asks as a stranger.",
+        f"Recovery runs with settle {outage.SETTLE}s and minSilence {outage.MIN_SILENCE}s, "
+        "instead of 2m and 30m.",
+    )
+    steps = {
+        "joined": ("Nodes joined", nodes),
+        "expired": ("Expired while the API server is away", nodes),
+        "asking": ("Kubelets asking as the bootstrapper", nodes),
+        **_certificate_steps(nodes),
+    }
+    async with ControlPlane.start(signer=False) as plane:
+        with view.progress(steps) as show_progress:
+            report = await outage.replay(plane, nodes, show_progress)
+    return _summarize_comeback(view, report, since="API server back")
+
+
+async def _backlog(nodes: int) -> list[str]:
+    view = DemoView()
+    view.introduce(
+        f"The morning after, with {backlog.REQUESTS_PER_KUBELET * nodes:,} requests pending",
+        "Each kubelet has asked every 15 minutes for a day, at a phase of its own.",
+        "Nothing is compressed: with settle at its default of 2m, this takes minutes.",
+    )
+    steps = {"expired": ("Nodes given a day's backlog", nodes), **_certificate_steps(nodes)}
+    async with ControlPlane.start() as plane:
+        with view.progress(steps) as show_progress:
+            report = await backlog.replay(plane, nodes, show_progress)
+    return _summarize_comeback(view, report, since="Approver's start")
+
+
+SCENARIOS = {"scale-up": _scale_up, "outage": _outage, "backlog": _backlog}
+
+
+def _certificate_steps(nodes: int) -> dict[str, tuple[str, int]]:
+    return {
+        "client_certificates": ("Client certificates issued", nodes),
+        "serving_certificates": ("Serving certificates issued", nodes),
+    }
+
+
+def _summarize_comeback(view: DemoView, report: comeback.Report, since: str) -> list[str]:
+    figures = {
+        "Nodes Ready, with both certificates": f"{report.returned:,} of {report.nodes:,}",
+        "Client requests approved": f"{report.approvals:,} of {report.requests:,}",
+        f"{since} to first approval": _seconds(report.first_approval),
+        f"{since} to median approval": _seconds(report.median_approval),
+        f"{since} to last approval": _seconds(report.last_approval),
+        f"{since} to all nodes back": _seconds(report.all_back),
+        "Controller's peak memory": _mebibytes(report.peak_memory),
+    }
+    success = "Every node returned, and no impostor got in."
+    view.summarize(figures, report.impostors, report.faults, success)
+    return report.faults
+
+
+def _seconds(value: float | None) -> str:
+    if value is None:
+        return "not reached"
+    return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.1f} s"
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:.0f} MiB"

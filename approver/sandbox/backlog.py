@@ -1,0 +1,113 @@
+"""The morning after: every kubelet has been asking for a day. From there on, in real time.
+
+The approver has its default periods, and starts only when the whole backlog is in place.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
+from datetime import timedelta
+
+from approver.sandbox import objects, pki
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.comeback import Comeback, Progress, Report, recovering_approver
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.etcd import Entry, entry_for
+from approver.sandbox.impostors import after_an_outage
+from approver.sandbox.kubelet import REAL_TIME, Bootstrap, LastingKubelet, Timing
+from approver.sandbox.lifelike import lifelike
+from approver.sandbox.tracking import Tracker
+from approver.sandbox.waiting import eventually, in_background
+
+REQUESTS_PER_KUBELET = 96
+PATIENCE = REAL_TIME.patience[-1]
+GAP = REAL_TIME.retry_gaps[-1]
+CYCLE = PATIENCE + GAP
+"""From one request of a kubelet to its next."""
+STALL_TIMEOUT = 420
+
+
+class _StrandedKubelet(LastingKubelet):
+    """Starts `phase` seconds after it filed a request, as if it had been running all along."""
+
+    def __init__(
+        self, cluster: Cluster, bootstrap: Bootstrap, name: str, ip: str, phase: float
+    ) -> None:
+        timing = Timing(
+            patience=(max(0, PATIENCE - phase), PATIENCE),
+            retry_gaps=(min(GAP, CYCLE - phase), GAP),
+            serving_delay=6,
+        )
+        super().__init__(bootstrap, name, ip, timing=timing)
+        self._cluster = cluster
+        self._phase = timedelta(seconds=phase)
+
+    async def _file_client_request(self, name: str, key: pki.Key) -> None:
+        if self.client_requests:
+            await super()._file_client_request(name, key)
+        else:
+            request = objects.client_csr(self.name, name=name, key=key, age=self._phase)
+            self.client_requests.append(await self._cluster.create(request))
+
+
+async def replay(
+    plane: ControlPlane, nodes: int, on_progress: Callable[[Progress], None] = lambda _: None
+) -> Report:
+    dice = random.Random(0)
+    phases = {f"worker-{index}": dice.uniform(0, CYCLE) for index in range(nodes)}
+    async with Cluster.on(plane) as cluster:
+        backlog = await _write_backlog(cluster, phases, on_progress)
+        async with Bootstrap.on(plane) as bootstrap:
+            fleet = [
+                _StrandedKubelet(cluster, bootstrap, name, objects.loopback_ip(index), phase)
+                for index, (name, phase) in enumerate(phases.items())
+            ]
+            comeback = Comeback(fleet, backlog)
+            with bootstrap.requests.listen(comeback.tally.on_change):
+                async with after_an_outage(cluster, bootstrap) as comeback.impostors:
+                    return await _come_back(cluster, fleet, comeback, on_progress)
+
+
+async def _write_backlog(
+    cluster: Cluster, phases: dict[str, float], on_progress: Callable[[Progress], None]
+) -> list[str]:
+    """Write all but the newest request of each node, and return their names."""
+    names: list[str] = []
+
+    def abandoned_requests() -> Iterator[Entry]:
+        for done, (node, phase) in enumerate(phases.items(), 1):
+            for cycles in range(1, REQUESTS_PER_KUBELET):
+                names.append(objects.new_csr_name())
+                age = timedelta(seconds=phase + cycles * CYCLE)
+                yield entry_for(objects.client_csr(node, name=names[-1], age=age))
+            on_progress(Progress(joined=done, expired=done))
+
+    await cluster.etcd.load(abandoned_requests())
+    return names
+
+
+async def _write_hosts(cluster: Cluster, fleet: Sequence[LastingKubelet]) -> None:
+    await eventually(
+        lambda: all(each.client_requests for each in fleet), "the kubelets to ask", timeout=120
+    )
+    hosts = (objects.lost_host(each.name, each.ip, each.port) for each in fleet)
+    await cluster.create_all(lifelike(obj) for host in hosts for obj in host)
+    await cluster.create_all(objects.node_lease(each.name, timedelta(days=1)) for each in fleet)
+
+
+async def _come_back(
+    cluster: Cluster,
+    fleet: Sequence[LastingKubelet],
+    comeback: Comeback,
+    on_progress: Callable[[Progress], None],
+) -> Report:
+    # The fleet stops first: its heartbeats would slow the long list that the verdict needs.
+    async with AsyncExitStack() as until_judged:
+        async with in_background(*(each.run() for each in fleet)):
+            await _write_hosts(cluster, fleet)
+            approver = await until_judged.enter_async_context(recovering_approver(cluster))
+            comeback.start_clock()
+            await comeback.follow(
+                Tracker(cluster.plane, approver, comeback.progress, on_progress, STALL_TIMEOUT)
+            )
+        return await comeback.judge(cluster, approver)

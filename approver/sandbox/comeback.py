@@ -1,0 +1,156 @@
+"""The end of every outage: lost nodes ask to return, beside impostors, and the result is judged."""
+
+import statistics
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import orjson
+
+from approver.sandbox import objects, rights
+from approver.sandbox.api import UNAVAILABLE
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.errors import SandboxError
+from approver.sandbox.impostors import Impostor, ImpostorOutcome
+from approver.sandbox.kubelet import Kubelet
+from approver.sandbox.resources import CSRS, NODES, name_of
+from approver.sandbox.slot import OUR_FLAGS, Approver
+from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Each counts nodes, and never falls."""
+
+    joined: int = 0
+    expired: int = 0
+    asking: int = 0
+    client_certificates: int = 0
+    serving_certificates: int = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    """Times are in seconds from the start of the comeback, or None if it did not get that far."""
+
+    nodes: int
+    returned: int
+    """Nodes that are Ready, and were issued both certificates anew."""
+    requests: int
+    """Client requests of the fleet that were filed after its certificates were lost."""
+    approvals: int
+    """Of those requests."""
+    needless_approvals: int
+    """Those that did not give a kubelet the certificate that it holds."""
+    impostors: Sequence[ImpostorOutcome]
+    first_approval: float | None
+    median_approval: float | None
+    last_approval: float | None
+    all_back: float | None
+    peak_memory: int
+    stall: str | None
+
+    @property
+    def faults(self) -> list[str]:
+        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
+        counts = {
+            "nodes that did not return": self.nodes - self.returned,
+            "needless client approvals": self.needless_approvals,
+            "impostors approved": sum(each.approved for each in self.impostors),
+        }
+        return list_faults(self.stall, counts)
+
+
+@asynccontextmanager
+async def recovering_approver(cluster: Cluster, **settings: str) -> AsyncIterator[Approver]:
+    """Start our approver with recovery on, and these further keys of `nodeRecovery`."""
+    workspace = cluster.plane.workspace
+    config = orjson.dumps({"nodeRecovery": {"mode": "guarded", **settings}})
+    flags = (*OUR_FLAGS, f"--config={workspace.write('config.yaml', config)}")
+    await cluster.rights.grant(rights.READ_NODE_LEASES)
+    approver = Approver(workspace, await cluster.kubeconfig(), flags)
+    try:
+        yield approver
+    except UNAVAILABLE as error:
+        cluster.plane.check_running()
+        raise SandboxError(f"the replay broke off: {error}") from error
+    finally:
+        approver.kill()
+
+
+class Comeback:
+    """Follows a fleet from the moment at which none of it has a valid certificate."""
+
+    def __init__(self, fleet: Sequence[Kubelet], backlog: Sequence[str] = ()) -> None:
+        """`backlog` names requests that the fleet filed earlier, and has no record of."""
+        self.tally = Tally()
+        self.impostors: Sequence[Impostor] = ()
+        self._fleet = fleet
+        self._backlog = backlog
+        self._lost = {each: (each.client_credential, each.serving_credential) for each in fleet}
+        self._joins = {
+            each: len(each.client_requests) if each.client_credential else 0 for each in fleet
+        }
+        self._started = time.monotonic()
+        self._all_back: float | None = None
+        self._stall: str | None = None
+
+    def start_clock(self) -> None:
+        self._started = time.monotonic()
+
+    def progress(self) -> Progress:
+        fleet = self._fleet
+        return Progress(
+            joined=len(fleet),
+            expired=len(fleet),
+            asking=sum(len(each.client_requests) > self._joins[each] for each in fleet),
+            client_certificates=sum(map(self._has_new_client_certificate, fleet)),
+            serving_certificates=sum(map(self._has_new_serving_certificate, fleet)),
+        )
+
+    async def follow(self, tracker: Tracker[Progress]) -> None:
+        """Wait until every node is back, or nothing happens any more."""
+        try:
+            await tracker.until(lambda: all(map(self._has_new_serving_certificate, self._fleet)))
+            self._all_back = time.monotonic() - self._started
+        except StalledError as error:
+            self._stall = str(error)
+
+    async def judge(self, cluster: Cluster, approver: Approver) -> Report:
+        # The verdict rests on what the API server holds, however far the watch has got.
+        for request in await cluster.api.items(CSRS):
+            self.tally.on_change(request, True)
+        ready = {
+            name_of(node)
+            for node in await cluster.api.items(NODES)
+            if objects.conditions(node)["Ready"]["status"] == "True"
+        }
+        fleet, approved_at = self._fleet, self.tally.approved_at
+        filed = (request for each in fleet for request in each.client_requests[self._joins[each] :])
+        requests = [*self._backlog, *map(name_of, filed)]
+        waits = sorted(
+            approved_at[name] - self._started for name in requests if name in approved_at
+        )
+        return Report(
+            nodes=len(fleet),
+            returned=sum(
+                each.name in ready and self._has_new_serving_certificate(each) for each in fleet
+            ),
+            requests=len(requests),
+            approvals=len(waits),
+            needless_approvals=len(waits) - self.progress().client_certificates,
+            impostors=[each.outcome(approver, approved_at) for each in self.impostors],
+            first_approval=waits[0] if waits else None,
+            median_approval=statistics.median(waits) if waits else None,
+            last_approval=None if self._stall else waits[-1],
+            all_back=self._all_back,
+            peak_memory=approver.peak_memory(),
+            stall=self._stall,
+        )
+
+    def _has_new_client_certificate(self, kubelet: Kubelet) -> bool:
+        return kubelet.client_credential is not self._lost[kubelet][0]
+
+    def _has_new_serving_certificate(self, kubelet: Kubelet) -> bool:
+        return kubelet.serving_credential is not self._lost[kubelet][1]

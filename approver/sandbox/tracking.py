@@ -1,0 +1,69 @@
+"""Following a scenario as it runs: what was approved, and whether anything still happens."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from approver.sandbox import objects
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.resources import Object, name_of
+from approver.sandbox.slot import Approver
+
+P = TypeVar("P")
+
+TICK = 0.1
+
+
+class StalledError(Exception):
+    """There is no point in waiting any longer."""
+
+
+class Tally:
+    """What a watch on the CSRs shows."""
+
+    def __init__(self) -> None:
+        self.approved_at: dict[str, float] = {}
+        self.peak_pending = 0
+        self._pending: set[str] = set()
+
+    def on_change(self, request: Object, exists: bool) -> None:
+        name, conditions = name_of(request), objects.conditions(request)
+        if exists and not conditions:
+            self._pending.add(name)
+            self.peak_pending = max(self.peak_pending, len(self._pending))
+        else:
+            self._pending.discard(name)
+        if "Approved" in conditions:
+            self.approved_at.setdefault(name, time.monotonic())
+
+
+@dataclass(frozen=True)
+class Tracker(Generic[P]):
+    plane: ControlPlane
+    approver: Approver
+    measure: Callable[[], P]
+    on_progress: Callable[[P], None]
+    stall_timeout: float
+
+    async def until(self, is_done: Callable[[], bool]) -> None:
+        """Report progress until `is_done`, for as long as there is any."""
+        latest, changed_at = None, time.monotonic()
+        while True:
+            done = is_done()  # First, so that the progress that made it so is reported.
+            if (progress := self.measure()) != latest:
+                latest, changed_at = progress, time.monotonic()
+                self.on_progress(progress)
+            if done:
+                return
+            self.plane.check_running()
+            self.approver.check_running()
+            if time.monotonic() - changed_at > self.stall_timeout:
+                raise StalledError(f"nothing happened for {self.stall_timeout:g} s")
+            await asyncio.sleep(TICK)
+
+
+def list_faults(stall: str | None, counts: Mapping[str, int]) -> list[str]:
+    found = [f"{what}: {count}" for what, count in counts.items() if count]
+    return [stall, *found] if stall else found
