@@ -13,6 +13,7 @@ from approver.rules.view import Case, View
 
 USUAL_KUBELET_PORT = 10250  # For a Node that is gone, where that has been waived.
 MAX_ADDRESSES = 16
+TIME_TO_ISSUE = 5  # An approval later than this before a key is dropped may come to nothing.
 
 
 class Settling:
@@ -66,8 +67,9 @@ class Settling:
     def _check_period(self) -> Check:
         case, length = self._case, format_duration(self._settle)
         wanted = f"all this, and this request live, for {length} (nodeRecovery.settle)"
-        if not self._request.is_live(case.now.server):
-            return Check(False, Reason.SETTLING, wanted, "a dropped key; the next request will do")
+        if not self._request.is_live(case.now.server + TIME_TO_ISSUE):
+            seen = "a dropped key, or one about to be; the next request will do"
+            return Check(False, Reason.SETTLING, wanted, seen)
         if isinstance(case.view.undisturbed_since, Unknown):
             return unverified(wanted, case.view.undisturbed_since)
         left = self.end - case.now.monotonic

@@ -86,6 +86,13 @@ def test_of_a_days_requests_only_the_newest_is_approved_and_only_after_the_perio
     assert f"{A} port {PORT} open" in verdict.finding.evidence
 
 
+@pytest.mark.parametrize(("left", "reason"), [(6, "Approved"), (4, "Settling")])
+def test_a_key_that_is_about_to_be_dropped_is_not_approved(world, left, reason):
+    request = world.add(client_csr("w1"), age=15 * MINUTE - SETTLE - left)
+    world.advance(SETTLE)
+    assert world.reason(request) == reason
+
+
 def test_it_is_off_unless_turned_on(world):
     world.configure("")
     assert world.failures(settled_request(world)) == ["NodeExists", "MachineTaken", "OutsideWindow"]
