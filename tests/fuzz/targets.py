@@ -4,15 +4,21 @@ import json
 import math
 from base64 import b64encode
 from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import yaml
 
 from approver.cluster.state import ClusterState, MachineScope
 from approver.config import ConfigError, describe, parse_config
+from approver.errors import UserError
 from approver.kube.decoding import decode
 from approver.kube.errors import KubeError
 from approver.model.duration import parse_duration
 from approver.model.facts import Now
 from approver.model.policy import Policy, Recovery, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
+from approver.ops.dump import Dump
 from approver.rules.decide import decide
 from approver.rules.shape import check_shape
 from approver.sandbox import objects
@@ -48,6 +54,17 @@ def watch(data):
                 mirror.apply(decode(line))
     for mirror in mirrors:
         mirror.store.trust(0, math.inf)
+    _decide_all(state)
+
+
+def dump(data):
+    with NamedTemporaryFile() as file, suppress(UserError):
+        Path(file.name).write_bytes(data)
+        read = Dump([Path(file.name)], ())
+        _decide_all(read.state(MachineScope(), read.taken_at()))
+
+
+def _decide_all(state):
     for name in state.requests.terms("node"):
         decide(state.view(name, lambda _: None, 0), EVERYTHING_ON, state.now())
 
@@ -90,6 +107,10 @@ TARGETS = {
         odd.pem(),
     ],
     watch: [*_EVENTS, b"\n".join(_EVENTS), b'{"type": "ADDED"}'],
+    dump: [
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": _OBJECTS}).encode(),
+        "---\n".join(yaml.dump(json.loads(json.dumps(obj))) for obj in _OBJECTS).encode(),
+    ],
     config: [EVERY_KEY.encode(), b'{"nodeClientCert": {"disabled": true}}', b"a: &x [*x]\n---\n"],
     duration: [b"1h30m", b"+.5s", b"0"],
 }
