@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -134,6 +135,7 @@ def test_a_mistake_is_refused_by_name(content, message):
             "warning: nodeRecovery.settle is under 1m",
         ),
         ('"\\e[31m": 1', 1, "unknown key '\\x1b[31m'"),
+        ("nodeClientCert: {requesters: [{username: Zoë}]}", 0, "Zo\\xeb"),
         (None, 1, "no such file"),
     ],
 )
@@ -142,6 +144,7 @@ def test_config_check(tmp_path, content, exit_code, output):
     if content is not None:
         path.write_text(content)
     command = [sys.executable, "-m", "approver", "config", "check", path]
-    result = subprocess.run(command, capture_output=True, text=True)
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run(command, capture_output=True, text=True, env=ascii_only)
     assert result.returncode == exit_code
     assert output in result.stdout + result.stderr

@@ -1,6 +1,7 @@
 """The entry point. Each command is a module with `add_arguments(parser)` and `execute(args)`."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -48,6 +49,8 @@ def kubectl_plugin() -> int:
 
 
 def _run(program: str, words: list[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the locale cannot.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         exit_code = _dispatch(program, words)
         sys.stdout.flush()
