@@ -42,7 +42,8 @@ def execute(args: argparse.Namespace) -> int:
     view = StatusView(args.output, is_dump=bool(args.dumps))
 
     async def once(scene: "Scene") -> None:
-        await scene.load()
+        if scene.live:
+            await scene.live.glance()
         view.show(await find_status(scene))
 
     async def watch(scene: "Scene") -> None:

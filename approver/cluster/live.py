@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -47,10 +47,16 @@ class LiveCluster:
 
         Raises KubeError if that is so of the CSRs or the Nodes, without which there is no telling.
         """
+        await self._fill(lambda informer: informer.load(fresh_for))
 
+    async def glance(self) -> None:
+        """As `load`, from the API server's cache. For an overview, never for an approval."""
+        await self._fill(Informer.glance)
+
+    async def _fill(self, fill: Callable[[Informer[Any]], Awaitable[None]]) -> None:
         async def load_or_doubt(informer: Informer[Any]) -> None:
             try:
-                await informer.load(fresh_for)
+                await fill(informer)
             except KubeError as error:
                 informer.store.distrust(str(error))
 

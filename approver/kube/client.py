@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, Self
@@ -16,7 +16,7 @@ from yarl import URL
 
 from approver.kube.clock import ServerClock
 from approver.kube.credentials import Access, Credentials
-from approver.kube.decoding import Json, decode
+from approver.kube.decoding import Json, decode, decode_items
 from approver.kube.errors import StatusError, UnreachableError, has_code
 from approver.runtime.limiter import TokenBucket
 
@@ -127,6 +127,12 @@ class Client:
             if not metadata.get("continue"):
                 return
             query["continue"] = metadata["continue"]
+
+    async def cached_items(self, path: str, query: Query) -> Iterator[Json]:
+        """A list from the server's cache, in one reply. It spares etcd, and may lag behind it."""
+        query = {**query, "resourceVersion": 0}
+        async with self._open("GET", path, query=query, timeout=PAGE_TIMEOUT) as response:
+            return decode_items(await response.read())
 
     async def lines(self, path: str, query: Query, deadline: float) -> AsyncGenerator[bytes]:
         """A streamed reply. Still open after `deadline` seconds, its connection is dead."""

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import orjson
 
 from approver.kube.errors import UnreachableError
@@ -25,6 +27,22 @@ def decode(reply: bytes) -> Json:
             f"the API server's reply is not JSON ({reply[:60]!r}): check what stands in front of it"
         )
     return decoded
+
+
+def decode_items(reply: bytes) -> Iterator[Json]:
+    """A list's objects, one at a time: decoded all at once, a fleet would take a gigabyte."""
+    try:
+        raw = msgspec.json.decode(reply, type=_List).items
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        items = decode(reply).get("items")
+        if not isinstance(items, list):
+            raise UnreachableError("the API server's reply is not a list") from None
+        return iter(items)
+    return (decode(bytes(each)) for each in raw)
+
+
+class _List(msgspec.Struct):
+    items: list[msgspec.Raw]
 
 
 def _decode_as_go_would(reply: bytes) -> object:

@@ -1,6 +1,6 @@
 """Applies lists and watch events to a store, shrinking each object to a record on arrival."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic
 
 from approver.kube.decoding import Json
@@ -23,7 +23,7 @@ class Mirror(Generic[R]):
         self.store = store
         self._read = read
 
-    def collect(self, objects: list[Json], into: dict[str, R]) -> None:
+    def collect(self, objects: Iterable[Json], into: dict[str, R]) -> None:
         for obj in objects:
             key, record = self._shrink(obj)
             if record is not None:

@@ -169,7 +169,7 @@ class Scene:
 
     async def _from_what_we_have(self, question: q.Question[Any]) -> Fact[Any]:
         match question:
-            case q.LiveNode(name):  # The list was a consistent read.
+            case q.LiveNode(name):  # An onlooker approves nothing, so the list will do.
                 node = self.state.nodes.get(name)
                 return Known(node) if node else Absent()
             case q.NodeLease():  # The rule does without, as for an approver that lacks the right.

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approver.kube.decoding import decode
+from approver.kube.decoding import decode, decode_items
 from approver.kube.errors import UnreachableError
 
 ABYSS = "[" * 2000 + "]" * 2000
@@ -28,3 +28,15 @@ def test_what_is_no_json_object_is_an_error(reply):
 @pytest.mark.parametrize("odd", [b'"\xff"', b'"\\ud800"', b"1e999", b"9" * 5000], ids=len)
 def test_whatever_go_takes_for_json_spoils_nothing_beside_it(odd):
     assert decode(b'{"odd": %s, "port": 10250}' % odd)["port"] == 10250
+
+
+@pytest.mark.parametrize("odd", [b"7", b'"\xff"', b"1e999", ABYSS.encode()], ids=len)
+def test_the_items_of_a_list_are_read_whatever_one_of_them_holds(odd):
+    items = decode_items(b'{"items": [{"n": 1, "odd": %s}, {"n": 2}]}' % odd)
+    assert [each["n"] for each in items] == [1, 2]
+
+
+@pytest.mark.parametrize("reply", [b"{}", b'{"items": 7}', b"<html>"])
+def test_what_has_no_items_is_no_empty_list(reply):
+    with pytest.raises(UnreachableError):
+        decode_items(reply)
