@@ -3,7 +3,9 @@ import json
 
 from approver.sandbox import objects, rights
 from approver.sandbox.objects import client_csr, serving_csr
+from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import LEASES, manifest
+from approver.sandbox.waiting import eventually
 from tests.controller.scenes import (
     GUARDED,
     PAUSE,
@@ -108,3 +110,18 @@ async def test_wait_does_not_pass_because_it_cannot_see_the_machines(cluster, co
     await cluster.rights.revoke(rights.READ_MACHINES)
     result = await command("wait", "--timeout=0", "-o=json", kubeconfig=await cluster.kubeconfig())
     assert (result.returncode, rows(result, "left")) == (3, [("w1", "Unverified")])
+
+
+async def test_wait_outlasts_an_outage(cluster, proxy, command):
+    _, request = await cluster.create_all([old_machine(), serving_csr("w1", ["w1"])])
+    via_proxy = cluster.plane.kubeconfig(url=proxy.url)
+    waiting = asyncio.create_task(command("wait", "--timeout=60s", kubeconfig=via_proxy))
+    await eventually(lambda: proxy.open_watches("certificatesigningrequests"))
+    outage = proxy.inject(Fault(status=503))
+    for resource in ("certificatesigningrequests", "nodes", "machines"):
+        proxy.cut(resource)
+    await cluster.issued(await cluster.approve(request))
+    await eventually(lambda: outage.hits > 6)
+    assert not waiting.done()
+    proxy.remove(outage)
+    assert (await waiting).returncode == 0
