@@ -42,7 +42,7 @@ from approver.runtime.troubles import Troubles
 
 IN_FLIGHT = 32
 POLL = 1.0  # In memory.
-SERVING_GRACE = 15  # A kubelet asks some 6 s after it is Ready, or never if it needs none.
+SERVING_GRACE = 60  # A kubelet asks 6 to 40 s after it is Ready, or never if it needs none.
 PATIENCE = 60  # With a hold that only a person can lift.
 
 _IN_MOTION = (Reason.SETTLING, Reason.UNVERIFIED, Reason.APPROVED, Reason.ISSUING)

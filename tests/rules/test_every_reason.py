@@ -1,4 +1,4 @@
-"""No code is dead: each is reached here, or by the named test of the running controller."""
+"""No code is dead: each is reached here, or by the named test on a real API server."""
 
 import inspect
 
@@ -9,7 +9,7 @@ from approver.rules.questions import Knock, NodeLease, Resolve, ServedCertificat
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
 from tests.controller import test_switches, test_writes
-from tests.ops import test_recover
+from tests.ops import test_recover, test_status_and_wait
 from tests.rules.test_recovery import its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
 from tests.rules.world import HOUR, MINUTE, A, B, World, changed, issued, machine, settled
@@ -73,9 +73,11 @@ BY_THE_RULES = {
     ),
     "DNSMismatch": scene(SERVE, RUNNING, config="servingPolicy: {resolveDNS: true}"),
 }
-BY_THE_CONTROLLER = {
+BY_ANOTHER_TEST = {
     "SecondKey": test_writes.test_a_join_beside_another_live_key_is_approved_and_reported,
     "NotPlanned": test_recover.test_a_request_that_comes_after_the_plan_gets_no_waiver,
+    "Approvable": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
+    "Recovering": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,
     "DryRun": test_switches.test_a_dry_run_decides_logs_and_counts_but_only_reads,
@@ -84,7 +86,7 @@ BY_THE_CONTROLLER = {
 
 @pytest.mark.parametrize("reason", Reason)
 def test_each_reason_is_reached(reason):
-    if reason in BY_THE_CONTROLLER:
-        assert f'"{reason}"' in inspect.getsource(BY_THE_CONTROLLER[reason])
+    if reason in BY_ANOTHER_TEST:
+        assert f'"{reason}"' in inspect.getsource(BY_ANOTHER_TEST[reason])
     else:
         assert reason in BY_THE_RULES[reason]
