@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 8}
+# Whoever leads at the end of a round may have an idle connection for each of its 32 workers.
+ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 33}
 FEWEST_ROUNDS = 4
 SOAK_LEASE = 20  # Ten minutes on a busy host bring hiccups that a short Lease would not outlast.
 
