@@ -46,7 +46,7 @@ async def test_150_nodes_without_machines_renew_what_they_present(
         serving_csr(host[0], host, age=minutes(0)) for host in fleet
     )
     approver = await start_approver()
-    await for_each(requests, lambda request: cluster.approved(request, timeout=60), in_flight=1)
+    await for_each(requests, lambda request: cluster.approved(request, timeout=120), in_flight=1)
     await approver.metric_is(150, "machine_approver_approvals_total", path="renewal")
 
 

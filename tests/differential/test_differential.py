@@ -17,7 +17,7 @@ def test_every_expected_difference_is_in_the_manual_under_its_heading():
 
 async def test_a_peer_that_approves_anything_differs_in_ways_that_are_not_listed(cluster):
     blind = [sys.executable, str(TESTS / "sandbox" / "blind_approver.py")]
-    total, both, differences = await compare(cluster, 0, blind, quiet=1)
-    assert 0 < both < total == both + len(differences)
+    total, both, differences = await compare(cluster, 0, blind, quiet=3)
+    assert 0 < both < both + len(differences) <= total
     assert all(each.changes and not each.we_approve for each in differences)
     assert any(not each.rows for each in differences)

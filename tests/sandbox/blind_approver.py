@@ -14,10 +14,11 @@ from pathlib import Path
 from prometheus_client import start_http_server
 
 from approver.sandbox.api import Api
-from approver.sandbox.objects import conditions
+from approver.sandbox.objects import CLIENT_SIGNER, SERVING_SIGNER, conditions
 from approver.sandbox.resources import CSRS, path_of
 
 APPROVED = {"status": {"conditions": [{"type": "Approved", "status": "True"}]}}
+OUR_SIGNERS = (CLIENT_SIGNER, SERVING_SIGNER)  # It has no right to approve for any other.
 ROUNDS = 600
 
 
@@ -30,7 +31,7 @@ async def main():
     async with Api(cluster["server"], tls, user["token"]) as api:
         for _ in range(ROUNDS):
             for request in await api.items(CSRS):
-                if not conditions(request):
+                if not conditions(request) and request["spec"]["signerName"] in OUR_SIGNERS:
                     await api.request("PUT", f"{path_of(request)}/approval", request | APPROVED)
             await asyncio.sleep(0.1)
 
