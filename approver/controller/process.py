@@ -6,6 +6,7 @@ import resource
 import signal
 from contextlib import AsyncExitStack
 from importlib.metadata import version
+from typing import NoReturn
 
 import structlog
 from prometheus_client import disable_created_metrics
@@ -19,6 +20,7 @@ from approver.controller.settings import Settings
 from approver.controller.tls import ServingCertificate
 from approver.runtime.tasks import owning_tasks
 
+COLLECT_AT_LEAST_EVERY = 30  # Seconds.
 OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
 COLLECT_EVERY = 10_000  # New objects.
 
@@ -54,10 +56,18 @@ async def run_controller(settings: Settings) -> None:
 
         log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
         async with owning_tasks() as tasks:
+            tasks.create_task(_collect_garbage(), name="garbage")
             if certificate:
                 tasks.create_task(certificate.follow(), name="certificate")
             await controller.run(stop)
     log.info("stopped")
+
+
+async def _collect_garbage() -> NoReturn:
+    """Failed requests leave cycles with TLS buffers in them, too few to reach the threshold."""
+    while True:
+        await asyncio.sleep(COLLECT_AT_LEAST_EVERY)
+        gc.collect()
 
 
 def _find_certificate(settings: Settings) -> ServingCertificate | None:
