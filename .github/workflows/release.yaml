@@ -20,8 +20,8 @@ jobs:
       contents: write
       packages: write
     env:
-      # The registry that takes this workflow's token. GitHub Enterprise has its own.
-      REGISTRY: ${{ vars.REGISTRY || 'ghcr.io' }}
+      # The host of the forge's container registry, which takes this workflow's token.
+      REGISTRY: ${{ vars.REGISTRY }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -31,7 +31,9 @@ jobs:
           python-version: "3.11"
 
       - name: Name the image
-        run: echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+        run: |
+          : "${REGISTRY:?set the repository variable REGISTRY; see docs/install-image.md}"
+          echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
       - name: Build the wheel, the chart and the flat files
         run: make dist IMAGE="$IMAGE"
       - name: Check that the tag is the version

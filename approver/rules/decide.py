@@ -63,9 +63,8 @@ def _coalesce(case: Case, newest_first: list[Request]) -> list[Verdict]:
             verdict = _ignore(request, Reason.SUPERSEDED)
         else:
             judged[request.requester] += 1
-            verdict = (_judge if judged[request.requester] <= MAX_JUDGED else _put_off)(
-                case, request
-            )
+            is_one_too_many = judged[request.requester] > MAX_JUDGED
+            verdict = _put_off(request) if is_one_too_many else _judge(case, request)
         if verdict.action is Action.APPROVE or request.approved is not None:
             newest_approved = max(newest_approved, request.created)
         verdicts.append(verdict)
@@ -95,7 +94,7 @@ def _judge(case: Case, request: Request) -> Verdict:
     return Verdict(request, Action.APPROVE, Reason.APPROVED, finding)
 
 
-def _put_off(_case: Case, request: Request) -> Verdict:
+def _put_off(request: Request) -> Verdict:
     crowd = Unknown(f"its requester has {MAX_JUDGED} newer ones open")
     path = Path.JOIN if request.kind is Kind.CLIENT else Path.MACHINE
     finding = Finding(path, [unverified("to judge it", crowd)])

@@ -25,8 +25,9 @@ class Settling:
         self._answering: Knock | None = None
         self.end = request.seen + self._settle
         contest = check_no_rival(case, request)
-        for former in case.other_keys(request)[:1] if not contest.waived else ():
-            self._begin_no_sooner_than(case.now.monotonic - (case.now.server - former.rival_until))
+        if (others := case.other_keys(request)) and not contest.waived:
+            last_rival_left_ago = case.now.server - others[0].rival_until
+            self._begin_no_sooner_than(case.now.monotonic - last_rival_left_ago)
         if isinstance(case.view.undisturbed_since, Known):
             self._begin_no_sooner_than(case.view.undisturbed_since.value)
         host = case.unless_waived(self._check_host())
@@ -39,10 +40,8 @@ class Settling:
 
     def _check_host(self) -> Check:
         """Knocking twice keeps out a request that lies in wait for the host to boot."""
-        case, wanted = (
-            self._case,
-            "the kubelet's port open at an InternalIP that is the host's alone",
-        )
+        case = self._case
+        wanted = "the kubelet's port open at an InternalIP that is the host's alone"
         doors = doors_of(case.view, self._machine)
         if not doors or case.waivers.cover(Reason.HOST_SILENT, case.view.name):
             flaws = filter(None, _candidates(case.view, self._machine).values())
