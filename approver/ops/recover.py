@@ -24,6 +24,7 @@ from approver.kube.errors import KubeError
 from approver.kube.informer import FRESH_FOR
 from approver.model.policy import Policy, RecoveryMode
 from approver.model.request import Kind
+from approver.ops.gate import SERVING_GRACE
 from approver.ops.recovery_plan import (
     Intent,
     Step,
@@ -42,7 +43,6 @@ from approver.runtime.troubles import Troubles
 
 IN_FLIGHT = 32
 POLL = 1.0  # In memory.
-SERVING_GRACE = 60  # A kubelet asks 6 to 40 s after it is Ready, or never if it needs none.
 PATIENCE = 60  # With a hold that only a person can lift.
 
 _IN_MOTION = (Reason.SETTLING, Reason.UNVERIFIED, Reason.APPROVED, Reason.ISSUING)

@@ -12,19 +12,23 @@ from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
 from approver.rules.recovery import judge_recovery
 from approver.rules.requesters import check_bootstrapper
-from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.verdict import (
+    Check,
+    Finding,
+    Path,
+    all_passed,
+    check_enabled,
+    listing,
+    unverified,
+)
 from approver.rules.view import LIVE_READ_MAX_AGE, Case
 
 CLOCK_SKEW = 10  # A Machine in another cluster was stamped by another clock.
 
 
 def judge_client(case: Case, request: Request, sound_so_far: bool) -> Finding:
-    disabled = case.policy.node_client_cert.disabled
-    enabled = Check(
-        not disabled,
-        Reason.CLIENT_FLOW_DISABLED,
-        "nodeClientCert.disabled not set",
-        "set" if disabled else "not set",
+    enabled = check_enabled(
+        case.policy.node_client_cert.disabled, "nodeClientCert", Reason.CLIENT_FLOW_DISABLED
     )
     checks = [enabled, *check_not_passed_over(case, request)]
     sound_so_far = sound_so_far and all_passed(checks)

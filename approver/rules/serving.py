@@ -7,18 +7,14 @@ from approver.rules.policy import judge_by_policy
 from approver.rules.reasons import Reason
 from approver.rules.renewal import judge_renewal
 from approver.rules.requesters import check_node_asks
-from approver.rules.verdict import Check, Finding, Path, all_passed, listing
+from approver.rules.verdict import Check, Finding, Path, all_passed, check_enabled, listing
 from approver.rules.view import Case
 
 
 def judge_serving(case: Case, request: Request, names: Names, sound_so_far: bool) -> Finding:
-    disabled = case.policy.node_serving_cert.disabled
     checks = [
-        Check(
-            not disabled,
-            Reason.SERVING_FLOW_DISABLED,
-            "nodeServingCert.disabled not set",
-            "set" if disabled else "not set",
+        check_enabled(
+            case.policy.node_serving_cert.disabled, "nodeServingCert", Reason.SERVING_FLOW_DISABLED
         ),
         check_node_asks(request),
     ]

@@ -28,6 +28,11 @@ def unverified(wanted: str, fact: Unknown) -> Check:
     return Check(False, Reason.UNVERIFIED, wanted, f"unknown: {fact.why}")
 
 
+def check_enabled(disabled: bool, section: str, reason: Reason) -> Check:
+    seen = "set" if disabled else "not set"
+    return Check(not disabled, reason, f"{section}.disabled not set", seen)
+
+
 def all_passed(checks: Iterable[Check]) -> bool:
     return all(check.passed for check in checks)
 
