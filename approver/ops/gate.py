@@ -16,7 +16,6 @@ from approver.rules.requesters import is_stranger, is_the_node
 from approver.rules.verdict import Decision
 
 POLL = 1.0  # In memory.
-# A kubelet that has just joined asks for its serving certificate within seconds, or needs none.
 SERVING_GRACE = MINUTE  # A kubelet asks 6 to 40 s after it is Ready, or never if it needs none.
 
 _NOT_LACKING = (Reason.ISSUED, Reason.SUPERSEDED, Reason.ABANDONED, Reason.NOT_OURS)
