@@ -1,12 +1,10 @@
 """The controller as a process: connections, the HTTP port, and signals."""
 
 import asyncio
-import gc
 import resource
 import signal
 from contextlib import AsyncExitStack
 from importlib.metadata import version
-from typing import NoReturn
 
 import structlog
 from prometheus_client import disable_created_metrics
@@ -14,15 +12,14 @@ from prometheus_client import disable_created_metrics
 from approver.cluster.live import connect
 from approver.controller.configfile import ConfigFile
 from approver.controller.controller import Controller
+from approver.controller.memory import calm_the_collector, keep_tidy
 from approver.controller.review import Reviewer
 from approver.controller.server import build_app, serving, serving_locally
 from approver.controller.settings import Settings
 from approver.controller.tls import ServingCertificate
 from approver.runtime.tasks import owning_tasks
 
-COLLECT_AT_LEAST_EVERY = 30  # Seconds.
 OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
-COLLECT_EVERY = 10_000  # New objects.
 
 log = structlog.get_logger()
 
@@ -33,7 +30,7 @@ async def run_controller(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     _raise_file_limit()
-    _calm_the_collector()
+    calm_the_collector()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     config = ConfigFile(settings.config)
 
@@ -56,18 +53,11 @@ async def run_controller(settings: Settings) -> None:
 
         log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
         async with owning_tasks() as tasks:
-            tasks.create_task(_collect_garbage(), name="garbage")
+            tasks.create_task(keep_tidy(), name="memory")
             if certificate:
                 tasks.create_task(certificate.follow(), name="certificate")
             await controller.run(stop)
     log.info("stopped")
-
-
-async def _collect_garbage() -> NoReturn:
-    """Failed requests leave cycles with TLS buffers in them, too few to reach the threshold."""
-    while True:
-        await asyncio.sleep(COLLECT_AT_LEAST_EVERY)
-        gc.collect()
 
 
 def _find_certificate(settings: Settings) -> ServingCertificate | None:
@@ -80,12 +70,6 @@ def _find_certificate(settings: Settings) -> ServingCertificate | None:
         metrics_cert_dir=str(settings.tls.cert_dir),
     )
     return None
-
-
-def _calm_the_collector() -> None:
-    """Nearly all that we make dies by reference count, yet each page of a list would set it off."""
-    gc.freeze()  # What was imported stays for good, and need not be searched again.
-    gc.set_threshold(COLLECT_EVERY)
 
 
 def _raise_file_limit() -> None:
