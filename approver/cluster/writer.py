@@ -64,21 +64,21 @@ class Writer:
         await self._idle.wait()
 
     async def _send(self, verdict: Verdict, hearing: Hearing) -> Written:
-        sent = False
+        sends = 0  # aiohttp sends again by itself, if a connection that it reused breaks.
 
         def guard() -> None:
-            nonlocal sent
+            nonlocal sends
             if not (self._permit() and hearing.upholds(verdict)):
                 raise _WithheldError
-            sent = True
+            sends += 1
 
         request = verdict.request
         path = f"{CSRS.path_of(request.name)}/approval"
         try:
             reply = await self._client.write_now("PUT", path, _approval(verdict), guard)
-        except (_WithheldError, KubeError) as error:
-            refused = isinstance(error, StatusError) and error.code < 500
-            if sent and not refused:  # It may have landed, and no approval goes unrecorded.
+        except (_WithheldError, KubeError, asyncio.CancelledError) as error:
+            refusals = 1 if isinstance(error, StatusError) and error.code < 500 else 0
+            if sends > refusals:  # One may have landed, and no approval goes unrecorded.
                 log.warning("approval unconfirmed", **audit_record(verdict))
             if isinstance(error, _WithheldError):
                 return Written.WITHHELD

@@ -9,7 +9,16 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from approver.sandbox import rights
-from approver.sandbox.objects import BOOTSTRAPPER, client_csr, conditions, loopback_ip, node
+from approver.sandbox.objects import (
+    BOOTSTRAPPER,
+    client_csr,
+    conditions,
+    host_addresses,
+    loopback_ip,
+    machine,
+    node,
+    serving_csr,
+)
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import name_of, path_of
 from approver.sandbox.waiting import eventually, for_each
@@ -151,6 +160,24 @@ async def test_a_write_whose_reply_is_lost_is_still_on_record(cluster, proxy, st
     request = await join(cluster)
     await cluster.issued(request)
     await approver.logged(event="approval unconfirmed", uid=request["metadata"]["uid"], rule="join")
+
+
+async def test_so_is_one_that_is_sent_again_and_then_conflicts_with_itself(
+    cluster, proxy, start_approver
+):
+    approver = await start_approver(via=proxy)
+    await cluster.issued(await join(cluster, "first"))  # It leaves a connection to reuse.
+    lost = proxy.inject(Fault(*APPROVALS, times=1, drop_reply=True, hold_reply=asyncio.Event()))
+    waiting = await cluster.create(machine("w1", node_ref="w1"))
+    request = await cluster.create(serving_csr("w1", ["w1"]))
+    await approver.logged(event="waiting", node="w1")
+    proxy.freeze(CSR_WATCH)
+    await cluster.set_addresses(waiting, host_addresses("w1"))
+    await cluster.approved(request)
+    lost.hold_reply.set()
+
+    await eventually(lambda: 409 in (call.status for call in proxy.calls(*APPROVALS)))
+    await approver.logged(event="approval unconfirmed", uid=request["metadata"]["uid"], timeout=5)
 
 
 async def test_a_429_is_waited_out_for_as_long_as_it_says(cluster, proxy, start_approver):

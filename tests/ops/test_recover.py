@@ -12,14 +12,17 @@ from approver.model.policy import Policy
 from approver.ops.recover import recovering
 from approver.ops.recovery_plan import read_waivers
 from approver.sandbox.objects import client_csr, conditions, serving_csr
+from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES, name_of
 from approver.sandbox.waiting import eventually
 from tests.controller.scenes import (
+    APPROVALS,
     GUARDED,
     PAUSE,
     A,
     B,
     C,
+    join,
     lost_node,
     minutes,
     old_machine,
@@ -55,6 +58,15 @@ async def come_back(cluster, request, name="w1", ip=A):
 
 async def approval_message(cluster, request):
     return conditions(await cluster.get(request))["Approved"]["message"]
+
+
+async def test_a_write_that_the_timeout_cuts_off_is_still_on_record(cluster, proxy, recover):
+    proxy.inject(Fault(*APPROVALS, hold_reply=asyncio.Event()))
+    request = await join(cluster)
+    via_proxy = cluster.plane.kubeconfig(url=proxy.url)
+    result = await recover("--yes", "--timeout=3s", kubeconfig=via_proxy)
+    assert not await cluster.is_pending(request)
+    assert f"approval unconfirmed node=w1 kind=client csr={name_of(request)}" in result.stderr
 
 
 async def test_it_follows_a_node_to_ready_and_names_those_that_are_left(cluster, lose, recover):
