@@ -66,6 +66,11 @@ async def _dumped_scene(args: argparse.Namespace) -> Scene:
     dump = Dump(args.dumps, _namespaces(args))
     groups = tuple(group for group in GROUPS if dump.has(Resource("machines", group)))
     setup = await _Search(args, approves=False).setup(dump, dump, groups or GROUPS[:1])
+    if setup.policy.serving_policy and not groups:  # A cluster without that API cannot dump it.
+        for machines in setup.scope.resources():
+            dump.take_as_complete(machines)
+        note = "the dump has no Machines, so servingPolicy judges as on a cluster without any"
+        setup = replace(setup, notes=(*setup.notes, note))
     return Scene(dump.state(setup.scope, args.at or dump.taken_at()), dump, setup, None)
 
 

@@ -8,24 +8,25 @@ from typing import Any
 import structlog
 
 from approver.cluster import kubelet
-from approver.cluster.resolver import resolve
+from approver.cluster.resolver import Resolver
 from approver.cluster.state import NODES
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
 from approver.kube.lease import leases
 from approver.kube.resource import Resource
-from approver.model.address import parse_ip
 from approver.model.egress import OVN, read_host_subnet
 from approver.model.facts import Absent, Fact, Known, Observation
-from approver.model.fields import Json, items, text, timestamp
+from approver.model.fields import Json, text, timestamp
 from approver.model.machine import read_machine
 from approver.model.node import read_node
+from approver.model.service import read_service_ips
 from approver.rules import questions as q
 
 NETWORKS = Resource("networks", "config.openshift.io", "v1", custom=True)
 HOST_SUBNETS = Resource("hostsubnets", "network.openshift.io", "v1", custom=True)
 NODE_LEASES = leases("kube-node-lease")
 SERVICES = Resource("services", "", "v1", "default")
+API_SERVICE = "kubernetes"
 
 # Dials are cheap, and the bound is wide so that hundreds of silent kubelets cannot fill it.
 MAX_DIALS = 512
@@ -40,7 +41,7 @@ class Observer:
     ) -> None:
         self.ovn_found = asyncio.Event()
         self._workload, self._management, self._catch_up = workload, management, catch_up
-        self._knocker = kubelet.Knocker()
+        self._knocker, self._resolver = kubelet.Knocker(), Resolver()
         self._dials = asyncio.Semaphore(MAX_DIALS)
         self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
         self._forbidden: set[Resource] = set()
@@ -70,8 +71,8 @@ class Observer:
             case q.ServedCertificate():
                 async with self._dials:
                     return await kubelet.read_certificate(question)
-            case q.Resolve(name):
-                return await resolve(name)
+            case q.Resolve():
+                return await self._resolver.resolve(question)
         async with self._background_reads:
             return await self._read_at_leisure(question)
 
@@ -88,9 +89,8 @@ class Observer:
                 return _read(await self._find_custom(HOST_SUBNETS, name), read_host_subnet)
             case q.ApiServiceIPs():
                 loss = "the policy does not know the address of the kubernetes Service"
-                return _read(
-                    await self._find_if_allowed(SERVICES, "kubernetes", loss), _service_ips
-                )
+                service = await self._find_if_allowed(SERVICES, API_SERVICE, loss)
+                return _read(service, read_service_ips)
         raise NotImplementedError(question)
 
     async def _last_renewal(self, node: str) -> Fact[float]:
@@ -128,8 +128,3 @@ def _read(obj: Json | None, reader: Callable[[Json], object]) -> Fact[Any]:
 
 def _network_type(network: Json | None) -> str:
     return text(network, "status", "networkType")
-
-
-def _service_ips(service: Json) -> frozenset[str]:
-    written = [*items(service, "spec", "clusterIPs"), text(service, "spec", "clusterIP")]
-    return frozenset(filter(None, (parse_ip(text(each)) for each in written)))

@@ -6,19 +6,43 @@ from concurrent.futures import ThreadPoolExecutor
 
 from approver.model.address import parse_ip
 from approver.model.facts import Absent, Fact, Known, Unknown
+from approver.rules.questions import Resolve
 
 MAX_LOOKUPS = 64
 TIMEOUT = 5
 
-_threads = ThreadPoolExecutor(MAX_LOOKUPS, thread_name_prefix="resolver")
+Found = Fact[frozenset[str]]
 
 
-async def resolve(name: str) -> Fact[frozenset[str]]:
-    lookup = asyncio.get_running_loop().run_in_executor(_threads, socket.getaddrinfo, name, None)
+class Resolver:
+    """A node chooses its names, so it gets one thread at most, however slow they are."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(MAX_LOOKUPS, thread_name_prefix="resolver")
+        self._under_way: dict[str, asyncio.Future[Found]] = {}  # By node, until the thread returns.
+
+    async def resolve(self, question: Resolve) -> Found:
+        try:
+            async with asyncio.timeout(TIMEOUT):
+                while earlier := self._under_way.get(question.node):
+                    await asyncio.wait([earlier])
+                return await self._in_a_thread(question)
+        except TimeoutError:
+            return Unknown(f"no DNS answer for {question.name} in {TIMEOUT}s")
+
+    async def _in_a_thread(self, question: Resolve) -> Found:
+        job = self._threads.submit(_look_up, question.name)
+        lookup = self._under_way[question.node] = asyncio.wrap_future(job)
+        lookup.add_done_callback(lambda _: self._under_way.pop(question.node))
+        try:
+            return await asyncio.shield(lookup)
+        finally:
+            job.cancel()  # If it has yet to get a thread.
+
+
+def _look_up(name: str) -> Found:
     try:
-        found = await asyncio.wait_for(lookup, TIMEOUT)
-    except TimeoutError:
-        return Unknown(f"no DNS answer for {name} in {TIMEOUT}s")
+        found = socket.getaddrinfo(name, None)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == socket.EAI_AGAIN:
             return Unknown(f"no DNS answer for {name}")

@@ -11,7 +11,8 @@ from approver.model.fields import items, text
 
 INTERNAL_DNS = "InternalDNS"
 INTERNAL_IP = "InternalIP"
-DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", "Hostname")
+HOSTNAME = "Hostname"
+DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", HOSTNAME)
 IP_TYPES = (INTERNAL_IP, "ExternalIP")
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -63,6 +64,8 @@ def _readable(owner: object) -> Iterator[Address]:
     for entry in items(owner, "status", "addresses"):
         kind, written = text(entry, "type"), text(entry, "address")
         value = parse_ip(written) if kind in IP_TYPES else fold_case(written.removesuffix("."))
+        if kind == HOSTNAME and ":" in written:  # It may be an IPv6 address, in any spelling.
+            value = parse_ip(written) or value
         if value and kind in DNS_TYPES + IP_TYPES:
             yield Address(sys.intern(kind), value)
 

@@ -44,11 +44,15 @@ class Dump:
         if _CSRS not in self._kinds:
             raise UserError(
                 "the dump holds no CertificateSigningRequest, so either no node was asking or they "
-                "were left out; dump them with: kubectl get csr,nodes,machines -A -o yaml"
+                "were left out; dump them with: kubectl get csr,nodes,machines -A -o yaml "
+                "(without machines, on a cluster that has none)"
             )
 
     def has(self, resource: Resource) -> bool:
         return (resource.group, resource.plural) in self._kinds
+
+    def take_as_complete(self, resource: Resource) -> None:
+        self._kinds.setdefault((resource.group, resource.plural), {})
 
     async def find(self, resource: Resource, name: str) -> Fact[Json]:
         found = self._select(resource, name)

@@ -9,7 +9,7 @@ from approver.model.machine import Machine, merge_mirrors
 from approver.model.pkcs10 import Content, Names
 from approver.model.request import Kind
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Verdict, listing
+from approver.rules.verdict import Path, Verdict, listing
 
 MAX_HINTS = 12
 MACHINES_SHOWN = 5
@@ -29,14 +29,15 @@ def _hints(state: ClusterState, verdict: Verdict) -> Iterator[str]:
             "name. Check DHCP and reverse DNS, then restart the kubelet."
         )
     if Reason.NO_MACHINE in failed:
-        yield from _for_no_machine(state, request.node, request.kind)
+        has_policy = verdict.finding is not None and verdict.finding.path is Path.POLICY
+        yield from _for_no_machine(state, request.node, request.kind, has_policy)
     if Reason.ADDRESS_MISMATCH in failed and verdict.finding and verdict.finding.machine:
         yield from _for_missing_sans(
             state, request.node, verdict.finding.machine, request.content.names
         )
 
 
-def _for_no_machine(state: ClusterState, name: str, kind: Kind) -> Iterator[str]:
+def _for_no_machine(state: ClusterState, name: str, kind: Kind, has_policy: bool) -> Iterator[str]:
     listing_it = state.machines_mentioning(name)
     for machine in listing_it:
         types = listing(each.type for each in machine.addresses if each.value == name)
@@ -58,6 +59,8 @@ def _for_no_machine(state: ClusterState, name: str, kind: Kind) -> Iterator[str]
         shown = [f"{each.name} ({_internal_names(each)})" for each in free[:MACHINES_SHOWN]]
         more = f", and {len(free) - len(shown)} more" if len(free) > len(shown) else ""
         yield f"Machines still without a Node: {listing(shown)}{more}."
+    elif not fleet and has_policy:
+        yield "There is no Machine at all, so it waits for its Node: check that it registers."
     elif not fleet:
         yield (
             "There is no Machine at all. Check which Machines were counted; a cluster that has "

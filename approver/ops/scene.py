@@ -12,6 +12,7 @@ from msgspec import Struct
 from approver.cluster import pause
 from approver.cluster.hearing import Court, Hearing
 from approver.cluster.live import LiveCluster
+from approver.cluster.observer import API_SERVICE, SERVICES
 from approver.cluster.state import ClusterState, MachineScope
 from approver.kube.errors import KubeError
 from approver.kube.informer import FRESH_FOR
@@ -20,6 +21,7 @@ from approver.kube.resource import Resource
 from approver.model.facts import Absent, Fact, Known, Observation, Unknown
 from approver.model.fields import dig, format_time, text, timestamp
 from approver.model.policy import Policy
+from approver.model.service import read_service_ips
 from approver.ops.deployed import Deployed
 from approver.ops.objects import Objects
 from approver.rules import questions as q
@@ -178,6 +180,11 @@ class Scene:
                 if self._service_ips is None:
                     self._service_ips = (await self.live.observer.observe(question)).fact
                 return self._service_ips
+            case q.ApiServiceIPs():  # Seldom dumped, and the rule does without this too.
+                found = await self.objects.find(SERVICES, API_SERVICE)
+                return (
+                    Known(read_service_ips(found.value)) if isinstance(found, Known) else Absent()
+                )
         return Unknown("only explain tries that" if self.live else "a dump cannot show that")
 
 

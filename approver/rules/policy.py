@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address
 
-from approver.model.address import DNS_TYPES, IP_TYPES, is_node_name, values
+from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, values
 from approver.model.duration import HOUR, format_duration
 from approver.model.facts import Known, Unknown
 from approver.model.machine import Machine
@@ -37,7 +37,9 @@ def judge_by_policy(
     if isinstance(view.node, Unknown):
         return Finding(Path.POLICY, [unverified("the Node", view.node)])
     if not isinstance(view.node, Known):
-        return None
+        wanted = "a Machine or, for servingPolicy, a Node of that name"
+        lacks_both = Finding(Path.POLICY, [Check(False, Reason.NO_MACHINE, wanted, "neither")])
+        return lacks_both if policy and machine is None else None
 
     node, judged = view.node.value, machine.lacks(names) if machine else names
     if policy is None:
@@ -50,8 +52,8 @@ def judge_by_policy(
         checks.append(_check_unclaimed(case, policy, node))
     if policy.max_expiration is not None:
         checks.append(_check_expiration(request, policy.max_expiration))
-    if policy.resolve_dns and names.dns and all_passed(checks):
-        checks.append(_check_resolves(case, names))
+    if policy.resolve_dns and all_passed(checks):
+        checks.append(_check_resolves(case, judged, names))
     return Finding(Path.POLICY, checks, machine)
 
 
@@ -102,7 +104,8 @@ def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check
         ]
     else:
         wanted = "each IP SAN among the Node's addresses"
-        reported = set(values(node.addresses, *IP_TYPES))
+        # A kubelet makes an IP SAN of a Hostname that is an address.
+        reported = set(values(node.addresses, *IP_TYPES, HOSTNAME))
         at_fault = [ip for ip in ips if ip not in reported]
     return _none_of(at_fault, Reason.ADDRESS_NOT_ALLOWED, wanted)
 
@@ -113,9 +116,14 @@ def _check_not_taken(case: Case, policy: ServingPolicy, names: Names, own: Machi
         for san in names.sans
         if san not in policy.shared_addresses
         for holder in case.view.other_holders(san, own)
-        if isinstance(holder, Machine) or case.is_before(holder.last_heard + ADDRESS_FREED_AFTER)
+        if isinstance(holder, Machine) or _is_still_there(case, holder)
     ]
     return _none_of(taken[:10], Reason.ADDRESS_TAKEN, "no SAN that another Machine or Node holds")
+
+
+def _is_still_there(case: Case, node: Node) -> bool:
+    """A heartbeat may be rare, or from a slow clock. A Node that falls silent turns Unknown."""
+    return node.ready in ("True", "False") or case.is_before(node.last_heard + ADDRESS_FREED_AFTER)
 
 
 def _check_not_api(case: Case, names: Names) -> Check:
@@ -153,19 +161,22 @@ def _check_expiration(request: Request, longest: float) -> Check:
     )
 
 
-def _check_resolves(case: Case, names: Names) -> Check:
-    wanted = "each DNS SAN resolving to an IP SAN, and each IP SAN to be found that way"
-    astray, unreached = [], set(names.ips)
-    # One at a time: a node chooses its names, and slow ones must not take up every look-up.
+def _check_resolves(case: Case, judged: Names, asked: Names) -> Check:
+    wanted = "each DNS SAN resolving to an IP SAN, and each IP SAN to be found under a name"
+    node, astray, unreached = case.view.name, [], set(judged.ips)
+    # One at a time, which is all that a node gets.
     if any(isinstance(question, Resolve) for question in case.needs):
         return unverified(wanted, NOT_OBSERVED)
-    for name in names.dns:
-        answer = case.ask(Resolve(name), ANSWER_MAX_AGE)
+    # Leaving out every name must not be a way to get any address.
+    for name in dict.fromkeys(judged.dns + asked.dns or (node,)):
+        if not (name in judged.dns or unreached):
+            break
+        answer = case.ask(Resolve(name, node), ANSWER_MAX_AGE)
         if isinstance(answer, Unknown):
             return unverified(wanted, answer)
         found = answer.value if isinstance(answer, Known) else frozenset()
         unreached -= found
-        if found.isdisjoint(names.ips):
+        if name in judged.dns and found.isdisjoint(asked.ips):
             astray.append(f"{name} at {listing(sorted(found))}")
     return _none_of(astray + sorted(unreached), Reason.DNS_MISMATCH, wanted)
 

@@ -89,3 +89,4 @@ class Resolve(Question[frozenset[str]], frozen=True):
     """The addresses that DNS gives for the name."""
 
     name: str
+    node: str = ""  # Whose request has the name.

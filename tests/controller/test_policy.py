@@ -1,7 +1,7 @@
 from approver.sandbox import rights
-from approver.sandbox.objects import host_addresses, node, serving_csr
+from approver.sandbox.objects import host_addresses, machine, node, serving_csr
 from approver.sandbox.resources import MACHINES
-from tests.controller.scenes import A, B
+from tests.controller.scenes import A, B, C
 
 READ_API_SERVICE = rights.Rule(("get",), "", "services", ("kubernetes",), "default")
 
@@ -40,6 +40,31 @@ async def test_while_machines_cannot_be_read_nothing_is_approved(
     assert await cluster.is_pending(request)
     await cluster.rights.grant(rights.READ_MACHINES)
     await cluster.approved(request)
+
+
+async def test_sans_that_a_machine_lacks_are_held_until_the_policy_may_supplement_it(
+    cluster, start_approver, config_flag
+):
+    full = "short.corp.example"
+    hosts = {  # What its Machine has, and what its Node reports beside that.
+        full: ([("InternalDNS", full)], [("Hostname", "short")]),
+        "dual-stack": ([("InternalIP", A)], [("InternalIP", "::1")]),
+        "behind-nat": ([("ExternalIP", B)], [("Hostname", "behind-nat"), ("InternalIP", C)]),
+    }
+    requests = []
+    for name, (known, lacking) in hosts.items():
+        await cluster.create_all([machine(name, known, node_ref=name), node(name, known + lacking)])
+        sans = [value for _, value in known + lacking]
+        requests.append(await cluster.create(serving_csr(name, sans)))
+    approver = await start_approver(config_flag("servingPolicy: {}"))
+    for name in hosts:
+        await approver.logged(event="waiting", node=name, reason="AddressMismatch")
+    await cluster.stays_pending(*requests)
+
+    config_flag("servingPolicy: {supplementMachines: true}")
+    for name, request in zip(hosts, requests, strict=True):
+        await cluster.issued(request)
+        await approver.logged(event="approved", node=name, rule="policy")
 
 
 async def test_names_are_resolved_if_asked(cluster, start_approver, config_flag):

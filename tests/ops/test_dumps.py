@@ -10,10 +10,11 @@ import yaml
 from approver.cli import main
 from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, serving_csr
-from approver.sandbox.resources import resource_of
+from approver.sandbox.resources import Resource, manifest, resource_of
 from tests.controller.scenes import A, B, minutes, new_machine
 from tests.ops.deployments import openshifts
 
+SERVICES = Resource("v1", "Service", namespaced=True)
 NOW = timedelta()
 LONG_AGO = timedelta(days=100)
 
@@ -114,6 +115,26 @@ FIELD_CASES = {
 def test_cases_from_the_field_are_explained(run, dump, objs, reason, said):
     code, out, _ = run("explain", objs[-1]["metadata"]["name"], dump([OTHER_NODE, *objs]))
     assert (code, out.splitlines()[0].rpartition(" ")[2]) == (0, reason)
+    assert said in out
+
+
+W1_NODE = objects.node("w1", [("InternalIP", A)])
+API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
+
+
+@pytest.mark.parametrize(
+    ("objs", "reason", "said"),
+    [
+        ([W1_NODE], "Approvable", "judges as on a cluster without any"),
+        ([W1_NODE, API_SERVICE], "AddressTaken", "the kubernetes Service"),
+        ([OTHER_NODE], "NoMachine", "it waits for its Node"),
+    ],
+)
+def test_the_policy_is_explained_from_a_dump_without_machines(
+    run, dump, config_flag, objs, reason, said
+):
+    _, out, _ = run("explain", "w1", dump([*objs, serves(A)]), config_flag("servingPolicy: {}"))
+    assert out.splitlines()[0].endswith(reason)
     assert said in out
 
 

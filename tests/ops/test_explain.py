@@ -2,7 +2,7 @@ import json
 
 from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, serving_csr
-from approver.sandbox.resources import name_of
+from approver.sandbox.resources import MACHINES, name_of
 from tests.controller.scenes import GUARDED, A, B, lost_node, minutes, old_machine
 
 
@@ -24,6 +24,19 @@ async def test_it_dials_and_leaves_the_period_unknown(cluster, command, open_por
     *_, host, period = request["checks"]
     assert (host["result"], host["seen"].endswith("open")) == ("pass", True)
     assert (period["result"], request["reason"]) == ("unknown", "Recovering")
+
+
+async def test_it_shows_the_policys_checks(cluster, command, config_flag):
+    await cluster.uninstall(MACHINES)
+    await cluster.create_all(objects.node(name, [("InternalIP", A)]) for name in ("w1", "w2"))
+    await cluster.create(serving_csr("w1", ["w1", "api", A]))
+    result = await command("explain", "w1", "-o=json", config_flag("servingPolicy: {}"))
+    [request] = json.loads(result.stdout)["requests"]
+    failed = {
+        each["reason"]: each["seen"] for each in request["checks"] if each["result"] != "pass"
+    }
+    assert request["rule"] == "policy"
+    assert failed == {"NameNotAllowed": "api", "AddressTaken": f"{A} of Node w2"}
 
 
 async def test_it_says_why_a_name_is_not_found(cluster, command):

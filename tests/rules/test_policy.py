@@ -11,10 +11,10 @@ from tests.rules.world import HOUR, START, A, B, C, World, changed, deleting, ma
 SERVICE = "127.255.0.1"
 
 
-def reporting(name, *addresses, silent=0):
+def reporting(name, *addresses, silent=0, ready="True"):
     typed = [("InternalIP" if each[0] in "1:" else "Hostname", each) for each in addresses]
-    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": format_time(START - silent)}
-    return changed(node(name, typed), status={"conditions": [ready]})
+    condition = {"type": "Ready", "status": ready, "lastHeartbeatTime": format_time(START - silent)}
+    return changed(node(name, typed), status={"conditions": [condition]})
 
 
 def judged(policy, cluster, sans, name="w1"):
@@ -74,7 +74,10 @@ def test_addresses(policy, san, allowed):
     ("policy", "neighbour", "san", "expected"),
     [
         ("", reporting("w2", A), A, "AddressTaken"),
-        ("", reporting("w2", A, silent=HOUR), A, "Approved"),
+        ("", reporting("w2", A, silent=HOUR, ready="Unknown"), A, "Approved"),
+        ("", reporting("w2", A, silent=HOUR - 1, ready="Unknown"), A, "AddressTaken"),
+        ("", reporting("w2", A, silent=HOUR), A, "AddressTaken"),
+        ("", reporting("w2", A, silent=HOUR, ready="False"), A, "AddressTaken"),
         ("", reporting("w1.corp.example"), "w1.corp.example", "AddressTaken"),
         ("", reporting("w2", "W1."), "w1", "AddressTaken"),
         ("", deleting(machine("w2", node_ref="w2")), A, "AddressTaken"),
@@ -151,8 +154,38 @@ def test_expiration(seconds, expected):
 )
 def test_dns(answer, expected):
     world, request = judged("resolveDNS: true", [reporting("w1", A, B)], ["w1", A, B])
-    world.answers[Resolve("w1")] = answer
+    world.answers[Resolve("w1", "w1")] = answer
     assert world.reason(request) == expected
+
+
+@pytest.mark.parametrize(("ips", "expected"), [([A], "Approved"), ([A, B], "DNSMismatch")])
+def test_without_a_dns_san_the_nodes_name_must_lead_to_each_address(ips, expected):
+    world, request = judged("resolveDNS: true", [reporting("w1", A, B)], ips)
+    world.answers[Resolve("w1", "w1")] = Known(frozenset([A]))
+    assert world.reason(request) == expected
+
+
+@pytest.mark.parametrize(
+    ("lacking", "failures"),
+    [(["w1"], []), ([B], []), (["w1", C], ["AddressMismatch", "DNSMismatch"])],
+)
+def test_dns_is_asked_only_about_what_the_machine_lacks(lacking, failures):
+    vouched = [("InternalDNS", "ip-5.internal"), ("Hostname", "nic-2"), ("InternalIP", A)]
+    cluster = [machine("m", vouched, node_ref="w1"), reporting("w1", B, C)]
+    sans = ["ip-5.internal", "nic-2", A, *lacking]
+    world, request = judged("resolveDNS: true, supplementMachines: true", cluster, sans)
+    world.answers[Resolve] = Absent()
+    world.answers[Resolve("w1", "w1")] = Known(frozenset([A]))
+    world.answers[Resolve("nic-2", "w1")] = Known(frozenset([B]))
+    assert world.failures(request) == failures
+
+
+@pytest.mark.parametrize(("hostname", "ip"), [(B, B), ("0:0:0:0:0:0:0:1", "::1")])
+def test_a_hostname_that_is_an_address_counts_as_one(hostname, ip):
+    assert reason("", [node("w1", [("Hostname", hostname)])], [ip]) == "Approved"
+    assert reason("", [reporting("w1", ip), node("w2", [("Hostname", hostname)])], [ip]) == (
+        "AddressTaken"
+    )
 
 
 @pytest.mark.parametrize(
