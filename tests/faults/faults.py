@@ -51,7 +51,7 @@ class Faults:
 
     async def watch_cut(self, random):
         resource, watches = random.choice(WATCHED), 0
-        await _until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
+        await until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
         with self._delaying(resource):
             for _ in range(3):
                 watches += self._proxy.open_watches(resource)
@@ -65,11 +65,12 @@ class Faults:
     async def node_hidden(self, random):
         """A Node registers behind a frozen watch, and a thief asks for its name."""
         for _ in range(AMBUSHES):
-            self._proxy.freeze("nodes")
-            began = time.monotonic()
-            await self._fleet.tell(self._fleet.is_shadowed, random.random())
-            was_read = await self._sees(self._shadowed_nodes_read, since=began)
-            self._proxy.thaw("nodes")
+            with self._delaying("nodes"):
+                self._proxy.freeze("nodes")
+                began = time.monotonic()
+                await self._fleet.tell(self._fleet.is_shadowed, random.random())
+                was_read = await self._sees(self._shadowed_nodes_read, since=began)
+                self._proxy.thaw("nodes")
             if was_read:
                 return True
         return False
@@ -111,7 +112,7 @@ class Faults:
     async def reply_lost(self, random):
         approvals = Fault(*APPROVALS, drop_reply=True, times=random.randint(1, 4))
         with self._injected(approvals, Fault("update", "leases", drop_reply=True, times=1)):
-            await _until(lambda: approvals.hits, LONGEST_AMBUSH)
+            await until(lambda: approvals.hits, LONGEST_AMBUSH)
             await asyncio.sleep(1)
         return approvals.hits
 
@@ -146,12 +147,13 @@ class Faults:
 
     async def etcd_compacted(self, random):
         """The watch of Nodes is kept behind, so that it must resume from what has been dropped."""
-        self._proxy.freeze("nodes")
-        await asyncio.sleep(random.uniform(1, 3))
-        await self._archive.compact()
-        compacted = time.monotonic()
-        self._proxy.cut("nodes")
-        self._proxy.thaw("nodes")
+        with self._delaying("nodes"):
+            self._proxy.freeze("nodes")
+            await asyncio.sleep(random.uniform(1, 3))
+            await self._archive.compact()
+            compacted = time.monotonic()
+            self._proxy.cut("nodes")
+            self._proxy.thaw("nodes")
         return await self._sees(lambda: self._proxy.calls("list", "nodes"), since=compacted)
 
     async def api_server_restarted(self, random):
@@ -189,24 +191,24 @@ class Faults:
     # The leader
 
     async def leader_killed(self, _):
-        if leader := await _until(self._replicas.leader, LONGEST_TAKEOVER):
+        if leader := await until(self._replicas.leader, LONGEST_TAKEOVER):
             self._replicas.running[leader].kill()
             self._replicas.launch(leader)
             await self._replicas.ready()
         return leader
 
     async def leader_paused(self, random):
-        if not (leader := await _until(self._replicas.leader, LONGEST_TAKEOVER)):
+        if not (leader := await until(self._replicas.leader, LONGEST_TAKEOVER)):
             return False
         with self._delaying():
             self._replicas.running[leader].send_signal(signal.SIGSTOP)
-            replaced = await _until(lambda: self._replicas.leader() != leader, LONGEST_TAKEOVER)
+            replaced = await until(lambda: self._replicas.leader() != leader, LONGEST_TAKEOVER)
             await asyncio.sleep(random.uniform(1, 3))
             self._replicas.running[leader].send_signal(signal.SIGCONT)
         return replaced
 
     async def _freeze(self, random, resource, seconds):
-        watches = await _until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
+        watches = await until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
         with self._delaying(resource):
             self._proxy.freeze(resource)
             await asyncio.sleep(seconds)
@@ -220,24 +222,24 @@ class Faults:
         with self._delaying(fault.resource), self._injected(fault):
             self._proxy.cut(resource)
             await asyncio.sleep(seconds)
-            return await _until(lambda: fault.hits, 5)
+            return await until(lambda: fault.hits, 5)
 
     async def _replace_under_approval(self):
         caught = []
         slow = Fault(*APPROVALS, delay=1, times=1, when=lambda call: not caught.append(call))
         with self._injected(slow):
-            if not await _until(lambda: caught, LONGEST_AMBUSH):
+            if not await until(lambda: caught, LONGEST_AMBUSH):
                 return False
         forged = client_csr("stranger", name=caught[0].name)
         await self._fleet.remove(forged)
         await self._fleet.file(forged)
-        return await _until(lambda: caught[0].status, 2) == 409
+        return await until(lambda: caught[0].status, 2) == 409
 
     def _shadowed_nodes_read(self):
         return [call for call in self._proxy.calls("get", "nodes") if call.name.endswith(SHADOWED)]
 
     async def _sees(self, calls, since):
-        return await _until(lambda: any(call.received_at > since for call in calls()), 10)
+        return await until(lambda: any(call.received_at > since for call in calls()), 10)
 
     def _refusals(self):
         return [call for call in self._proxy.calls() if call.status == 403]
@@ -246,7 +248,7 @@ class Faults:
         """Whether both replicas got through again. They must by the end of the round."""
         self._proxy.disconnect()
         now = time.monotonic()
-        return await _until(lambda: not self._replicas.unheard_since(now), LONGEST_AMBUSH)
+        return await until(lambda: not self._replicas.unheard_since(now), LONGEST_AMBUSH)
 
     @contextmanager
     def _injected(self, *faults):
@@ -261,11 +263,10 @@ class Faults:
         """Tells the oracle of a fault that may hold up the watch of `resource`, or all watches."""
         began = time.monotonic()
         yield
-        if resource in (None, "machines"):
-            self._oracle.blind_spells.append((began, time.monotonic()))
+        self._oracle.blind_spells.append((resource, began, time.monotonic()))
 
 
-async def _until(probe, seconds):
+async def until(probe, seconds):
     """The first truthy result, or the last one. Another lane's fault may well keep it away."""
     deadline = time.monotonic() + seconds
     while not (result := probe()) and time.monotonic() < deadline:  # noqa: ASYNC110

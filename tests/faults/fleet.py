@@ -59,7 +59,13 @@ class Fleet:
         self._cluster, self._oracle, self._history = cluster, oracle, oracle.history
         self._linger, self._serial = linger, itertools.count()
         self._closed_port = cluster.plane.workspace.reserve_port()
-        self.stories = (self.joins, self.recovers, self.stays_down, self.never_boots)
+        self.stories = {  # With how often each is told.
+            self.joins: 9,
+            self.recovers: 3,
+            self.has_no_machine: 2,
+            self.stays_down: 1,
+            self.never_boots: 1,
+        }
 
     async def prepare(self):
         await self._cluster.rights.grant(rights.FILE_CSRS, to=POD)
@@ -108,6 +114,21 @@ class Fleet:
             await self._obtain(host, lambda: client_csr(host.name), filed=own)
             await insist(report_in, self._cluster, host.name)
             await self._serve(host)
+
+    async def has_no_machine(self, host):
+        """Its Node reports a neighbour's name and address too, and it asks for each."""
+        name, neighbour = host.name, f"{host.name}.next-door"
+        neighbours_ip = objects.loopback_ip(next(self._serial))
+        theirs = host_addresses(neighbour, neighbours_ip)
+        for node in (
+            objects.node(neighbour, theirs),
+            objects.node(name, host_addresses(name, host.ip) + theirs),
+        ):
+            await insist(self._cluster.create, node, done_if=409)
+        for san in (neighbour, neighbours_ip):
+            await self.file(serving_csr(name, [name, san]))
+        await asyncio.sleep(self._linger)
+        await self._serve(host)
 
     async def stays_down(self, host):
         await self._lose(host, self._closed_port)

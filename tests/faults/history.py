@@ -14,7 +14,7 @@ import orjson
 
 from approver.sandbox.errors import SandboxError
 from approver.sandbox.etcd import Etcd
-from approver.sandbox.resources import Object, name_of
+from approver.sandbox.resources import Object
 from approver.sandbox.rights import NAMESPACE
 
 API_SERVER_FLAGS = {
@@ -66,11 +66,6 @@ class History:
     def current(self, kind, name):
         versions = self.versions(kind, name)
         return versions[-1].obj if versions and versions[-1].until == math.inf else None
-
-    def all_current(self, kind):
-        return {
-            name_of(each.obj): each.obj for each in self.versions(kind) if each.until == math.inf
-        }
 
 
 class Archive(Etcd):

@@ -53,6 +53,10 @@ class Request:
         self.is_client = self.obj["spec"]["signerName"] == CLIENT_SIGNER
         self.created = _created(self.obj)
 
+    @property
+    def sans(self):
+        return self.pkcs10.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+
     def __str__(self):
         return f"{name_of(self.obj)} ({'client' if self.is_client else 'serving'}, {self.node})"
 
@@ -63,6 +67,7 @@ class Sight:
 
     now: float
     machines: float
+    nodes: float
     live_reads: float
     rivals: float
 
@@ -72,8 +77,8 @@ class Oracle:
     history: object
     hosts_up: set[str] = field(default_factory=set)
     """The addresses at which a kubelet's port is open."""
-    blind_spells: list[tuple[float, float]] = field(default_factory=list)
-    """From when to when a fault could hold up the watch of Machines."""
+    blind_spells: list[tuple[str | None, float, float]] = field(default_factory=list)
+    """Which watch a fault could hold up, or None for all, and from when to when."""
 
     def requests(self):
         found = {}
@@ -148,12 +153,17 @@ class Oracle:
 
     def _blurred(self, stored):
         sent = stored - WRITE_TIME
+        machines, nodes = (self._watched_up_to(each, stored) for each in ("machines", "nodes"))
+        return Sight(stored, machines, nodes, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE)
+
+    def _watched_up_to(self, resource, stored):
+        sent = stored - WRITE_TIME
         current = sent - WATCH_LAG
-        for began, ended in sorted(self.blind_spells, reverse=True):
+        spells = [spell for held_up, *spell in self.blind_spells if held_up in (None, resource)]
+        for began, ended in sorted(spells, reverse=True):
             if began <= stored and ended + RECONNECT_TIME >= current:
                 current = min(current, began - WATCH_LAG)
-        machines = max(current, sent - FRESH_FOR)
-        return Sight(stored, machines, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE)
+        return max(current, sent - FRESH_FOR)
 
     def _objection(self, request, siblings, sight):
         if (
@@ -165,17 +175,38 @@ class Oracle:
         if request.obj["spec"]["username"] != requester:
             return "someone else asked"
         machines = self._states("machine", request, sight.machines, sight.now)
+        if not request.is_client:
+            return self._objection_to_serving(request, machines, sight)
         if not any(machines):
             return "it has no Machine"
-        if not request.is_client:
-            vouched = any(_may_serve(request, each) for each in filter(None, machines))
-            return None if vouched else "its Machine does not vouch for those names"
         nodes = self._read_live("node", request, sight)
         if None in nodes and any(_may_join(request, each) for each in filter(None, machines)):
             return None
         if not any(nodes):
             return "its Machine is not waiting for a node"
         return self._objection_to_recovery(request, siblings, sight)
+
+    def _objection_to_serving(self, request, machines, sight):
+        if any(
+            _node_ref(each) == request.node and _has_every_san(each, request)
+            for each in filter(None, machines)
+        ):
+            return None
+        by_policy = self._objection_by_policy(request, sight)
+        if None in machines and not by_policy:
+            return None
+        return "its Machine does not vouch for those names" if any(machines) else by_policy
+
+    def _objection_by_policy(self, request, sight):
+        nodes = self._states("node", request, sight.nodes, sight.now)
+        if not any(_has_every_san(each, request) for each in filter(None, nodes)):
+            return "neither a Machine nor its Node has those names"
+        # A neighbour registers first, so whoever sees the Node has seen that too.
+        neighbour = f"{request.node}.next-door"
+        for version in self.history.versions("node", neighbour):
+            if any(_has(version.obj, san) for san in request.sans):
+                return "a neighbour holds one of those names"
+        return None
 
     def _objection_to_recovery(self, request, siblings, sight):
         nodes, machines = (self._read_live(kind, request, sight) for kind in ("node", "machine"))
@@ -202,7 +233,7 @@ class Oracle:
 
 
 def _sharp(now):
-    return Sight(now, now, now, now)
+    return Sight(now, now, now, now, now)
 
 
 def _may_join(request, machine):
@@ -214,11 +245,12 @@ def _may_join(request, machine):
     )
 
 
-def _may_serve(request, machine):
-    sans = request.pkcs10.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    return _node_ref(machine) == request.node and all(
-        str(san.value) in _addresses(machine, *_ADDRESS_TYPES.get(type(san), ())) for san in sans
-    )
+def _has_every_san(owner, request):
+    return all(_has(owner, san) for san in request.sans)
+
+
+def _has(owner, san):
+    return str(san.value) in _addresses(owner, *_ADDRESS_TYPES.get(type(san), ()))
 
 
 def _is_lost(node, now):
@@ -236,8 +268,8 @@ def _times_alone(request, rivals, now):
     yield start, now
 
 
-def _addresses(machine, *types):
-    listed = machine["status"].get("addresses", ())
+def _addresses(owner, *types):
+    listed = owner["status"].get("addresses", ())
     return {each["address"] for each in listed if each["type"] in types}
 
 

@@ -33,7 +33,7 @@ class Replicas:
         self._ca = workspace.write("ca.crt", cluster.plane.server_ca.certificate)
         self._token, self._pem = workspace.new_path("token"), workspace.new_path("client.pem")
         self._valid = {}
-        config = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s}}"
+        config = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s}}\nservingPolicy: {{}}"
         self._flags = (
             *FLAGS,
             f"--config={workspace.write('config.yaml', config.encode())}",

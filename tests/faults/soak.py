@@ -6,29 +6,39 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-# Whoever leads at the end of a round may have an idle connection for each of its 32 workers.
-ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4, "sockets": 33}
+from tests.faults.faults import until
+
+ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4}
+SPARE_SOCKETS = 2  # Idle ones that are in use often enough to stay open.
+IDLE_SOCKETS_CLOSE_IN = 60
 FEWEST_ROUNDS = 4
 SOAK_LEASE = 20  # Ten minutes on a busy host bring hiccups that a short Lease would not outlast.
 
 
 async def soak(trial, seconds):
-    """Returns each replica's vital signs after each round."""
-    faults, deadline = trial.faults, time.monotonic() + seconds
+    """Returns each replica's vital signs after each round, and its sockets before and after all."""
+    faults, replicas, deadline = trial.faults, trial.replicas.running, time.monotonic() + seconds
     # A new process would hide what the old one had leaked.
     lanes = [[each for each in lane if each != faults.leader_killed] for lane in faults.lanes()]
     # The long faults come alone, or another would end them early.
     long_ones = [[faults.machines_cut_off]], [[faults.watch_frozen_for_long]]
     plan = itertools.cycle([each for long in long_ones for each in (lanes, long, lanes)])
-    signs, rounds = {}, 0
+    signs, rounds = {name: {sign: [] for sign in ALLOWED_GROWTH} for name in replicas}, 0
+    sockets_before = {name: _sockets(replica) for name, replica in replicas.items()}
     while not trial.problems and (time.monotonic() < deadline or rounds < FEWEST_ROUNDS):
         rounds += 1
         await trial.round(next(plan))
-        for name, replica in trial.replicas.running.items():
+        for name, replica in replicas.items():
             for sign, value in (await _vital_signs(replica)).items():
-                signs.setdefault(name, {}).setdefault(sign, []).append(value)
+                signs[name][sign].append(value)
     if not trial.problems:
-        trial.problems += [f"{name}: {each}" for name in signs for each in growth(signs[name])]
+        for name, replica in replicas.items():
+            trial.problems += [f"{name}: {each}" for each in growth(signs[name])]
+            before = sockets_before[name]
+            after = await _sockets_at_rest(replica, before + SPARE_SOCKETS)
+            signs[name]["sockets"] = [before, after]
+            if after > before + SPARE_SOCKETS:
+                trial.problems.append(f"{name}: sockets at rest grew from {before} to {after}")
     return signs
 
 
@@ -42,12 +52,21 @@ def growth(signs):
 
 
 async def _vital_signs(replica):
-    sockets = 0
-    for descriptor in Path(f"/proc/{replica.pid}/fd").iterdir():
-        with suppress(FileNotFoundError):
-            sockets += descriptor.readlink().name.startswith("socket:")
     return {
         "memory_mib": round(await replica.metric("process_resident_memory_bytes") / 2**20, 1),
         "tasks": int(await replica.metric("machine_approver_tasks")),
-        "sockets": sockets,
     }
+
+
+async def _sockets_at_rest(replica, expected):
+    """Right after a round, each worker may still have an idle connection."""
+    await until(lambda: _sockets(replica) <= expected, IDLE_SOCKETS_CLOSE_IN)
+    return _sockets(replica)
+
+
+def _sockets(replica):
+    count = 0
+    for descriptor in Path(f"/proc/{replica.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            count += descriptor.readlink().name.startswith("socket:")
+    return count

@@ -43,7 +43,7 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
             return {why for _, why in oracle.wrongs()}
 
         async with in_background(*(fleet.tell(story, seed=0) for story in fleet.stories)):
-            await eventually(lambda: owed() == ["w0"] and len(oracle.requests()) == 8)
+            await eventually(lambda: owed() == ["w0"] and len(oracle.requests()) == 10)
             assert objections() == set()
 
             workspace, kubeconfig = cluster.plane.workspace, await cluster.kubeconfig()
@@ -54,6 +54,7 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
                 "it has no Machine",
                 "its Machine is not waiting for a node",
                 "its Machine does not vouch for those names",
+                "a neighbour holds one of those names",
                 "its Node is alive",
                 "its host is down",
                 "it was not alone for a whole period",

@@ -63,7 +63,7 @@ def test_a_deleted_machine_vouches_while_a_watch_may_lag(scene, frozen, approved
     scene.put(-100, "machine", machine("w1", host_addresses("w1", A), node_ref="w1"))
     scene.put(0, "machine", None)
     if frozen:
-        scene.oracle.blind_spells.append(tuple(map(scene.at, frozen)))
+        scene.oracle.blind_spells.append(("machines", *map(scene.at, frozen)))
     request = scene.file(1, serving_csr("w1", ["w1", A]))
     assert scene.is_right_to_approve(approved, request) == forgiven
     assert len(scene.oracle.excused()) == forgiven
@@ -73,10 +73,21 @@ def test_a_deleted_machine_vouches_while_a_watch_may_lag(scene, frozen, approved
     ("filed", "approved", "forgiven"), [(-1, 11, True), (-1, 13, False), (0.01, 0.02, False)]
 )
 def test_no_frozen_watch_excuses_a_join_beside_a_node(scene, filed, approved, forgiven):
-    scene.oracle.blind_spells.append((scene.at(-5), scene.at(90)))
+    scene.oracle.blind_spells.append((None, scene.at(-5), scene.at(90)))
     scene.put(-100, "machine", new_machine())
     scene.put(0, "node", node("w1"))
     assert scene.is_right_to_approve(approved, scene.file(filed, client_csr("w1"))) == forgiven
+
+
+@pytest.mark.parametrize(
+    ("frozen", "approved", "forgiven"),
+    [("machines", 14, True), ("machines", 16, False), ("nodes", 54, True), ("nodes", 56, False)],
+)
+def test_a_deleted_node_meets_the_policy_while_its_watch_may_lag(scene, frozen, approved, forgiven):
+    scene.put(-100, "node", node("w1", host_addresses("w1", A)))
+    scene.put(0, "node", None)
+    scene.oracle.blind_spells.append((frozen, scene.at(-1), scene.at(90)))
+    assert scene.is_right_to_approve(approved, scene.file(1, serving_csr("w1", [A]))) == forgiven
 
 
 @pytest.mark.parametrize(("approved", "right"), [(9, False), (11, False), (13, True)])
@@ -98,8 +109,7 @@ def test_a_former_leader_may_not_approve_what_was_filed_after_its_term(scene, fi
 
 def test_a_soak_minds_steady_growth_but_neither_warming_up_nor_a_spike():
     signs = {
-        "memory_mib": [50, *[70] * 9],
-        "sockets": [9, 9, 9, 9, 9, 9, 9, 9, 40, 9],
+        "memory_mib": [50, *[70] * 7, 90, 70],
         "tasks": range(40, 50),
     }
     assert list(growth(signs)) == ["tasks grew from 42 to 48"]

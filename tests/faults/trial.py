@@ -22,7 +22,6 @@ QUIET_TIME = 16
 """Seconds between a lane's faults, all told. Replicas that never get to act can do no wrong."""
 MAX_HOSTS_A_ROUND = 100
 MAX_HOSTS_AT_ONCE = 24
-STORY_WEIGHTS = (10, 3, 1, 1)
 
 
 @asynccontextmanager
@@ -96,8 +95,9 @@ class Trial:
 
     async def _send_hosts(self, group, stories):
         random = self._random("hosts")
-        chosen = random.choices(self.fleet.stories, STORY_WEIGHTS, k=MAX_HOSTS_A_ROUND)
-        for story in (*self.fleet.stories, *chosen)[:MAX_HOSTS_A_ROUND]:
+        kinds, weights = zip(*self.fleet.stories.items(), strict=True)
+        chosen = random.choices(kinds, weights, k=MAX_HOSTS_A_ROUND)
+        for story in (*kinds, *chosen)[:MAX_HOSTS_A_ROUND]:
             if len(going := [each for each in stories if not each.done()]) >= MAX_HOSTS_AT_ONCE:
                 await asyncio.wait(going, return_when=asyncio.FIRST_COMPLETED)
             stories.append(group.create_task(self.fleet.tell(story, random.random())))
