@@ -5,8 +5,7 @@ from collections import Counter
 from rich.console import Console
 
 from approver.cli.basis_view import basis_fields
-from approver.cli.output import console, print_fields, print_table
-from approver.cli.status_view import age
+from approver.cli.output import age, console, print_fields, print_table
 from approver.cli.text import printable
 from approver.ops.explain import Checked, Explained, Explanation
 from approver.ops.recovery_plan import CHECK_THE_KUBELET

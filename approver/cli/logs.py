@@ -23,9 +23,8 @@ def configure_logs(log_format: str, debug: bool) -> None:
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger("debug" if debug else "info"),
-        logger_factory=lambda: structlog.WriteLogger(
-            sys.stderr
-        ),  # Which a progress bar may replace.
+        # Looked up late, because a progress bar may replace it.
+        logger_factory=lambda: structlog.WriteLogger(sys.stderr),
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from approver.cli.text import printable
 from approver.errors import UserError
+from approver.model.duration import HOUR, MINUTE
 
 _UNWRAPPED = 100_000
 _NARROWEST_PROSE = 40
@@ -62,6 +63,16 @@ def print_fields(to: Console, fields: Iterable[tuple[str, str]], width: int = 10
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def age(seconds: int) -> str:
+    """In its two largest units."""
+    hours, minutes = seconds // HOUR, seconds % HOUR // MINUTE
+    if hours >= 48:
+        return f"{hours // 24}d{hours % 24}h"
+    if hours:
+        return f"{hours}h{minutes}m"
+    return f"{minutes}m{seconds % MINUTE}s" if minutes else f"{seconds}s"
 
 
 def print_data(records: object, output_format: str) -> None:

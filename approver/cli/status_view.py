@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from approver.cli.basis_view import basis_fields
 from approver.cli.kubectl_flags import DATA_FORMATS
-from approver.cli.output import console, counted, print_data, print_fields, print_table
-from approver.model.duration import HOUR, MINUTE
-from approver.ops.doctor.finding import a_few
+from approver.cli.output import age, console, counted, print_data, print_fields, print_table
 from approver.ops.status import Row, Status
+from approver.rules.verdict import a_few
 
 ROWS_ON_SCREEN = 20
 
@@ -77,16 +76,6 @@ class StatusView:
             requests = counted(len(status.strangers), "request")
             fields.append(("Note", f"-o wide also shows {requests} that no kubelet filed"))
         return fields
-
-
-def age(seconds: int) -> str:
-    """In its two largest units."""
-    hours, minutes = seconds // HOUR, seconds % HOUR // MINUTE
-    if hours >= 48:
-        return f"{hours // 24}d{hours % 24}h"
-    if hours:
-        return f"{hours}h{minutes}m"
-    return f"{minutes}m{seconds % MINUTE}s" if minutes else f"{seconds}s"
 
 
 def _cells(row: Row) -> list[str]:

@@ -14,12 +14,16 @@ from approver.runtime.store import Store
 NAME = "machine-approver-pause"
 
 
+def pause_in(namespace: str) -> Resource:
+    """With no namespace, one in any namespace counts."""
+    return Resource("configmaps", "", "v1", namespace, NAME)
+
+
 class Pause:
     def __init__(self, client: Client, namespace: str) -> None:
-        """With no namespace, one in any namespace counts."""
         self.store = Store[ConfigMap](f"configmaps/{NAME}")
         mirror = Mirror(self.store, lambda obj, _: read_configmap(obj))
-        self.informer = Informer(client, Resource("configmaps", "", "v1", namespace, NAME), mirror)
+        self.informer = Informer(client, pause_in(namespace), mirror)
 
     @property
     def exists(self) -> bool:

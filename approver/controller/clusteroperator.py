@@ -8,7 +8,7 @@ from typing import NoReturn
 from msgspec import Struct
 
 from approver.controller.health import WELL, Diagnosis, Health
-from approver.controller.permit import OffDutyError
+from approver.controller.permit import OffDutyError, Permit
 from approver.kube.client import Client, Guard
 from approver.kube.errors import KubeError, has_code
 from approver.kube.informer import Informer
@@ -32,14 +32,9 @@ class _Stored(Struct, frozen=True):
 
 class ClusterOperator:
     def __init__(
-        self,
-        client: Client,
-        version: str,
-        namespace: str,
-        leads: Callable[[], bool],
-        health: Health,
+        self, client: Client, version: str, namespace: str, permit: Permit, health: Health
     ) -> None:
-        self._client, self._leads, self._health = client, leads, health
+        self._client, self._permit, self._health = client, permit, health
         self._told_of_lockout = False
         self._version, self._namespace = version, namespace
         self._store = Store[_Stored]("clusteroperators.config.openshift.io")
@@ -64,12 +59,13 @@ class ClusterOperator:
         in_touch_for = time.monotonic() - self._store.unbroken_since
         diagnosis = self._health.diagnose(self._client.clock.now(), in_touch_for)
         lockout = self._health.locked_out(in_touch_for)
-        if self._leads():
-            await self._write(lambda current: self._status(current, diagnosis), self._guard)
+        if self._permit.leads():
+            guard = self._permit.require_lead
+            await self._write(lambda current: self._status(current, diagnosis), guard)
         elif lockout and not self._told_of_lockout:
             # The one write made without the Lease. Only once, so that a leader has the last word.
             await self._write(lambda current: self._with(current, [_degraded(lockout)]), None)
-        self._told_of_lockout = lockout is not None and not self._leads()
+        self._told_of_lockout = lockout is not None and not self._permit.leads()
 
     async def _write(self, revise: Callable[[Json], Json], guard: Guard | None) -> None:
         if (stored := self._store.get(NAME)) is not None:
@@ -83,10 +79,6 @@ class ClusterOperator:
             path = f"{OPERATORS.path_of(NAME)}/status"
             reply = await self._client.write("PUT", path, obj | {"status": status}, guard)
             self._store.put_reply(NAME, _read(reply))
-
-    def _guard(self) -> None:
-        if not self._leads():
-            raise OffDutyError
 
     def _with(self, current: Json, wanted: list[Json]) -> Json:
         conditions = {text(each, "type"): each for each in items(current, "conditions")}

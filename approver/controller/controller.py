@@ -51,7 +51,7 @@ class Controller:
         leads = self._elector.leads if self._elector else lambda: True
         self._permit = Permit(leads, self._pause, settings.dry_run)
         self._writer = Writer(cluster.workload, state.requests, self._permit.allows)
-        self._recorder = Recorder(outbox, self._permit.leads, self.registry)
+        self._recorder = Recorder(outbox, self._permit, self.registry)
         self._needed = [*state.essential, self._pause.store]
         self._watched: list[Store[Any]] = []
         self._strays = Strays(cluster)
@@ -101,7 +101,7 @@ class Controller:
         if (version := settings.release_version) is not None:
             health = Health(self._needed, self.troubles, self._report, queue)
             operator = ClusterOperator(
-                cluster.workload, version, settings.namespace, self._permit.leads, health
+                cluster.workload, version, settings.namespace, self._permit, health
             )
             jobs[operator.informer.store.name] = operator.informer.run(self.troubles)
             jobs["clusteroperator"] = operator.run(self.troubles)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from prometheus_client import CollectorRegistry, Counter
 
 from approver.controller.messages import as_message
-from approver.controller.permit import OffDutyError
+from approver.controller.permit import OffDutyError, Permit
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
 from approver.kube.resource import Resource
@@ -113,10 +113,8 @@ def _speaker(note: Note) -> tuple[str, bool]:
 
 
 class Recorder:
-    def __init__(
-        self, outbox: Outbox, may_write: Callable[[], bool], registry: CollectorRegistry
-    ) -> None:
-        self._outbox, self._may_write = outbox, may_write
+    def __init__(self, outbox: Outbox, permit: Permit, registry: CollectorRegistry) -> None:
+        self._outbox, self._permit = outbox, permit
         self._was_forbidden = False
         events = Counter(
             "machine_approver_events",
@@ -135,7 +133,7 @@ class Recorder:
 
     async def _record(self, client: Client, note: Note, now: float) -> None:
         try:
-            await client.write("POST", EVENTS.path(), _event(note, now), self._guard)
+            await client.write("POST", EVENTS.path(), _event(note, now), self._permit.require_lead)
         except OffDutyError:
             pass
         except KubeError as error:
@@ -153,10 +151,6 @@ class Recorder:
             self._was_forbidden = True
             log.warning("missing right", create="default/events", so="CSRs get no Events")
         return REST_WHEN_FORBIDDEN
-
-    def _guard(self) -> None:
-        if not self._may_write():
-            raise OffDutyError
 
 
 def _event(note: Note, now: float) -> Json:

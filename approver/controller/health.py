@@ -12,7 +12,7 @@ from approver.controller.messages import as_message
 from approver.controller.report import Report
 from approver.model.duration import MINUTE
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Wait
+from approver.rules.verdict import Wait, a_few
 from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Store
 from approver.runtime.troubles import Troubles
@@ -106,9 +106,7 @@ def _nodes_waiting(overdue: list[Wait]) -> Diagnosis:
 
 
 def _names(waits: list[Wait]) -> str:
-    names = sorted(set(map(_node, waits)))
-    shown, others = ", ".join(names[:NAMES_SHOWN]), len(names) - NAMES_SHOWN
-    return f"{shown} and {others} more" if others > 0 else shown
+    return a_few(set(map(_node, waits)), NAMES_SHOWN)
 
 
 def _node(wait: Wait) -> str:

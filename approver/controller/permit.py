@@ -30,6 +30,11 @@ class Permit:
         """A dry run decides, but speaks for nobody."""
         return self.is_on_duty() and not self.dry_run
 
+    def require_lead(self) -> None:
+        """The guard of a write other than an approval."""
+        if not self.leads():
+            raise OffDutyError
+
     def objection(self) -> Check | None:
         """What keeps one who is on duty from writing."""
         if self.dry_run:

@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from approver.cluster import pause
 from approver.cluster.hearing import Court, Hearing
 from approver.cluster.live import LiveCluster
 from approver.cluster.observer import API_SERVICE, SERVICES
+from approver.cluster.pause import pause_in
 from approver.cluster.state import ClusterState, MachineScope
 from approver.kube.errors import KubeError
 from approver.kube.informer import FRESH_FOR
 from approver.kube.lease import leases
-from approver.kube.resource import Resource
 from approver.model.facts import Absent, Fact, Known, Observation, Unknown
 from approver.model.fields import dig, format_time, text, timestamp
 from approver.model.policy import Policy
@@ -128,8 +127,7 @@ class Scene:
         return verdict.reason
 
     async def is_paused(self) -> bool | None:
-        stop = Resource("configmaps", "", "v1", self.setup.namespace, pause.NAME)
-        found = await _or_unknown(self.objects.every(stop))
+        found = await _or_unknown(self.objects.every(pause_in(self.setup.namespace)))
         return bool(found.value) if isinstance(found, Known) else None
 
     async def leader(self) -> Leader:

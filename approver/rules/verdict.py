@@ -1,6 +1,6 @@
 """What a decision says. A refusal is a value, never an exception."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import Any
 
@@ -39,6 +39,11 @@ def all_passed(checks: Iterable[Check]) -> bool:
 
 def listing(things: Iterable[object]) -> str:
     return ", ".join(map(str, things)) or "none"
+
+
+def a_few(names: Collection[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(sorted(names)[:shown]) + more
 
 
 class Path(StrEnum):

@@ -13,11 +13,12 @@ from approver.model.duration import MINUTE, format_duration
 from approver.model.fields import format_time
 from approver.model.machine import CLUSTER_LABELS
 from approver.model.request import Kind
-from approver.ops.doctor.finding import Finding, a_few, fail, ok, unknown, warn
+from approver.ops.doctor.finding import Finding, fail, ok, unknown, warn
 from approver.ops.scene import Scene
 from approver.ops.status import skim_all
 from approver.rules.client import CLOCK_SKEW
 from approver.rules.reasons import Reason
+from approver.rules.verdict import a_few
 
 _SET_THE_CLOCK = "Check NTP on those hosts."
 

@@ -1,11 +1,8 @@
 """What a check has to say."""
 
-from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
-
-NAMES_SHOWN = 3
 
 
 class Result(StrEnum):
@@ -36,8 +33,3 @@ def fail(summary: str, next_step: str) -> Finding:
 
 def unknown(why: str) -> Finding:
     return Finding(Result.UNKNOWN, why)
-
-
-def a_few(names: Collection[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(sorted(names)[:NAMES_SHOWN]) + more

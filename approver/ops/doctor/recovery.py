@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator
 
 from approver.model.node import Node
 from approver.model.policy import RecoveryMode
-from approver.ops.doctor.finding import Finding, a_few, ok, unknown, warn
+from approver.ops.doctor.finding import Finding, ok, unknown, warn
 from approver.ops.scene import Scene
 from approver.rules.machines import by_internal_dns
 from approver.rules.reasons import Reason
 from approver.rules.recovery import check_same_instance
 from approver.rules.settling import doors_of
+from approver.rules.verdict import a_few
 from approver.rules.waivers import WAIVABLE
 
 

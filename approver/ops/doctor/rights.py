@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
-from approver.cluster import pause
-from approver.cluster.observer import HOST_SUBNETS, NETWORKS, NODE_LEASES, SERVICES
+from approver.cluster.observer import API_SERVICE, HOST_SUBNETS, NETWORKS, NODE_LEASES, SERVICES
+from approver.cluster.pause import pause_in
 from approver.cluster.state import CSRS, EGRESS_IPS, KUBELET_CA, NODES
 from approver.kube.client import Client
 from approver.kube.errors import StatusError, has_code
@@ -71,10 +71,11 @@ async def check_rights(scene: Scene) -> AsyncIterator[Finding]:
 
 
 def _needed(setup: Setup) -> Iterator[Right]:
-    stop = Resource("configmaps", "", "v1", setup.namespace, pause.NAME)
     yield Right(_WATCH, CSRS, _NOTHING, Result.FAIL)
     yield Right(("get", *_WATCH), NODES, "no node can join", Result.FAIL)
-    yield Right(_WATCH, stop, f"it cannot see a pause, so {_NOTHING}", Result.FAIL)
+    yield Right(
+        _WATCH, pause_in(setup.namespace), f"it cannot see a pause, so {_NOTHING}", Result.FAIL
+    )
     for machines in setup.scope.resources():
         yield Right(_WATCH, machines, "no node can join", Result.FAIL)
         yield Right(_WATCH, replace(machines, plural="machinesets"), "no count of stray Machines")
@@ -101,7 +102,7 @@ def _needed(setup: Setup) -> Iterator[Right]:
             yield Right(("get",), machines, "no lost node recovers", Result.FAIL)
     if setup.policy.serving_policy:
         loss = "the policy cannot keep that Service's address from nodes"
-        yield Right(("get",), replace(SERVICES, only="kubernetes"), loss)
+        yield Right(("get",), replace(SERVICES, only=API_SERVICE), loss)
 
 
 async def _may(client: Client, account: tuple[str, str] | None, verb: str, on: Resource) -> bool:

@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator
 from approver.cluster.machinesets import machine_sets_of
 from approver.model.labels import Labels
 from approver.model.machineset import PAUSED, MachineSet
-from approver.ops.doctor.finding import Finding, Result, a_few, ok, unknown
+from approver.ops.doctor.finding import Finding, Result, ok, unknown
 from approver.ops.scene import Scene
+from approver.rules.verdict import a_few
 
 
 async def check_strays(scene: Scene) -> AsyncIterator[Finding]:
