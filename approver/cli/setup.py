@@ -31,7 +31,10 @@ def look(args: argparse.Namespace, at: Callable[[Scene], Coroutine[Any, Any, T]]
 
     async def main() -> T:
         if getattr(args, "dumps", None):
-            return await at(await _dumped_scene(args))
+            try:
+                return await at(await dumped_scene(args))
+            except RecursionError:  # JSON that the parser only just took.
+                raise UserError("the dump is nested too deep") from None
         if getattr(args, "at", None):
             raise UserError("--at needs --from: a cluster is judged as of now")
         async with connect_as_deployed(args, approves=False) as (cluster, setup):
@@ -55,7 +58,7 @@ async def connect_as_deployed(
         yield LiveCluster(workload, management, setup.scope, keep_abandoned=not approves), setup
 
 
-async def _dumped_scene(args: argparse.Namespace) -> Scene:
+async def dumped_scene(args: argparse.Namespace) -> Scene:
     dump = Dump(args.dumps, namespaces_searched(args))
     groups = tuple(group for group in GROUPS if dump.has(Resource("machines", group)))
     setup = await SetupSearch(args, approves=False).setup(dump, dump, groups or GROUPS[:1])

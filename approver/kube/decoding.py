@@ -15,6 +15,7 @@ Json = dict[str, Any]
 KEPT_DEPTH = 32  # Far below any field that we read.
 
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f]\w\w))", re.ASCII)
 
 
 def decode(reply: bytes) -> Json:
@@ -41,6 +42,11 @@ def decode_items(reply: bytes) -> Iterator[Json]:
     return (decode(bytes(each)) for each in raw)
 
 
+def mend_escapes(written: str) -> str:
+    """Half a surrogate pair becomes U+FFFD, as in Go. Python would keep it, and fail later."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], written)
+
+
 class _List(msgspec.Struct):
     items: list[msgspec.Raw]
 
@@ -52,7 +58,8 @@ def _decode_as_go_would(reply: bytes) -> object:
     what orjson does not: great depth, invalid UTF-8, and numbers of any size.
     """
     try:
-        return json.loads(_without_depths(reply).decode(errors="replace"), parse_int=_short_int)
+        written = mend_escapes(_without_depths(reply).decode(errors="replace"))
+        return json.loads(written, parse_int=_short_int)
     except ValueError:
         return None
 

@@ -5,7 +5,7 @@ import sys
 from enum import StrEnum
 from functools import lru_cache
 
-import orjson
+import msgspec
 from msgspec import Struct
 
 from approver.model.address import is_node_name
@@ -162,7 +162,7 @@ def _state(conditions: Json, certificate: str) -> State:
 
 def _carried(metadata: Json, conditions: list[Json]) -> str:
     kept = {key: value for key, value in metadata.items() if key not in _SET_BY_SERVER}
-    return sys.intern(orjson.dumps([kept, conditions]).decode())
+    return sys.intern(msgspec.json.encode([kept, conditions]).decode())
 
 
 @lru_cache(maxsize=64)

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from approver.kube.decoding import mend_escapes
+
 MAX_DEPTH = 100
 
 _PLAIN = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -19,7 +21,7 @@ def read_documents(content: bytes) -> list[Any]:
     try:
         written = content.decode(json.detect_encoding(content))
         is_json = re.match(r'\s*(\[\s*)?\{\s*"', written)
-        return list(_from_json(written) if is_json else _from_yaml(written))
+        return list(_from_json(mend_escapes(written)) if is_json else _from_yaml(written))
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 or UTF-16 text, at byte {error.start}") from None
     except json.JSONDecodeError as error:

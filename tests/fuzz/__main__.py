@@ -5,16 +5,22 @@ import asyncio
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import atheris
 
 with atheris.instrument_imports(include=["approver"], exclude=["approver.sandbox"]):
-    from tests.fuzz.targets import TARGETS, csr
+    from tests.fuzz.targets import MUTATORS, TARGETS, csr
 
 from tests.fuzz.agreement import MAX_KEPT, check_with_the_signer
 
 BY_NAME = {target.__name__: target for target in TARGETS}
+
+
+def change_bytes(data):
+    return atheris.Mutate(data, len(data) + 16)
 
 
 def fuzz(target, folder, seconds):
@@ -28,8 +34,16 @@ def fuzz(target, folder, seconds):
             kept.add(data)
             (folder / f"accepted-{len(kept)}").write_bytes(data)
 
+    def mutate(data, most, seed):
+        random = Random(seed)
+        if target in MUTATORS and random.random() < 0.8:
+            with suppress(ValueError):
+                return MUTATORS[target](data, random, change_bytes)[:most]
+        return atheris.Mutate(data, most)
+
     limits = [f"-max_total_time={seconds}", "-max_len=8192", "-timeout=10", "-verbosity=0"]
-    atheris.Setup([sys.argv[0], str(corpus), "-print_final_stats=1", *limits], one)
+    flags = [sys.argv[0], str(corpus), "-print_final_stats=1", *limits]
+    atheris.Setup(flags, one, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -1,14 +1,23 @@
 """What must hold for any bytes, for each parser that we wrote. Each has inputs to start from."""
 
+import asyncio
 import json
 import math
+from argparse import Namespace
 from base64 import b64encode
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import yaml
 
+from approver.cli import status
+from approver.cli.explain_view import show_explanation
+from approver.cli.flags import Parser
+from approver.cli.output import print_data
+from approver.cli.setup import dumped_scene
+from approver.cli.status_view import StatusView
 from approver.cluster.state import ClusterState, MachineScope
 from approver.config import ConfigError, describe, parse_config
 from approver.errors import UserError
@@ -18,11 +27,14 @@ from approver.model.duration import parse_duration
 from approver.model.facts import Now
 from approver.model.policy import Policy, Recovery, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
-from approver.ops.dump import Dump
+from approver.ops.explain import explain
+from approver.ops.status import find_status
 from approver.rules.decide import decide
 from approver.rules.shape import check_shape
 from approver.sandbox import objects
 from tests import odd_requests as odd
+from tests.fuzz.mutators import change_der, change_json
+from tests.ops.deployments import openshifts
 from tests.test_config import EVERY_KEY
 
 SEPARATOR = b"\xfe\xfe"
@@ -49,24 +61,29 @@ def watch(data):
     state = ClusterState(MachineScope(), lambda: Now(1_800_000_000, 0), keep_abandoned=True)
     mirrors = list(state.mirrors().values())
     for line in data.split(b"\n"):
-        for mirror in mirrors:
-            with suppress(KubeError):
-                mirror.apply(decode(line))
+        with suppress(KubeError):
+            event = decode(line)
+            for mirror in mirrors:
+                mirror.apply(event)
     for mirror in mirrors:
         mirror.store.trust(0, math.inf)
-    _decide_all(state)
+    for name in state.requests.terms("node"):
+        decide(state.view(name, lambda _: None, 0), EVERYTHING_ON, state.now())
 
 
 def dump(data):
-    with NamedTemporaryFile() as file, suppress(UserError):
+    """Any file is refused with a message, or `status` and `explain` can show what it holds."""
+
+    async def look(path):
+        scene = await dumped_scene(Namespace(**vars(_DEFAULT_FLAGS) | {"dumps": [path]}))
+        StatusView("wide", is_dump=True).show(found := await find_status(scene))
+        explanation = await explain(scene, "w1")
+        show_explanation(explanation, wide=True, is_dump=True)
+        print_data([found, explanation], "json")
+
+    with NamedTemporaryFile() as file, suppress(UserError), redirect_stdout(StringIO()):
         Path(file.name).write_bytes(data)
-        read = Dump([Path(file.name)], ())
-        _decide_all(read.state(MachineScope(), read.taken_at()))
-
-
-def _decide_all(state):
-    for name in state.requests.terms("node"):
-        decide(state.view(name, lambda _: None, 0), EVERYTHING_ON, state.now())
+        asyncio.run(look(Path(file.name)))
 
 
 def config(data):
@@ -79,8 +96,24 @@ def duration(data):
         assert 0 <= parse_duration(data.decode(errors="replace")) < math.inf
 
 
+def _change_request(data, random, change_bytes):
+    parts = data.split(SEPARATOR)
+    index = random.choice([random.randrange(len(parts)), -1])
+    changed = change_der(parts[index], random, change_bytes)
+    if index >= 0 and random.random() < 0.3:
+        parts.insert(random.randrange(len(parts)), changed)
+    else:
+        parts[index] = changed
+    return SEPARATOR.join(parts)
+
+
+MUTATORS = {csr: _change_request, watch: change_json, dump: change_json}
+
+status.add_arguments(_parser := Parser())
+_DEFAULT_FLAGS = _parser.parse_words([])
 _SPEC = objects.serving_csr("w1", ["w1"])["spec"]
 _ADDRESSES = objects.host_addresses("w1", "127.1.0.1")
+_APPROVED = {"conditions": [{"type": "Approved", "lastUpdateTime": "2027-01-15T08:00:00Z"}]}
 _OBJECTS = [
     obj
     | {
@@ -91,9 +124,11 @@ _OBJECTS = [
         objects.machine("w1", _ADDRESSES, node_ref="w1"),
         objects.node("w1", _ADDRESSES, ready="Unknown", kubelet_port=1),
         objects.client_csr("w1"),
-        objects.serving_csr("w1", ["w1"]),
+        objects.serving_csr("w1", ["w1", "127.1.0.2"]),
+        objects.client_csr("w1") | {"status": _APPROVED},
     )
 ]
+_DEPLOYED = openshifts("nodeRecovery: {mode: guarded}\nservingPolicy: {supplementMachines: true}")
 _EVENTS = [json.dumps({"type": "ADDED", "object": obj}).encode() for obj in _OBJECTS]
 _SANS = odd.san(
     odd.dns("w1"), odd.dns("W1.example"), odd.ip("127.1.0.1"), odd.ip("::ffff:127.1.0.2")
@@ -108,7 +143,7 @@ TARGETS = {
     ],
     watch: [*_EVENTS, b"\n".join(_EVENTS), b'{"type": "ADDED"}'],
     dump: [
-        json.dumps({"apiVersion": "v1", "kind": "List", "items": _OBJECTS}).encode(),
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": _OBJECTS + _DEPLOYED}).encode(),
         "---\n".join(yaml.dump(json.loads(json.dumps(obj))) for obj in _OBJECTS).encode(),
     ],
     config: [EVERY_KEY.encode(), b'{"nodeClientCert": {"disabled": true}}', b"a: &x [*x]\n---\n"],

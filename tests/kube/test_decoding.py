@@ -30,6 +30,18 @@ def test_whatever_go_takes_for_json_spoils_nothing_beside_it(odd):
     assert decode(b'{"odd": %s, "port": 10250}' % odd)["port"] == 10250
 
 
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (r"\ud800", "\ufffd"),
+        (r"\uDC00\ud83d\ude00", "\ufffd\U0001f600"),
+        (r"\\ud800\\\ud800", "\\ud800\\\ufffd"),
+    ],
+)
+def test_half_a_surrogate_pair_is_read_as_go_reads_it(written, read):
+    assert decode(f'{{"name": "{written}"}}'.encode()) == {"name": read}
+
+
 @pytest.mark.parametrize("odd", [b"7", b'"\xff"', b"1e999", ABYSS.encode()], ids=len)
 def test_the_items_of_a_list_are_read_whatever_one_of_them_holds(odd):
     items = decode_items(b'{"items": [{"n": 1, "odd": %s}, {"n": 2}]}' % odd)

@@ -220,6 +220,24 @@ def test_a_bad_dump_is_refused_in_one_line(run, dump, content, said):
     assert (code, out, len(err.splitlines()), said in err) == (1, "", 1, True)
 
 
+@pytest.mark.parametrize("odd", ['"\\ud800"', "9" * 30, "NaN", "[" * 300 + "]" * 300], ids=len)
+def test_json_that_no_api_server_writes_is_still_read(run, dump, odd):
+    request = joins() | {"metadata": joins()["metadata"] | {"generation": "ODD"}}
+    written = json.dumps(listed([machine(W1, phase="ODD"), OTHER_NODE, request]))
+    [(node, _, _)] = waiting(run, dump(written.replace('"ODD"', odd)))
+    assert node == "w1"
+
+
+def test_no_depth_ends_in_a_traceback(run, dump):
+    request = joins() | {"metadata": joins()["metadata"] | {"generation": "ODD"}}
+    written, most = json.dumps(request), sys.getrecursionlimit()
+    results = [
+        run("status", dump(written.replace('"ODD"', "[" * depth + "]" * depth)))
+        for depth in range(most - 100, most, 2)
+    ]
+    assert all(code == 0 or "nested too deep" in err for code, _, err in results)
+
+
 @pytest.mark.parametrize("words", [["status", "-o=wide"], ["explain", "w1", "-o=wide"]])
 def test_hostile_text_stays_text_even_in_a_terminal(run, dump, monkeypatch, words):
     monkeypatch.setenv("FORCE_COLOR", "1")
