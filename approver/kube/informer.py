@@ -193,7 +193,8 @@ class Informer(Generic[R]):
             self._resume_at = None
         if has_code(error, 403) or isinstance(error, VersionNotServedError):
             self.store.distrust(str(error))
-        ordinary = has_code(error, 404, 410) or isinstance(error, _EndedEarlyError)
+        # A server whose cache is starting, as for a new CRD, answers 429.
+        ordinary = has_code(error, 404, 410, 429) or isinstance(error, _EndedEarlyError)
         if not ordinary or failures > ORDINARY_FAILURES or self.store.doubt(time.monotonic()):
             troubles.report(self.store.name, str(error))
 

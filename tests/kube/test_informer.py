@@ -110,6 +110,12 @@ async def test_a_reply_that_is_not_what_it_should_be_is_tried_again(
     assert watching.troubles.lasting(0) == {}
 
 
+async def test_a_watch_that_is_put_off_once_is_no_trouble(proxy, watch):
+    proxy.inject(Fault("watch", times=1, status=429, body=b"storage is (re)initializing"))
+    proxy.freeze("nodes")  # So that no event clears it.
+    assert (await watch()).troubles.lasting(0) == {}
+
+
 async def test_it_honours_retry_after(proxy, watch):
     proxy.inject(
         Fault("list", times=1, status=429, headers={"Retry-After": "1"}, body=b"slow down")
