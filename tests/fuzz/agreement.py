@@ -8,9 +8,11 @@ from approver.sandbox.api import ApiError
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.waiting import for_each
+from tests.fuzz.mutators import elements
 from tests.fuzz.targets import csr, signed_request
 
 MAX_KEPT = 2000
+COMMON_NAME, ORGANIZATION = bytes.fromhex("550403"), bytes.fromhex("55040a")
 
 
 async def check_with_the_signer(inputs):
@@ -33,13 +35,18 @@ async def check_on(cluster, inputs):
             await cluster.issued(await cluster.approve(request))
         )
         sans = issued.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        subject = [
-            tuple(each.value for each in issued.subject.get_attributes_for_oid(oid))
-            for oid in (x509.NameOID.COMMON_NAME, x509.NameOID.ORGANIZATION_NAME)
-        ]
+        subject = [_in_subject(issued, oid) for oid in (COMMON_NAME, ORGANIZATION)]
         assert subject == [judged.common_names, judged.organizations], data
         assert tuple(str(each.value).lower() for each in sans) == judged.sans, data
         counts["issued as judged"] += 1
 
     await for_each(inputs, check)
     return dict(counts)
+
+
+def _in_subject(certificate, wanted):
+    """From the bytes: `cryptography` refuses a subject in which the signer has repeated an OU."""
+    [(_, fields)] = elements(certificate.tbs_certificate_bytes)
+    _, subject = elements(fields)[5]
+    pairs = [elements(pair) for _, rdn in elements(subject) for _, pair in elements(rdn)]
+    return tuple(value.decode() for (_, oid), (_, value) in pairs if oid == wanted)

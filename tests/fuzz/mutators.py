@@ -40,26 +40,26 @@ def _places(holder):
 
 def change_der(data, random, change_bytes):
     """Retags, rewrites, repeats or drops one element, and keeps every length around it right."""
-    elements = _elements(data)
-    index = random.randrange(len(elements))
-    tag, content = elements[index]
+    found = elements(data)
+    index = random.randrange(len(found))
+    tag, content = found[index]
     if tag in _NESTING and random.random() < 0.85:
-        elements[index] = (tag, change_der(content, random, change_bytes))
+        found[index] = (tag, change_der(content, random, change_bytes))
     else:
         rewritten = (tag, change_bytes(content))
         retagged = (random.choice(TAGS), content)
-        elements[index : index + 1] = random.choice(
+        found[index : index + 1] = random.choice(
             [[rewritten], [retagged], [(tag, content), rewritten], [(tag, content), retagged], []]
         )
-    return b"".join(tlv(*each) for each in elements)
+    return b"".join(tlv(*each) for each in found)
 
 
-def _elements(data):
-    elements = []
+def elements(data):
+    found = []
     while data:
         tag, size, *_ = data
         start = 2 + (size - 0x80 if size > 0x80 else 0)
         end = start + (int.from_bytes(data[2:start]) if size > 0x80 else size)
-        elements.append((tag, data[start:end]))
+        found.append((tag, data[start:end]))
         data = data[end:]
-    return elements
+    return found
