@@ -11,3 +11,10 @@ def basis_fields(basis: Basis, dumped_at: str = "") -> list[tuple[str, str]]:
         ("Machines", basis.machines),
         *(("Note", note) for note in basis.notes),
     ]
+
+
+def pause_field(paused: bool | None, basis: Basis) -> tuple[str, str]:
+    """It says where it looked: in a mistyped namespace there is no pause either."""
+    where = f"in namespace {basis.namespace}" if basis.namespace else "in any namespace"
+    words = {True: "YES: nothing is approved", False: f"no, {where}", None: "unknown"}
+    return "Paused", words[paused]

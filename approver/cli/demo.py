@@ -1,9 +1,13 @@
-"""Replay a field report on a real, local control plane.
+"""Replays a scale-up or an outage on a real, local control plane.
 
 scenarios:
   scale-up  many Machines get their addresses late (the default; 750 nodes)
   outage    the API server is away until the certificates expire (6 nodes)
   backlog   the morning after a day's outage, in real time (750 nodes)
+
+examples:
+  machine-approver demo --nodes 40
+  machine-approver demo outage
 """
 
 import argparse

@@ -21,13 +21,19 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**options)
 
     def parse_words(self, words: list[str]) -> argparse.Namespace:
+        return self.parse_intermixed_args(self._spelt_out(words))
+
+    def parse_known_words(self, words: list[str]) -> argparse.Namespace:
+        return self.parse_known_args(self._spelt_out(words))[0]
+
+    def _spelt_out(self, words: list[str]) -> list[str]:
         """A bare boolean flag is true, and never takes the next word as its value."""
         switches = {
             flag for each in self._actions if each.type is boolean for flag in each.option_strings
         }
         end = words.index("--") if "--" in words else len(words)
         flags = [f"{word}=true" if word in switches else word for word in words[:end]]
-        return self.parse_intermixed_args(flags + words[end:])
+        return flags + words[end:]
 
     def error(self, message: str) -> NoReturn:
         self.exit(EXIT_USAGE, f"{self.prog}: {printable(message)} (see --help)\n")
@@ -76,6 +82,13 @@ def object_name(written: str) -> str:
     if written and not is_node_name(written):
         raise argparse.ArgumentTypeError(f"{written[:64]!r} is not a valid Kubernetes name")
     return written
+
+
+def node_name(written: str) -> str:
+    """Also as `kubectl get -o name` writes it. An empty one is a script's unset variable."""
+    if not (name := object_name(written.removeprefix("node/"))):
+        raise argparse.ArgumentTypeError("a node's name is empty")
+    return name
 
 
 def host_and_port(written: str) -> tuple[str, int]:

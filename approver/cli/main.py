@@ -20,7 +20,7 @@ COMMANDS = {
     "retire": "remove just these Machines, and shrink their set to match",
     "config": "check a config file",
     "probe": "ask a controller on this host how it is",
-    "demo": "replay a field report on a real, local control plane",
+    "demo": "replay a scale-up or an outage on a real, local control plane",
 }
 
 EXIT_ERROR = 1
@@ -31,21 +31,24 @@ _OWN_FLAGS = ("-h", "--help", "--version")
 
 
 def main() -> int:
-    words = sys.argv[1:]
+    words = _command_first(sys.argv[1:])
     if not words or (words[0].startswith("-") and words[0] not in _OWN_FLAGS):
         words = ["run", *words]
     return _run("machine-approver", words)
 
 
 def kubectl_plugin() -> int:
-    """As with kubectl, flags may come before the command. It starts no controller unasked."""
-    words = sys.argv[1:] or ["--help"]
+    """It starts no controller unasked."""
+    return _run("kubectl machine-approver", _command_first(sys.argv[1:]) or ["--help"])
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """As with kubectl, flags may come before the command."""
     for index, word in enumerate(words):
         is_a_value = index > 0 and words[index - 1].startswith("-") and "=" not in words[index - 1]
         if word in COMMANDS and not is_a_value:
-            words.insert(0, words.pop(index))
-            break
-    return _run("kubectl machine-approver", words)
+            return [word, *words[:index], *words[index + 1 :]]
+    return words
 
 
 def _run(program: str, words: list[str]) -> int:

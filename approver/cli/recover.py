@@ -14,14 +14,14 @@ exit codes: 0 no node is left, 1 error or not confirmed, 2 bad usage,
 
 import argparse
 
-from approver.cli.flags import add_list, add_switch, duration, object_name
+from approver.cli.flags import add_list, add_switch, duration, node_name
 from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [NODE ...] [FLAGS]"
     parser.add_argument(
-        "nodes", nargs="*", type=object_name, metavar="NODE", help="default: all that wait"
+        "nodes", nargs="*", type=node_name, metavar="NODE", help="default: all that wait"
     )
     add_switch(parser, "-y", "--yes", help="do not ask")
     add_switch(parser, "--dry-run", help="show the plan, and stop")
@@ -67,11 +67,12 @@ async def _recover(args: argparse.Namespace) -> bool:
         connect_as_deployed(args, approves=True) as (cluster, setup),
         recovering(cluster, setup.policy, waivers, setup.namespace) as recovery,
     ):
-        plan = await recovery.plan()
+        plan, paused = await recovery.plan(), recovery.is_paused()
         agreed = [step for step in plan if step.intent is not Intent.HOLD]
         acts = bool(agreed) and not args.dry_run
         if not as_data or (acts and not args.yes):  # Nobody is asked about a plan unseen.
-            recover_view.show_plan(plan, setup, wide=args.output == "wide", to_stderr=as_data)
+            wide = args.output == "wide"
+            recover_view.show_plan(plan, setup, paused, wide, to_stderr=as_data)
         outcomes: list[Outcome] = []
         if acts:
             recovery.check_not_paused()
@@ -81,7 +82,9 @@ async def _recover(args: argparse.Namespace) -> bool:
                 outcomes = await recovery.carry_out(plan, args.timeout, on_progress)
 
     if as_data:
-        print_data({"basis": setup.basis, "plan": plan, "outcomes": outcomes}, args.output)
+        report = {"basis": setup.basis, "paused": paused, "plan": plan, "outcomes": outcomes}
+        print_data(report, args.output)
     elif outcomes:
         recover_view.show_outcomes(outcomes)
-    return len(agreed) == len(plan) and all(each.stage is Stage.READY for each in outcomes)
+    is_held = len(agreed) < len(plan) or (bool(plan) and paused and args.dry_run)
+    return not is_held and all(each.stage is Stage.READY for each in outcomes)

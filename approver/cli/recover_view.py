@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from approver.cli.basis_view import basis_fields
+from approver.cli.basis_view import basis_fields, pause_field
 from approver.cli.output import console, print_fields, print_table
 from approver.model.duration import format_duration
 from approver.ops.recover import Outcome, Stage
@@ -15,7 +15,9 @@ from approver.ops.scene import Setup
 _MILESTONES = {"Client certificate": set(Stage) - {Stage.CLIENT}, "Ready": {Stage.READY}}
 
 
-def show_plan(plan: Sequence[Step], setup: Setup, wide: bool, to_stderr: bool) -> None:
+def show_plan(
+    plan: Sequence[Step], setup: Setup, paused: bool, wide: bool, to_stderr: bool
+) -> None:
     out = console(to_stderr)
     if not plan:
         out.print("No node waits for a client certificate.")
@@ -32,8 +34,7 @@ def show_plan(plan: Sequence[Step], setup: Setup, wide: bool, to_stderr: bool) -
         out.print(f"settle: approve once that has held for {settle}, and no other key has asked.")
     for advice in dict.fromkeys(_advice(step) for step in plan if step.next_step):
         out.print(advice)
-    pause = f"in namespace {setup.namespace}" if setup.namespace else "in any namespace"
-    print_fields(out, [*basis_fields(setup.basis), ("Pause", f"looked for {pause}")])
+    print_fields(out, [pause_field(paused, setup.basis), *basis_fields(setup.basis)])
 
 
 @contextmanager

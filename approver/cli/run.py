@@ -73,12 +73,12 @@ def read_settings(args: argparse.Namespace) -> "Settings":
 
     tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
     listen, keeps_status = _listen(args), not (args.disable_status_controller or args.dry_run)
+    workload, management = (
+        find_source(own) if own else find_source(args.kubeconfig, args.context)
+        for own in (args.workload_cluster_kubeconfig, args.management_cluster_kubeconfig)
+    )
     return Settings(
-        target=Target(
-            workload=find_source(args.workload_cluster_kubeconfig or args.kubeconfig),
-            management=find_source(args.management_cluster_kubeconfig or args.kubeconfig),
-            machines=machine_scope(args, default_groups=GROUPS[:1]),
-        ),
+        target=Target(workload, management, machine_scope(args, default_groups=GROUPS[:1])),
         config=Path(args.config) if args.config else None,
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
         election=_election(args) if args.leader_elect and not args.dry_run else None,
@@ -96,6 +96,9 @@ def read_settings(args: argparse.Namespace) -> "Settings":
 def _add_connection_flags(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, else the pod's service account"
+    )
+    group.add_argument(
+        "--context", metavar="NAME", help="of that one; default: its current context"
     )
     group.add_argument(
         "--workload-cluster-kubeconfig",

@@ -62,9 +62,13 @@ async def dumped_scene(args: argparse.Namespace) -> Scene:
     dump = Dump(args.dumps, namespaces_searched(args))
     groups = tuple(group for group in GROUPS if dump.has(Resource("machines", group)))
     setup = await SetupSearch(args, approves=False).setup(dump, dump, groups or GROUPS[:1])
-    if setup.policy.serving_policy and not groups:  # A cluster without that API cannot dump it.
-        for machines in setup.scope.resources():
-            dump.take_as_complete(machines)
-        note = "the dump has no Machines, so servingPolicy judges as on a cluster without any"
+    if not groups:
+        note = (
+            "add the Machines to the dump or, if there are none, pass --config with servingPolicy"
+        )
+        if setup.policy.serving_policy:  # A cluster without that API cannot dump it.
+            for machines in setup.scope.resources():
+                dump.take_as_complete(machines)
+            note = "the dump has no Machines, so servingPolicy judges as on a cluster without any"
         setup = replace(setup, notes=(*setup.notes, note))
     return Scene(dump.state(setup.scope, args.at or dump.taken_at()), dump, setup, None)

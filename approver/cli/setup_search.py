@@ -163,4 +163,4 @@ class SetupSearch:
 def _read_flags(words: list[str]) -> argparse.Namespace:
     parser = _DeployedFlags(add_help=False)
     run.add_arguments(parser)
-    return parser.parse_known_args(words)[0]  # Another release may have more.
+    return parser.parse_known_words(words)  # Another release may have more.

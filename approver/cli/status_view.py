@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from approver.cli.basis_view import basis_fields
+from approver.cli.basis_view import basis_fields, pause_field
 from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
 from approver.ops.status import Row, Status
@@ -66,8 +66,7 @@ class StatusView:
             self._out.print(f"... and {hidden:,} more, which -o wide or a pipe shows.")
 
     def _fields(self, status: Status) -> list[tuple[str, str]]:
-        paused = {True: "YES: nothing is approved", False: "no", None: "unknown"}[status.paused]
-        fields = [("Leader", str(status.leader)), ("Paused", paused)]
+        fields = [("Leader", str(status.leader)), pause_field(status.paused, status.basis)]
         fields += basis_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:

@@ -12,14 +12,14 @@ exit codes: 0 done, 1 error, 2 bad usage, 3 nodes are left at the timeout
 
 import argparse
 
-from approver.cli.flags import duration, number_within, object_name
+from approver.cli.flags import duration, node_name, number_within
 from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [NODE ...] [FLAGS]"
     parser.add_argument(
-        "named", nargs="*", type=_node, metavar="NODE", help="must have its certificates"
+        "named", nargs="*", type=node_name, metavar="NODE", help="must have its certificates"
     )
     parser.add_argument(
         "--nodes",
@@ -48,10 +48,3 @@ def execute(args: argparse.Namespace) -> int:
     else:
         show_gate(gate, wide=args.output == "wide")
     return 0 if gate.open else EXIT_NODES_LEFT
-
-
-def _node(written: str) -> str:
-    """Also as `kubectl get -o name` writes it. An empty one is a script's unset variable."""
-    if not (name := object_name(written.removeprefix("node/"))):
-        raise argparse.ArgumentTypeError("a node's name is empty")
-    return name

@@ -94,6 +94,8 @@ class Kubeconfig(Source):
 
 def find_source(kubeconfig: str | None, context: str | None = None) -> Source:
     paths = kubeconfig or os.environ.get("KUBECONFIG")
+    if context and not paths:
+        raise UserError("--context needs --kubeconfig or KUBECONFIG")
     return Kubeconfig(paths, context) if paths else InCluster()
 
 

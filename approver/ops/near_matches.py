@@ -62,9 +62,10 @@ def _for_no_machine(state: ClusterState, name: str, kind: Kind, has_policy: bool
     elif not fleet and has_policy:
         yield "There is no Machine at all, so it waits for its Node: check that it registers."
     elif not fleet:
+        need = "a servingPolicy" if kind is Kind.SERVING else "recover --waive NoMachine"
         yield (
-            "There is no Machine at all. Check which Machines were counted; a cluster that has "
-            "none needs a servingPolicy."
+            "There is no Machine at all. Check which Machines were counted; on a cluster that has "
+            f"none, this takes {need}."
         )
 
 

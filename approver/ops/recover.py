@@ -109,6 +109,9 @@ class Recovery:
         }
         return await asyncio.gather(*map(self._plan, sorted(nodes)))
 
+    def is_paused(self) -> bool:
+        return self._pause.exists
+
     def check_not_paused(self) -> None:
         if objection := self._pause.objection():
             raise UserError(f"approvals are paused: {objection}")

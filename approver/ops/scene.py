@@ -36,6 +36,7 @@ class Basis(Struct, frozen=True, kw_only=True, rename="camel"):
     """A setup, as it is shown."""
 
     deployment: str
+    namespace: str  # Of the Lease and of the pause. Empty is any.
     config: str
     machines: str
     notes: tuple[str, ...]
@@ -64,6 +65,7 @@ class Setup:
         machines += f", cluster {scope.cluster_name}" if scope.cluster_name else ""
         return Basis(
             deployment=str(self.deployed or ""),
+            namespace=self.namespace,
             config=self.config_origin,
             machines=machines,
             notes=self.notes,

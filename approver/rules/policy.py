@@ -1,7 +1,7 @@
 """Serving certificates: names and addresses that no Machine vouches for."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from ipaddress import ip_address
 
 from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, values
@@ -71,7 +71,7 @@ def _check_reported(case: Case, node: Node, names: Names) -> list[Check]:
     ]
 
 
-def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> list[Check]:
+def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> Iterator[Check]:
     reported = set(values(node.addresses, *DNS_TYPES))
 
     def is_its_own(name: str) -> bool:
@@ -81,19 +81,17 @@ def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> lis
             return True
         return _matches(policy.extra_names, name) and name in reported
 
-    unmatched = [name for name in (node.name, *dns) if not _matches(policy.names, name)]
-    return [
-        _none_of(
-            dict.fromkeys(unmatched if policy.names else ()),
+    if policy.names:
+        yield _none_of(
+            [name for name in dict.fromkeys((node.name, *dns)) if not _matches(policy.names, name)],
             Reason.NAME_NOT_ALLOWED,
             "the node's name and each DNS SAN matching servingPolicy.names",
-        ),
-        _none_of(
-            [name for name in dns if not (is_node_name(name) and is_its_own(name))],
-            Reason.NAME_NOT_ALLOWED,
-            "each DNS SAN a form of the node's name, or reported and in servingPolicy.extraNames",
-        ),
-    ]
+        )
+    yield _none_of(
+        [name for name in dns if not (is_node_name(name) and is_its_own(name))],
+        Reason.NAME_NOT_ALLOWED,
+        "each DNS SAN a form of the node's name, or reported and in servingPolicy.extraNames",
+    )
 
 
 def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check:
@@ -147,7 +145,7 @@ def _check_unclaimed(case: Case, policy: ServingPolicy, node: Node) -> Check:
         for holder in case.view.other_holders(address.value, None)
         if isinstance(holder, Machine)
     ]
-    wanted = "a nodeRef on the Machine that lists one of the Node's addresses"
+    wanted = "none of the Node's addresses on a Machine whose nodeRef does not name it"
     return _none_of(claims[:3], Reason.NO_MACHINE, wanted)
 
 

@@ -55,7 +55,8 @@ class Reason(StrEnum):
     )
     NO_MACHINE = (
         "NoMachine",
-        "Wait for the Machine to get its addresses and nodeRef, or check the host's name.",
+        "Wait for the Machine to get its addresses and nodeRef, or check the host's name. Without "
+        "Machines, serving needs a servingPolicy, and a lost node recover --waive NoMachine.",
     )
     MACHINE_NOT_LIVE = "MachineNotLive", "Replace the Machine: it has failed or is being deleted."
     AMBIGUOUS_MACHINE = (
@@ -120,7 +121,8 @@ class Reason(StrEnum):
     )
     ADDRESS_NOT_ALLOWED = (
         "AddressNotAllowed",
-        "If the address is the node's, allow it in servingPolicy.ipRanges.",
+        "If the address is the node's, have its Node report it or, where servingPolicy.ipRanges is "
+        "set, add it there. Once set, the ranges must cover every node.",
     )
     ADDRESS_TAKEN = (
         "AddressTaken",

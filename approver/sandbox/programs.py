@@ -73,7 +73,7 @@ async def _download(packages: tuple[str, ...], prefix: Path) -> None:
         import rattler
     except ImportError:
         raise SandboxError(
-            "the sandbox needs the demo extra: pip install 'machine-approver[demo]'"
+            "the sandbox needs the demo extra: in the source tree, pip install '.[demo]'"
         ) from None
     try:
         host = rattler.VirtualPackage.detect()

@@ -124,6 +124,7 @@ def test_a_bad_flag_is_one_line_and_exit_code_2(capsys, line, message):
     [
         (f"--apigroup={CAPI} --api-group-version={MAPI}", "not both"),
         ("--leader-elect-lease-duration=100s", "must exceed --leader-elect-renew-deadline"),
+        ("--context=prod", "--context needs --kubeconfig"),
         ("--tls-min-version=1.2", "--tls-min-version"),
         ("--tls-cipher-suites=TLS_AES_128_GCM_SHA256,AES", "'AES' is not Go's name"),
     ],

@@ -1,5 +1,7 @@
 """The command lines of the incumbent's Deployments, and how a bad start reads."""
 
+import json
+
 import pytest
 
 from approver.sandbox import rights
@@ -38,6 +40,14 @@ async def test_the_incumbents_command_lines(cluster, start_approver, tmp_path, l
     assert await approver.terminate() == 0
     assert " INFO    approved node=w1 kind=client " in approver.output()
     assert "ERROR" not in approver.output()
+
+
+async def test_a_context_picks_the_cluster(cluster, start_approver):
+    kubeconfig = await cluster.kubeconfig()
+    kubeconfig.write_text(json.dumps(json.loads(kubeconfig.read_text()) | {"current-context": "x"}))
+    flags = f"--kubeconfig={kubeconfig}", "--context=sandbox", "--leader-elect=false"
+    await start_approver(*flags, bare=True)
+    await cluster.approved(await join(cluster))
 
 
 async def test_text_from_a_request_stays_text_in_the_log(cluster, start_approver):

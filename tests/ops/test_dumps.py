@@ -248,9 +248,12 @@ def test_hostile_text_stays_text_even_in_a_terminal(run, dump, monkeypatch, word
     assert "\x1b[2" not in out
 
 
-def test_the_plugin_takes_flags_before_the_command_and_starts_no_controller(run, dump, capsys):
-    plugin = main.kubectl_plugin
-    assert "w1" in run("--context", "run", dump(long_ago()), "status", entry=plugin)[1]
+@pytest.mark.parametrize("entry", [main.main, main.kubectl_plugin])
+def test_flags_may_come_before_the_command(run, dump, entry):
+    assert "w1" in run("--context", "run", dump(long_ago()), "status", entry=entry)[1]
+
+
+def test_the_plugin_starts_no_controller_unasked(run, capsys):
     with pytest.raises(SystemExit):
-        run(entry=plugin)
+        run(entry=main.kubectl_plugin)
     assert "usage: kubectl machine-approver" in capsys.readouterr().out

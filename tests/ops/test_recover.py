@@ -107,6 +107,8 @@ async def test_nothing_is_written_on_a_dry_run_without_consent_or_while_paused(
     assert (declined.returncode, "[y/N]" in declined.stderr) == (1, True)
     pause = await cluster.create(PAUSE)
     assert "approvals are paused" in (await recover(*at_once, "--yes")).stderr
+    dry = await recover("node/w1", "--waive=Settling", "--dry-run")
+    assert (dry.returncode, "YES: nothing is approved" in dry.stdout) == (3, True)
     assert await cluster.is_pending(request)
 
     await cluster.delete(pause)

@@ -1,7 +1,7 @@
 import json
 
 from approver.sandbox import objects, rights
-from tests.controller.scenes import PAUSE, lost_node, old_machine
+from tests.controller.scenes import PAUSE, join, lost_node, old_machine
 from tests.ops.deployments import openshifts, ours
 
 OFF = "nodeClientCert: {disabled: true}"
@@ -30,6 +30,13 @@ async def test_ours_comes_before_openshifts_and_flags_before_both(
     basis, reasons = await plan(command, config_flag("{}"), "--machine-namespace=other")
     assert basis["deployment"] == "machine-approver/machine-approver"
     assert (basis["machines"], reasons) == ("machine.openshift.io in other", ["NoMachine"])
+
+
+async def test_a_bare_switch_of_the_deployment_counts(cluster, command, deploy):
+    await join(cluster)
+    await deploy(openshifts("{}", "--dry-run", "--leader-elect"))
+    status = json.loads((await command("status", "-o=json")).stdout)
+    assert [row["reason"] for row in status["waiting"]] == ["DryRun"]
 
 
 async def test_a_tenants_deployment_sets_nothing_and_lifts_no_pause(cluster, command, deploy):

@@ -38,7 +38,7 @@ async def test_an_interrupted_installation_is_redone_once_for_all_who_wait(monke
 async def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rattler", None)
 
-    with pytest.raises(SandboxError, match=r"machine-approver\[demo\]"):
+    with pytest.raises(SandboxError, match=r"pip install .*\[demo\]"):
         await programs.control_plane_programs()
 
 
