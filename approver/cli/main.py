@@ -46,8 +46,8 @@ def _command_first(words: list[str]) -> list[str]:
     """As with kubectl, flags may come before the command."""
     for index, word in enumerate(words):
         is_a_value = index > 0 and words[index - 1].startswith("-") and "=" not in words[index - 1]
-        if word in COMMANDS and not is_a_value:
-            return [word, *words[:index], *words[index + 1 :]]
+        if not (is_a_value or word.startswith("-")):
+            return [word, *words[:index], *words[index + 1 :]] if word in COMMANDS else words
     return words
 
 

@@ -14,8 +14,10 @@ from approver.cli.logs import configure_logs
 from approver.cli.machine_flags import GROUPS
 from approver.cli.setup_search import SetupSearch, namespaces_searched
 from approver.cluster.live import LiveCluster, connect
+from approver.cluster.observer import API_SERVICE, SERVICES
 from approver.errors import UserError
 from approver.kube.resource import Resource
+from approver.model.facts import Known
 from approver.ops.dump import Dump
 from approver.ops.objects import LiveObjects
 from approver.ops.scene import Scene, Setup
@@ -62,13 +64,14 @@ async def dumped_scene(args: argparse.Namespace) -> Scene:
     dump = Dump(args.dumps, namespaces_searched(args))
     groups = tuple(group for group in GROUPS if dump.has(Resource("machines", group)))
     setup = await SetupSearch(args, approves=False).setup(dump, dump, groups or GROUPS[:1])
-    if not groups:
-        note = (
-            "add the Machines to the dump or, if there are none, pass --config with servingPolicy"
-        )
-        if setup.policy.serving_policy:  # A cluster without that API cannot dump it.
-            for machines in setup.scope.resources():
-                dump.take_as_complete(machines)
-            note = "the dump has no Machines, so servingPolicy judges as on a cluster without any"
-        setup = replace(setup, notes=(*setup.notes, note))
+    notes, has_policy = list(setup.notes), setup.policy.serving_policy is not None
+    if has_policy and not groups:  # A cluster without that API cannot dump it.
+        for machines in setup.scope.resources():
+            dump.take_as_complete(machines)
+        notes.append("the dump has no Machines, so the policy judges as on a cluster without any")
+    elif not groups:
+        notes.append("dump the Machines too or, with none, give a config with a servingPolicy")
+    if has_policy and not isinstance(await dump.find(SERVICES, API_SERVICE), Known):
+        notes.append("the dump lacks Service default/kubernetes, so its address was not checked")
+    setup = replace(setup, notes=tuple(notes))
     return Scene(dump.state(setup.scope, args.at or dump.taken_at()), dump, setup, None)

@@ -126,6 +126,7 @@ API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
     ("objs", "reason", "said"),
     [
         ([W1_NODE], "Approvable", "judges as on a cluster without any"),
+        ([W1_NODE], "Approvable", "lacks Service default/kubernetes"),
         ([W1_NODE, API_SERVICE], "AddressTaken", "the kubernetes Service"),
         ([OTHER_NODE], "NoMachine", "it waits for its Node"),
     ],
@@ -251,6 +252,11 @@ def test_hostile_text_stays_text_even_in_a_terminal(run, dump, monkeypatch, word
 @pytest.mark.parametrize("entry", [main.main, main.kubectl_plugin])
 def test_flags_may_come_before_the_command(run, dump, entry):
     assert "w1" in run("--context", "run", dump(long_ago()), "status", entry=entry)[1]
+
+
+def test_a_stray_first_word_does_not_become_an_argument(run):
+    with pytest.raises(SystemExit, match="2"):
+        run("help", "config", "check")
 
 
 def test_the_plugin_starts_no_controller_unasked(run, capsys):
