@@ -192,20 +192,28 @@ class Oracle:
             for each in filter(None, machines)
         ):
             return None
-        by_policy = self._objection_by_policy(request, sight)
-        if None in machines and not by_policy:
-            return None
-        return "its Machine does not vouch for those names" if any(machines) else by_policy
+        by_policy = self._objection_by_policy(request, sight) if None in machines else "it has one"
+        if by_policy and any(machines):
+            return "its Machine does not vouch for those names"
+        return by_policy
 
     def _objection_by_policy(self, request, sight):
         nodes = self._states("node", request, sight.nodes, sight.now)
         if not any(_has_every_san(each, request) for each in filter(None, nodes)):
             return "neither a Machine nor its Node has those names"
-        # A neighbour registers first, so whoever sees the Node has seen that too.
-        neighbour = f"{request.node}.next-door"
-        for version in self.history.versions("node", neighbour):
-            if any(_has(version.obj, san) for san in request.sans):
-                return "a neighbour holds one of those names"
+        names = request.sans.get_values_for_type(x509.DNSName)
+        if not all(f"{name}.".startswith(f"{request.node}.") for name in names):
+            return "a name is no form of its own"
+        # One watch tells of Nodes in order, so whoever sees this one has seen those before it.
+        registered = self.history.versions("node", request.node)[0].since
+        for kind, seen_by in (("node", max(registered, sight.nodes)), ("machine", sight.machines)):
+            for other in self.history.versions(kind):
+                if (
+                    name_of(other.obj) != request.node
+                    and other.since <= seen_by <= sight.now < other.until
+                    and any(_has(other.obj, san) for san in request.sans)
+                ):
+                    return "a neighbour holds one of those names"
         return None
 
     def _objection_to_recovery(self, request, siblings, sight):

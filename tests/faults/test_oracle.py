@@ -13,7 +13,7 @@ from approver.sandbox.objects import (
     timestamp,
 )
 from approver.sandbox.resources import name_of
-from tests.controller.scenes import A, lost_node, new_machine, old_machine
+from tests.controller.scenes import A, B, lost_node, new_machine, old_machine
 from tests.faults.history import History
 from tests.faults.oracle import Oracle
 from tests.faults.soak import growth
@@ -88,6 +88,17 @@ def test_a_deleted_node_meets_the_policy_while_its_watch_may_lag(scene, frozen, 
     scene.put(0, "node", None)
     scene.oracle.blind_spells.append((frozen, scene.at(-1), scene.at(90)))
     assert scene.is_right_to_approve(approved, scene.file(1, serving_csr("w1", [A]))) == forgiven
+
+
+@pytest.mark.parametrize(
+    ("san", "right"),
+    [("w1.corp", True), ("w1.taken", False), (A, False), (B, False), ("kubernetes.default", False)],
+)
+def test_the_policy_gives_a_node_nothing_of_anothers(scene, san, right):
+    scene.put(-100, "machine", new_machine("w2", A), "w2")
+    scene.put(-0.2, "node", node("w3", host_addresses("w1.taken", B)), "w3")
+    scene.put(-0.1, "node", node("w1", [("InternalIP", san), ("Hostname", san)]))
+    assert scene.is_right_to_approve(1, scene.file(0, serving_csr("w1", [san]))) == right
 
 
 @pytest.mark.parametrize(("approved", "right"), [(9, False), (11, False), (13, True)])
