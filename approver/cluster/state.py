@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from approver.cluster.rivals import FormerRivals
 from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
 from approver.model.configmap import ConfigMap, read_configmap
+from approver.model.duration import MINUTE
 from approver.model.egress import EgressIP, Ranges, read_egress_ip
 from approver.model.facts import Absent, Fact, Known, Now, Unknown
 from approver.model.fields import Json
@@ -22,6 +24,11 @@ CSRS = Resource("certificatesigningrequests", "certificates.k8s.io", "v1")
 NODES = Resource("nodes", version="v1", page_size=100)  # Each is 15 KB, and more once decoded.
 KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-controller-ca")
 EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
+
+LAST_CALL = 3 * MINUTE  # A recovery's usual period, and a minute for the signer.
+REQUESTS_GLANCED_AT = (
+    16  # A kubelet files 8 an hour. A flood for one name must not cost its square.
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +106,16 @@ class ClusterState:
     def knows(self, name: str) -> bool:
         return self.nodes.get(name) is not None or any(
             store.find("mention", name) for store in self.machines.values()
+        )
+
+    def is_about_to_drop_a_key(self, name: str) -> bool:
+        """In a burst the signer falls behind, and a certificate that comes late is for nobody."""
+        now = self.now().server
+        return any(
+            request.state is State.PENDING
+            and request.is_live(now)
+            and not request.is_live(now + LAST_CALL)
+            for request in islice(self.requests.find("node", name), REQUESTS_GLANCED_AT)
         )
 
     def machines_mentioning(self, name_or_address: str) -> tuple[Machine, ...]:

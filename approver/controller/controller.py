@@ -42,7 +42,7 @@ class Controller:
         self.troubles = Troubles()
         self.registry = CollectorRegistry()
         state, election = cluster.state, settings.election
-        self._queue = WorkQueue(is_urgent=state.knows)
+        self._queue = WorkQueue(is_urgent=state.knows, is_expiring=state.is_about_to_drop_a_key)
         outbox = Outbox()
         self._report = Report(self.registry, cluster.workload.clock.now, outbox)
         self._pause = Pause(cluster.workload, settings.namespace)

@@ -17,10 +17,15 @@ RETRIES_PER_SECOND = 200
 
 
 class WorkQueue:
-    def __init__(self, is_urgent: Callable[[str], bool]) -> None:
-        self._is_urgent = is_urgent
-        # A key is in at most one of these three.
-        self._urgent, self._ordinary = Shards(SHARDS), Shards(SHARDS)
+    def __init__(
+        self, is_urgent: Callable[[str], bool], is_expiring: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        """Urgent keys go first, and of those the ones that are expiring."""
+        self._is_urgent, self._is_expiring = is_urgent, is_expiring
+        # A key is in one lane or in `_working`, or nowhere.
+        self._lanes = self._expiring, self._urgent, self._ordinary = tuple(
+            Shards(SHARDS) for _ in range(3)
+        )
         self._working: set[str] = set()
         self._woken: set[str] = set()  # Those of `_working` that must run again.
         self._ready = asyncio.Semaphore(0)  # Counts the keys in the shards.
@@ -30,11 +35,11 @@ class WorkQueue:
         self.retries = 0
 
     def __len__(self) -> int:
-        return len(self._urgent) + len(self._ordinary)
+        return sum(map(len, self._lanes))
 
     @property
     def urgent(self) -> int:
-        return len(self._urgent)
+        return len(self._expiring) + len(self._urgent)
 
     @property
     def has_urgent_work(self) -> bool:
@@ -49,9 +54,9 @@ class WorkQueue:
         elif key in self._ordinary:
             if self._is_urgent(key):
                 self._ordinary.remove(key)
-                self._urgent.add(key)
-        elif key not in self._urgent:
-            (self._urgent if self._is_urgent(key) else self._ordinary).add(key)
+                self._lane_for(key).add(key)
+        elif key not in self._urgent and key not in self._expiring:
+            self._lane_for(key).add(key)
             self._ready.release()
 
     def wake_after(self, key: str, delay: float) -> None:
@@ -73,9 +78,7 @@ class WorkQueue:
     async def take(self) -> AsyncIterator[str]:
         """Waits for a key, which is the caller's alone until the block ends."""
         await self._ready.acquire()
-        key = self._urgent.pop()
-        if key is None:
-            key = self._ordinary.pop()
+        key = next(filter(None, self._lanes)).pop()
         assert key is not None
         self._cancel_timer(key)
         self._working.add(key)
@@ -86,6 +89,11 @@ class WorkQueue:
             if key in self._woken:
                 self._woken.remove(key)
                 self.wake(key)
+
+    def _lane_for(self, key: str) -> Shards:
+        if not self._is_urgent(key):
+            return self._ordinary
+        return self._expiring if self._is_expiring(key) else self._urgent
 
     def _cancel_timer(self, key: str) -> None:
         if timer := self._timers.pop(key, None):

@@ -180,6 +180,14 @@ async def test_so_is_one_that_is_sent_again_and_then_conflicts_with_itself(
     await approver.logged(event="approval unconfirmed", uid=request["metadata"]["uid"], timeout=5)
 
 
+async def test_in_a_burst_a_request_whose_key_is_about_to_go_comes_first(cluster, start_approver):
+    ages = {f"w{number}": minutes(1) for number in range(20)} | {"w-last-call": minutes(13)}
+    await cluster.create_all(new_machine(name, age=minutes(20)) for name in ages)
+    await cluster.create_all(client_csr(name, age=age) for name, age in ages.items())
+    approver = await start_approver("--max-concurrent-reconciles=1")
+    assert (await approver.logged(event="approved"))["node"] == "w-last-call"
+
+
 async def test_a_429_is_waited_out_for_as_long_as_it_says(cluster, proxy, start_approver):
     headers = {"Retry-After": "2"}
     proxy.inject(Fault(*APPROVALS, times=1, status=429, headers=headers, body=b"Too many requests"))

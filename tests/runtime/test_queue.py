@@ -30,7 +30,7 @@ async def next_key(queue):
 @pytest.mark.parametrize("seed", range(25))
 async def test_one_worker_at_a_time_and_exactly_one_more_run_after_a_wake(seed):
     chance = random.Random(seed)
-    queue = WorkQueue(is_urgent=lambda _: chance.random() < 0.3)
+    queue = WorkQueue(lambda _: chance.random() < 0.3, lambda _: chance.random() < 0.3)
     history = defaultdict(str)
 
     async def work():
@@ -70,6 +70,15 @@ async def test_known_keys_go_first_also_when_they_become_known_in_the_queue():
     known.add("late")
     queue.wake("late")
     assert (len(queue), await next_key(queue)) == (1001, "late")
+
+
+async def test_of_the_known_keys_those_that_expire_go_first():
+    queue = WorkQueue(lambda key: "known" in key, is_expiring=lambda key: "expiring" in key)
+    for key in 2 * ["expiring stranger", "known", "known and expiring"]:
+        queue.wake(key)
+    assert (len(queue), queue.urgent) == (3, 2)
+    order = [await next_key(queue) for _ in range(3)]
+    assert order == ["known and expiring", "known", "expiring stranger"]
 
 
 async def test_a_timer_wakes_its_key_and_a_later_timer_replaces_it(queue):
