@@ -4,6 +4,7 @@ from typing import Protocol
 
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, StatusError, has_code
+from approver.kube.patience import patiently
 from approver.kube.resource import Resource
 from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.fields import Json
@@ -23,20 +24,23 @@ class LiveObjects:
 
     async def find(self, resource: Resource, name: str) -> Fact[Json]:
         try:
-            found = await self._client.find(resource.path_of(name))
+            found = await patiently(lambda: self._client.find(resource.path_of(name)))
         except StatusError as error:
             return _refused(error)
         return Absent() if found is None else Known(found)
 
     async def every(self, resource: Resource) -> Known[list[Json]] | Unknown:
         try:
-            path = await resource.locate(self._client)
-            if path is None:
-                return Known([])
-            pages = self._client.pages(path, resource.query)
-            return Known([each async for page in pages for each in page["items"]])
+            return Known(await patiently(lambda: self._list(resource)))
         except StatusError as error:
             return _refused(error)
+
+    async def _list(self, resource: Resource) -> list[Json]:
+        path = await resource.locate(self._client)
+        if path is None:
+            return []
+        pages = self._client.pages(path, resource.query)
+        return [each async for page in pages for each in page["items"]]
 
 
 def _refused(error: StatusError) -> Unknown:

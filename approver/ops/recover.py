@@ -22,6 +22,7 @@ from approver.cluster.writer import Writer, Written
 from approver.errors import UserError
 from approver.kube.errors import KubeError
 from approver.kube.informer import FRESH_FOR
+from approver.kube.patience import patiently
 from approver.model.policy import Policy, RecoveryMode
 from approver.model.request import Kind
 from approver.ops.gate import SERVING_GRACE
@@ -71,7 +72,7 @@ async def recovering(
     """The period begins here, so it runs while the plan is being read."""
     pause, troubles = Pause(cluster.workload, pause_namespace), Troubles()
     await cluster.load(FRESH_FOR)
-    await pause.informer.load(FRESH_FOR)
+    await patiently(lambda: pause.informer.load(FRESH_FOR))
     cluster.state.on_duty_since = time.monotonic()
     guarded = replace(policy.node_recovery, mode=RecoveryMode.GUARDED)
     async with owning_tasks() as tasks:

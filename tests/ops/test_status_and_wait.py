@@ -59,6 +59,22 @@ async def test_status_has_a_row_for_each_node_that_waits(cluster, command, confi
     assert (status["leader"]["holder"], status["paused"]) == ("pod-1", True)
 
 
+async def test_a_command_waits_out_a_429_but_not_for_long(cluster, proxy, command):
+    await cluster.create_all([old_machine(), serving_csr("w1", [B]), PAUSE])
+    via_proxy = cluster.plane.kubeconfig(url=proxy.url)
+    for resource in ("machines", "nodes", "configmaps", "leases", "deployments"):
+        proxy.inject(Fault(resource=resource, times=2, status=429))
+    result = await command("status", "-o=json", kubeconfig=via_proxy)
+    status = json.loads(result.stdout)
+    assert rows(result) == [("w1", "AddressMismatch")]
+    assert (status["paused"], status["leader"]["state"]) == (True, "none")
+    assert status["unknown"] == status["basis"]["notes"] == []
+
+    proxy.inject(Fault(resource="nodes", status=429, headers={"Retry-After": "30"}))
+    refused = await command("status", kubeconfig=via_proxy)
+    assert (refused.returncode, "answered 429" in refused.stderr) == (1, True)
+
+
 async def test_status_neither_dials_nor_reads_node_by_node(cluster, command, config_flag):
     dials = []
     async with await asyncio.start_server(lambda *_: dials.append(1), A, 0) as server:
