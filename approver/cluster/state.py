@@ -26,9 +26,8 @@ KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-c
 EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
 
 LAST_CALL = 3 * MINUTE  # A recovery's usual period, and a minute for the signer.
-REQUESTS_GLANCED_AT = (
-    16  # A kubelet files 8 an hour. A flood for one name must not cost its square.
-)
+# A kubelet files 8 an hour. A flood for one name must not cost its square.
+REQUESTS_GLANCED_AT = 16
 
 
 @dataclass(frozen=True, slots=True)

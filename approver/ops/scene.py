@@ -182,9 +182,9 @@ class Scene:
                 return self._service_ips
             case q.ApiServiceIPs():  # Seldom dumped, and the rule does without this too.
                 found = await self.objects.find(SERVICES, API_SERVICE)
-                return (
-                    Known(read_service_ips(found.value)) if isinstance(found, Known) else Absent()
-                )
+                if isinstance(found, Known):
+                    return Known(read_service_ips(found.value))
+                return Absent()
         return Unknown("only explain tries that" if self.live else "a dump cannot show that")
 
 

@@ -23,9 +23,8 @@ class WorkQueue:
         """Urgent keys go first, and of those the ones that are expiring."""
         self._is_urgent, self._is_expiring = is_urgent, is_expiring
         # A key is in one lane or in `_working`, or nowhere.
-        self._lanes = self._expiring, self._urgent, self._ordinary = tuple(
-            Shards(SHARDS) for _ in range(3)
-        )
+        self._lanes = Shards(SHARDS), Shards(SHARDS), Shards(SHARDS)
+        self._expiring, self._urgent, self._ordinary = self._lanes
         self._working: set[str] = set()
         self._woken: set[str] = set()  # Those of `_working` that must run again.
         self._ready = asyncio.Semaphore(0)  # Counts the keys in the shards.

@@ -73,9 +73,8 @@ async def check_rights(scene: Scene) -> AsyncIterator[Finding]:
 def _needed(setup: Setup) -> Iterator[Right]:
     yield Right(_WATCH, CSRS, _NOTHING, Result.FAIL)
     yield Right(("get", *_WATCH), NODES, "no node can join", Result.FAIL)
-    yield Right(
-        _WATCH, pause_in(setup.namespace), f"it cannot see a pause, so {_NOTHING}", Result.FAIL
-    )
+    stop = pause_in(setup.namespace)
+    yield Right(_WATCH, stop, f"it cannot see a pause, so {_NOTHING}", Result.FAIL)
     for machines in setup.scope.resources():
         yield Right(_WATCH, machines, "no node can join", Result.FAIL)
         yield Right(_WATCH, replace(machines, plural="machinesets"), "no count of stray Machines")
