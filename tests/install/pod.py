@@ -65,9 +65,16 @@ class RunningPod(Approver):
         return subprocess.run(command, capture_output=True).returncode == 0
 
     def complaints(self):
-        """Its warnings and errors, if it logs JSON."""
+        """Its warnings and errors, if it logs JSON, less those that timing alone can bring about.
+
+        A request may outrun its Machine's watch, and a new API server may still fill its caches.
+        """
         assert self.records(event="started")
-        return [*self.records(level="warning"), *self.records(level="error")]
+        return [
+            each
+            for each in (*self.records(level="warning"), *self.records(level="error"))
+            if each["event"] != "waiting" and "(re)initializing" not in each.get("problem", "")
+        ]
 
     def _inside(self, command):
         program, *words = command

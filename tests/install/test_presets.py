@@ -126,9 +126,7 @@ async def test_a_static_pod_recovers_a_node_and_shares_the_lease(site, open_port
 
     await cluster.create_all([old_machine(), lost_node(port=await open_port(IP))])
     await cluster.issued(await cluster.create(client_csr("w1")))
-    assert [each for each in static.complaints() if each["event"] != "waiting"] == [
-        await static.logged(event="config warning")
-    ]
+    assert static.complaints() == [await static.logged(event="config warning")]
     deployed = await RunningPod.start(cluster, (await site.pods())[0])
     await deployed.logged(event="following")
 
