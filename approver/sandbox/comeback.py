@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import orjson
 
 from approver.sandbox import objects, rights
-from approver.sandbox.api import UNAVAILABLE
 from approver.sandbox.cluster import Cluster
-from approver.sandbox.errors import SandboxError
 from approver.sandbox.impostors import Impostor, ImpostorOutcome
 from approver.sandbox.kubelet import Kubelet
 from approver.sandbox.resources import CSRS, NODES, name_of
 from approver.sandbox.slot import OUR_FLAGS, Approver
-from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults
+from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults, replaying
 
 
 @dataclass(frozen=True)
@@ -70,13 +68,8 @@ async def recovering_approver(cluster: Cluster, **settings: str) -> AsyncIterato
     flags = (*OUR_FLAGS, f"--config={workspace.write('config.yaml', config)}")
     await cluster.rights.grant(rights.READ_NODE_LEASES)
     approver = Approver(workspace, await cluster.kubeconfig(), flags)
-    try:
+    with replaying(cluster.plane, approver):
         yield approver
-    except UNAVAILABLE as error:
-        cluster.plane.check_running()
-        raise SandboxError(f"the replay broke off: {error}") from error
-    finally:
-        approver.kill()
 
 
 class Comeback:

@@ -12,16 +12,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from approver.sandbox import objects
-from approver.sandbox.api import UNAVAILABLE
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
-from approver.sandbox.errors import SandboxError
 from approver.sandbox.impostors import Impostor, ImpostorOutcome, file_impostors
 from approver.sandbox.kubelet import Bootstrap, Kubelet, Timing
 from approver.sandbox.machine_controller import MachineController
 from approver.sandbox.resources import CSRS, name_of
 from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
-from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults
+from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults, replaying
 from approver.sandbox.waiting import in_background
 
 REQUESTS_PER_KUBELET = 3
@@ -90,15 +88,10 @@ async def replay(
         kubeconfig = await cluster.kubeconfig()
         command, flags = (peer, ()) if peer else (OUR_COMMAND, OUR_FLAGS)
         approver = Approver(plane.workspace, kubeconfig, flags, command=command)
-        try:
+        with replaying(plane, approver):
             await approver.ready("/metrics" if peer else "/readyz")
             scenario = _Replay(cluster, bootstrap, approver, nodes, on_progress, stall_timeout)
             return await scenario.run()
-        except UNAVAILABLE as error:
-            plane.check_running()
-            raise SandboxError(f"the replay broke off: {error}") from error
-        finally:
-            approver.kill()
 
 
 class _Replay:

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from approver.sandbox import objects
+from approver.sandbox.api import UNAVAILABLE
 from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.errors import SandboxError
 from approver.sandbox.resources import Object, name_of
 from approver.sandbox.slot import Approver
 
@@ -62,6 +65,18 @@ class Tracker(Generic[P]):
             if time.monotonic() - changed_at > self.stall_timeout:
                 raise StalledError(f"nothing happened for {self.stall_timeout:g} s")
             await asyncio.sleep(TICK)
+
+
+@contextmanager
+def replaying(plane: ControlPlane, approver: Approver) -> Iterator[None]:
+    """Ends the approver with the block, and names a server that died as the cause of a failure."""
+    try:
+        yield
+    except UNAVAILABLE as error:
+        plane.check_running()
+        raise SandboxError(f"the replay broke off: {error}") from error
+    finally:
+        approver.kill()
 
 
 def list_faults(stall: str | None, counts: Mapping[str, int]) -> list[str]:
