@@ -192,10 +192,11 @@ class Oracle:
             for each in filter(None, machines)
         ):
             return None
-        by_policy = self._objection_by_policy(request, sight) if None in machines else "it has one"
-        if by_policy and any(machines):
-            return "its Machine does not vouch for those names"
-        return by_policy
+        if not any(machines):
+            return self._objection_by_policy(request, sight)
+        if None in machines and not self._objection_by_policy(request, sight):
+            return None
+        return "its Machine does not vouch for those names"
 
     def _objection_by_policy(self, request, sight):
         nodes = self._states("node", request, sight.nodes, sight.now)
