@@ -18,6 +18,7 @@ from approver.rules.verdict import (
     Path,
     all_passed,
     check_enabled,
+    conclude,
     listing,
     unverified,
 )
@@ -35,7 +36,7 @@ def judge_client(case: Case, request: Request, sound_so_far: bool) -> Finding:
     finding = _judge_join(case, request, sound_so_far)
     if case.policy.node_recovery.mode is RecoveryMode.GUARDED and _was_here_before(case, finding):
         finding = judge_recovery(case, request, sound_so_far)
-    return Finding(finding.path, checks + finding.checks, finding.machine, finding.second_keys)
+    return finding.after(checks)
 
 
 def _was_here_before(case: Case, join: Finding) -> bool:
@@ -61,7 +62,7 @@ def _judge_join(case: Case, request: Request, sound_so_far: bool) -> Finding:
         checks.append(_check_no_node(live, "no Node of that name in a consistent read"))
         # Reported, not refused: a kubelet that restarts asks twice.
         second = (each for each in case.other_keys(request) if each.is_live(case.now.server))
-        return Finding(Path.JOIN, checks, machine, tuple(second))
+        return conclude(Path.JOIN, checks, machine, tuple(second))
     return Finding(Path.JOIN, checks, machine)
 
 

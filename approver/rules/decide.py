@@ -3,8 +3,6 @@
 import math
 from collections import defaultdict
 
-from msgspec.structs import replace
-
 from approver.model.duration import MINUTE
 from approver.model.facts import Now, Unknown
 from approver.model.pkcs10 import Content
@@ -87,11 +85,13 @@ def _judge(case: Case, request: Request) -> Verdict:
     else:
         finding = judge_serving(case, request, request.content.names, all_passed(checks))
 
-    finding = replace(finding, checks=checks + finding.checks)
-    for check in finding.checks:
-        if not check.passed:
-            return Verdict(request, Action.HOLD, check.reason, finding)
-    return Verdict(request, Action.APPROVE, Reason.APPROVED, finding)
+    finding = finding.after(checks)
+    if finding.passed:
+        return Verdict(request, Action.APPROVE, Reason.APPROVED, finding)
+    if all_passed(finding.checks):
+        finding = finding.after([unverified("a rule that grants it", Unknown("none did"))])
+    first_failure = next(check for check in finding.checks if not check.passed)
+    return Verdict(request, Action.HOLD, first_failure.reason, finding)
 
 
 def _put_off(request: Request) -> Verdict:

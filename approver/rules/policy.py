@@ -14,7 +14,7 @@ from approver.model.policy import ServingPolicy
 from approver.model.request import Request
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.verdict import Check, Finding, Path, all_passed, conclude, listing, unverified
 from approver.rules.view import ANSWER_MAX_AGE, NOT_OBSERVED, Case
 
 ADDRESS_FREED_AFTER = HOUR
@@ -54,7 +54,7 @@ def judge_by_policy(
         checks.append(_check_expiration(request, policy.max_expiration))
     if policy.resolve_dns and all_passed(checks):
         checks.append(_check_resolves(case, judged, names))
-    return Finding(Path.POLICY, checks, machine)
+    return conclude(Path.POLICY, checks, machine)
 
 
 def _check_reported(case: Case, node: Node, names: Names) -> list[Check]:

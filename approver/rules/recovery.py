@@ -18,7 +18,7 @@ from approver.rules.questions import CaughtUp, LiveLease, LiveMachine, LiveNode,
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
 from approver.rules.settling import Settling
-from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.verdict import Check, Finding, Path, all_passed, conclude, listing, unverified
 from approver.rules.view import LIVE_READ_MAX_AGE, Case, View
 
 CATCH_UP_MAX_AGE = 10
@@ -39,7 +39,7 @@ def judge_recovery(case: Case, request: Request, sound_so_far: bool) -> Finding:
         if all_passed(checks):
             checks.append(_check_caught_up(case, settling.end))
         if all_passed(checks):
-            checks += _check_live(case, machine, settling)
+            return conclude(Path.RECOVERY, checks + _check_live(case, machine, settling), machine)
     return Finding(Path.RECOVERY, checks, machine)
 
 

@@ -8,7 +8,7 @@ from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.pkcs10 import Names
 from approver.rules.questions import Certificate, HostSubnet, NetworkType, ServedCertificate
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Check, Finding, Path, all_passed, listing, unverified
+from approver.rules.verdict import Check, Finding, Path, all_passed, conclude, listing, unverified
 from approver.rules.view import ANSWER_MAX_AGE, Case
 
 _PRESENTS = "a kubelet that presents a current certificate from the cluster's CA"
@@ -65,7 +65,7 @@ def _compare(case: Case, asked: Names, certificate: Certificate) -> Finding:
     same_ips = set(held.ips) == set(asked.ips)
     if same_ips or not all_passed(checks):
         checks.append(Check(same_ips, Reason.RENEWAL_MISMATCH, wanted, listing(asked.ips)))
-        return Finding(Path.RENEWAL, checks)
+        return conclude(Path.RENEWAL, checks)
 
     added = [ip for ip in asked.ips if ip not in held.ips]
     match _egress_ranges(case):
@@ -77,7 +77,7 @@ def _compare(case: Case, asked: Names, certificate: Certificate) -> Finding:
             foreign = [ip for ip in added if not any(ip_address(ip) in each for each in ranges)]
             seen = f"also {listing(foreign)}" if foreign else listing(asked.ips)
             check = Check(not foreign, Reason.RENEWAL_MISMATCH, wanted, seen)
-    return Finding(Path.EGRESS, [*checks, check])
+    return conclude(Path.EGRESS, [*checks, check])
 
 
 def _egress_ranges(case: Case) -> Fact[Ranges]:

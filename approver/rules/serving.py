@@ -7,7 +7,15 @@ from approver.rules.policy import judge_by_policy
 from approver.rules.reasons import Reason
 from approver.rules.renewal import judge_renewal
 from approver.rules.requesters import check_node_asks
-from approver.rules.verdict import Check, Finding, Path, all_passed, check_enabled, listing
+from approver.rules.verdict import (
+    Check,
+    Finding,
+    Path,
+    all_passed,
+    check_enabled,
+    conclude,
+    listing,
+)
 from approver.rules.view import Case
 
 
@@ -24,7 +32,7 @@ def judge_serving(case: Case, request: Request, names: Names, sound_so_far: bool
         best = _either(best, judge_by_policy(case, request, names, best.machine))
         if not best.passed:
             best = _either(best, judge_renewal(case, names))
-    return Finding(best.path, checks + best.checks, best.machine)
+    return best.after(checks)
 
 
 def _either(refused: Finding, other: Finding | None) -> Finding:
@@ -39,14 +47,13 @@ def _either(refused: Finding, other: Finding | None) -> Finding:
 
 def _judge_by_machine(case: Case, names: Names) -> Finding:
     checks, machine = machines.by_node_ref(case.view)
-    if machine is not None:
-        missing = machine.lacks(names).sans
-        checks.append(
-            Check(
-                not missing,
-                Reason.ADDRESS_MISMATCH,
-                f"every SAN among the Machine's addresses ({listing(machine.addresses)})",
-                f"that it lacks {listing(missing)}" if missing else listing(names.sans),
-            )
-        )
-    return Finding(Path.MACHINE, checks, machine)
+    if machine is None:
+        return Finding(Path.MACHINE, checks)
+    missing = machine.lacks(names).sans
+    listed = Check(
+        not missing,
+        Reason.ADDRESS_MISMATCH,
+        f"every SAN among the Machine's addresses ({listing(machine.addresses)})",
+        f"that it lacks {listing(missing)}" if missing else listing(names.sans),
+    )
+    return conclude(Path.MACHINE, [*checks, listed], machine)

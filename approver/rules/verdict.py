@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from approver.model.facts import Unknown
 from approver.model.machine import Machine
@@ -68,10 +69,15 @@ class Finding(Struct, frozen=True):
     checks: list[Check]
     machine: Machine | None = None
     second_keys: tuple[Request, ...] = ()
+    granted: bool = False  # Only `conclude` sets it.
 
     @property
     def passed(self) -> bool:
-        return bool(self.checks) and all_passed(self.checks)
+        return self.granted and all_passed(self.checks)
+
+    def after(self, checks: list[Check]) -> "Finding":
+        """The same finding, with the checks that came before the rule's own."""
+        return replace(self, checks=checks + self.checks)
 
     @property
     def waived(self) -> list[Reason]:
@@ -83,6 +89,16 @@ class Finding(Struct, frozen=True):
         shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
         held = (check for check in self.checks if check.passed and not check.waived)
         return "; ".join(check.seen for check in held if check.reason in shown)
+
+
+def conclude(
+    path: Path,
+    checks: list[Check],
+    machine: Machine | None = None,
+    second_keys: tuple[Request, ...] = (),
+) -> Finding:
+    """Ends a rule that has made all of its checks. Nothing else can grant a request."""
+    return Finding(path, checks, machine, second_keys, granted=bool(checks) and all_passed(checks))
 
 
 class Action(StrEnum):
