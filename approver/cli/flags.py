@@ -39,7 +39,7 @@ class Parser(argparse.ArgumentParser):
         self.exit(EXIT_USAGE, f"{self.prog}: {printable(message)} (see --help)\n")
 
 
-def add_switch(group: Any, *flags: str, default: bool = False, **options: Any) -> None:
+def add_switch(group: Any, *flags: str, default: bool | None = False, **options: Any) -> None:
     group.add_argument(*flags, type=boolean, default=default, nargs="?", metavar="=BOOL", **options)
 
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from approver.cli.flags import object_name
+from approver.cli.flags import add_switch, object_name
 from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--config", type=Path, metavar="FILE", help="its config file")
     group.add_argument("--lease", type=object_name, metavar="NAME", help="its Lease")
+    add_switch(group, "--dial-loopback", default=None, help="whether it dials loopback addresses")
     add_machine_flags(parser, default="as deployed")
 
 

@@ -1,36 +1,92 @@
 """One line for each event, on standard error, as text or as JSON."""
 
+import errno
 import json
 import logging
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor
 
 from approver.cli.text import printable
+from approver.runtime.logsink import LogSink
+
+AUDIT_EVENTS = ("approved", "approval unconfirmed")
+FLUSH_TIMEOUT = 2
 
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
 
 
-def configure_logs(log_format: str, debug: bool) -> None:
+@contextmanager
+def logging_to_stderr(log_format: str, debug: bool) -> Iterator[LogSink]:
+    sink = LogSink(_write_to_stderr)
+    _configure(sink, log_format, debug)
+    try:
+        yield sink
+    finally:
+        sink.flush(FLUSH_TIMEOUT)
+
+
+def _write_to_stderr(data: bytes) -> int:
+    if sys.stderr is None:  # It was closed at the start, and descriptor 2 is something else now.
+        raise OSError(errno.EBADF, "it is closed")
+    if sys.stderr is not sys.__stderr__:  # A progress bar has replaced it, to print above itself.
+        sys.stderr.write(data.decode())
+        return len(data)
+    # Unbuffered, so that we know what was written, and hold no lock that the exit needs.
+    return os.write(sys.stderr.fileno(), data)
+
+
+class _SinkLogger:
+    def __init__(self, sink: LogSink) -> None:
+        self.debug = self.info = self.warning = self.error = self.exception = sink.put
+
+
+class _SinkHandler(logging.Handler):
+    def __init__(self, sink: LogSink) -> None:
+        super().__init__()
+        self._sink = sink
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._sink.put(self.format(record))
+        except Exception:  # A library's faulty log call must not become our failure.
+            self._sink.dropped += 1
+
+
+def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
+    render: Processor = (
+        structlog.processors.JSONRenderer() if log_format == "json" else _render_text
+    )
+
+    def render_for_sink(logger: object, method: str, fields: EventDict) -> tuple[Any, ...]:
+        is_audit = fields["event"] in AUDIT_EVENTS
+        return (render(logger, method, fields), is_audit), {}
+
     processors: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", key="time"),
         structlog.processors.format_exc_info,
-        structlog.processors.JSONRenderer() if log_format == "json" else _render_text,
     ]
     structlog.configure(
-        processors=processors,
+        processors=[*processors, render_for_sink],
         wrapper_class=structlog.make_filtering_bound_logger("debug" if debug else "info"),
-        # Looked up late, because a progress bar may replace it.
-        logger_factory=lambda: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda: _SinkLogger(sink),
         cache_logger_on_first_use=True,
     )
-    libraries = logging.StreamHandler()
+    libraries = _SinkHandler(sink)
     libraries.setFormatter(
         structlog.stdlib.ProcessorFormatter(
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *processors]
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                *processors,
+                render,
+            ]
         )
     )
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])

@@ -13,9 +13,13 @@ exit codes: 0 no node is left, 1 error or not confirmed, 2 bad usage,
 """
 
 import argparse
+from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, node_name
 from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
+
+if TYPE_CHECKING:
+    from approver.runtime.logsink import LogSink
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,13 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     import uvloop
 
-    from approver.cli.logs import configure_logs
+    from approver.cli.logs import logging_to_stderr
 
-    configure_logs("text", debug=False)
-    return 0 if uvloop.run(_recover(args)) else EXIT_NODES_LEFT
+    with logging_to_stderr("text", debug=False) as log_sink:
+        return 0 if uvloop.run(_recover(args, log_sink)) else EXIT_NODES_LEFT
 
 
-async def _recover(args: argparse.Namespace) -> bool:
+async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     from approver.cli import recover_view
     from approver.cli.output import confirm, print_data
     from approver.cli.setup import connect_as_deployed
@@ -65,7 +69,7 @@ async def _recover(args: argparse.Namespace) -> bool:
     as_data = args.output in DATA_FORMATS
     async with (
         connect_as_deployed(args, approves=True) as (cluster, setup),
-        recovering(cluster, setup.policy, waivers, setup.namespace) as recovery,
+        recovering(cluster, setup.policy, waivers, setup.namespace, log_sink) as recovery,
     ):
         plan, paused = await recovery.plan(), recovery.is_paused()
         agreed = [step for step in plan if step.intent is not Intent.HOLD]

@@ -48,11 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     import uvloop
 
-    from approver.cli.logs import configure_logs
+    from approver.cli.logs import logging_to_stderr
     from approver.rules.retirement import Outcome
 
-    configure_logs("text", debug=False)
-    outcomes = {step.outcome for step in uvloop.run(_retire(args))}
+    with logging_to_stderr("text", debug=False):
+        outcomes = {step.outcome for step in uvloop.run(_retire(args))}
     if Outcome.FAILED in outcomes:
         return EXIT_ERROR
     return EXIT_REFUSED if Outcome.REFUSED in outcomes else 0

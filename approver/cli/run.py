@@ -45,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="YAML or JSON; read again when it changes")
     add_switch(parser, "--dry-run", help="decide, log and count, but write nothing")
     add_switch(parser, "--disable-status-controller", help="leave the ClusterOperator alone")
+    add_switch(
+        parser,
+        "--dial-loopback",
+        default=True,
+        help="dial a kubelet at a loopback address (default: true); set it to false in a pod",
+    )
     _add_connection_flags(parser.add_argument_group("connection"))
     add_machine_flags(parser, default=GROUPS[0])
     _add_election_flags(parser.add_argument_group("leader election"))
@@ -57,11 +63,11 @@ def execute(args: argparse.Namespace) -> int:
     sys.modules["rich"] = None  # type: ignore[assignment]
     import uvloop
 
-    from approver.cli.logs import configure_logs
+    from approver.cli.logs import logging_to_stderr
     from approver.controller.process import run_controller
 
-    configure_logs(args.log_format, debug=args.v >= DEBUG_VERBOSITY)
-    uvloop.run(run_controller(read_settings(args)))
+    with logging_to_stderr(args.log_format, debug=args.v >= DEBUG_VERBOSITY) as log_sink:
+        uvloop.run(run_controller(read_settings(args), log_sink))
     return 0
 
 
@@ -83,6 +89,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
         election=_election(args) if args.leader_elect and not args.dry_run else None,
         dry_run=args.dry_run,
+        dial_loopback=args.dial_loopback,
         workers=args.max_concurrent_reconciles,
         qps=args.kube_api_qps,
         burst=args.kube_api_burst,

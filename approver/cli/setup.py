@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import uvloop
 
 from approver.cli.kubectl_flags import find_target
-from approver.cli.logs import configure_logs
+from approver.cli.logs import logging_to_stderr
 from approver.cli.machine_flags import GROUPS
 from approver.cli.setup_search import SetupSearch, namespaces_searched
 from approver.cluster.live import LiveCluster, connect
@@ -42,9 +42,9 @@ def look(args: argparse.Namespace, at: Callable[[Scene], Coroutine[Any, Any, T]]
         async with connect_as_deployed(args, approves=False) as (cluster, setup):
             return await at(Scene(cluster.state, LiveObjects(cluster.workload), setup, cluster))
 
-    configure_logs("text", debug=False)
     gc.set_threshold(COLLECT_EVERY)
-    return uvloop.run(main())
+    with logging_to_stderr("text", debug=False):
+        return uvloop.run(main())
 
 
 @asynccontextmanager
@@ -57,7 +57,9 @@ async def connect_as_deployed(
         afar = LiveObjects(management) if args.management_cluster_kubeconfig else None
         search = SetupSearch(args, approves)
         setup = await search.setup(LiveObjects(workload), afar, GROUPS[:1] if approves else GROUPS)
-        yield LiveCluster(workload, management, setup.scope, keep_abandoned=not approves), setup
+        cluster = LiveCluster(workload, management, setup.scope, keep_abandoned=not approves)
+        cluster.state.dial_loopback = setup.dial_loopback
+        yield cluster, setup
 
 
 async def dumped_scene(args: argparse.Namespace) -> Scene:
@@ -74,4 +76,6 @@ async def dumped_scene(args: argparse.Namespace) -> Scene:
     if has_policy and not isinstance(await dump.find(SERVICES, API_SERVICE), Known):
         notes.append("the dump lacks Service default/kubernetes, so its address was not checked")
     setup = replace(setup, notes=tuple(notes))
-    return Scene(dump.state(setup.scope, args.at or dump.taken_at()), dump, setup, None)
+    state = dump.state(setup.scope, args.at or dump.taken_at())
+    state.dial_loopback = setup.dial_loopback
+    return Scene(state, dump, setup, None)

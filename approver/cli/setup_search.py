@@ -71,6 +71,7 @@ class SetupSearch:
             namespace=namespace,
             lease=args.lease or lease,
             dry_run=flags.dry_run,
+            dial_loopback=flags.dial_loopback if args.dial_loopback is None else args.dial_loopback,
             serves_from_afar=bool(flags.workload_cluster_kubeconfig),
             notes=tuple(dict.fromkeys(self._notes)),
         )

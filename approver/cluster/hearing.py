@@ -47,14 +47,18 @@ class Hearing:
 
     def __init__(self, court: Court, node: str) -> None:
         self.error: KubeError | None = None  # Why a question went unanswered, if one did.
+        self.has_asked = False  # Whether a rule wanted anything that no cache holds.
+        self.cpu_seconds = 0.0
         self._court, self._node = court, node
         self._answers: dict[Question[Any], Observation[Any]] = {}
 
     def decide(self) -> Decision:
-        court = self._court
+        court, began = self._court, time.thread_time()
         now = court.state.now()
         view = court.state.view(self._node, self._recall, now.monotonic)
-        return decide(view, court.policy(), now, court.waivers)
+        decision = decide(view, court.policy(), now, court.waivers)
+        self.cpu_seconds += time.thread_time() - began
+        return decision
 
     async def settle(self, hurried: bool = False) -> Decision:
         """Decides with all that can be had now. `hurried` will not wait for a shared read."""
@@ -79,7 +83,7 @@ class Hearing:
         )
 
     def _recall(self, question: Question[Any]) -> Observation[Any] | None:
-        background = self._court.background
+        self.has_asked, background = True, self._court.background
         return self._answers.get(question) or (background.recall(question) if background else None)
 
     async def _fetch(self, question: Question[Any]) -> None:

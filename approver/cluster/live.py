@@ -14,7 +14,6 @@ from approver.kube.client import Client
 from approver.kube.credentials import Credentials, Source
 from approver.kube.errors import KubeError
 from approver.kube.informer import Informer
-from approver.kube.patience import patiently
 from approver.model.facts import Now
 from approver.runtime.limiter import TokenBucket
 
@@ -57,7 +56,7 @@ class LiveCluster:
     async def _fill(self, fill: Callable[[Informer[Any]], Awaitable[None]]) -> None:
         async def load_or_doubt(informer: Informer[Any]) -> None:
             try:
-                await patiently(lambda: fill(informer))
+                await fill(informer)
             except KubeError as error:
                 informer.store.distrust(str(error))
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from approver.kube.client import Client
-from approver.kube.informer import Informer
+from approver.kube.informer import SLOW_ABSENT_POLL, Informer
 from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
 from approver.model.machineset import MachineSet, read_machine_set
@@ -13,4 +13,4 @@ from approver.runtime.store import Store
 def machine_sets_of(machines: Resource, client: Client) -> Informer[MachineSet]:
     store = Store[MachineSet](f"machinesets.{machines.group}")
     mirror = Mirror(store, lambda obj, _: read_machine_set(obj))
-    return Informer(client, replace(machines, plural="machinesets"), mirror)
+    return Informer(client, replace(machines, plural="machinesets"), mirror, SLOW_ABSENT_POLL)

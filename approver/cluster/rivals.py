@@ -27,6 +27,6 @@ class FormerRivals:
             return
         if new is None or new.uid != old.uid or new.rival_until < old.rival_until:
             now = self._now()
-            ago = max(0.0, now.server - old.rival_until)
+            ago = max(0.0, -old.contests_for(now))
             if ago < LONGEST_SETTLE:
                 self._ended[old.node] = max(self.last_ended(old.node), now.monotonic - ago)

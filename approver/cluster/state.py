@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from approver.cluster.request_reader import RequestReader
 from approver.cluster.rivals import FormerRivals
 from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
@@ -16,7 +17,7 @@ from approver.model.fields import Json
 from approver.model.machine import MACHINE_API, Machine, cluster_of, merge_mirrors, read_machine
 from approver.model.node import Node, read_node
 from approver.model.pkcs10 import Content
-from approver.model.request import Request, State, is_abandoned, read_request
+from approver.model.request import Request, State
 from approver.rules.view import Recall, View
 from approver.runtime.store import R, Store
 
@@ -48,13 +49,15 @@ class MachineScope:
 class ClusterState:
     def __init__(self, scope: MachineScope, now: Callable[[], Now], keep_abandoned: bool) -> None:
         """Without `keep_abandoned`, requests that arrive abandoned are not even parsed."""
-        self.scope, self.now, self._keep_abandoned = scope, now, keep_abandoned
+        self.scope, self._clocks = scope, now
+        self.dial_loopback = True
+        self._reader = RequestReader(now, keep_abandoned)
         # Set by whoever may approve a recovery: no period began before they took up their post.
         self.on_duty_since: float | None = None
         self.requests = Store[Request](
             "certificatesigningrequests", node=lambda csr: [csr.node], pending_san=_pending_sans
         )
-        self._former_rivals = FormerRivals(now)
+        self._former_rivals = FormerRivals(self.now)
         self.requests.on_change.append(self._former_rivals.request_changed)
         self.nodes = Store[Node]("nodes", mention=lambda node: node.mentions)
         self.kubelet_ca = Store[ConfigMap]("configmaps/csr-controller-ca")
@@ -73,10 +76,15 @@ class ClusterState:
         # Those that every client certificate rests on.
         self.essential: list[Store[Any]] = [self.requests, self.nodes, *self.machines.values()]
 
+    def now(self) -> Now:
+        """A command that approves nothing goes by Date alone: it has seen no request arrive."""
+        now = self._clocks()
+        return now if self.on_duty_since is None else self._reader.with_uncertainty(now)
+
     def mirrors(self) -> dict[Resource, Mirror[Any]]:
         """How each store is filled, whether from a watch, a list or a dump."""
         mirrors: dict[Resource, Mirror[Any]] = {
-            CSRS: Mirror(self.requests, self._read_request),
+            CSRS: Mirror(self.requests, self._reader.read, self._reader.read_added),
             NODES: Mirror(self.nodes, lambda obj, _: read_node(obj)),
             KUBELET_CA: Mirror(self.kubelet_ca, lambda obj, _: read_configmap(obj)),
             EGRESS_IPS: Mirror(self.egress_ips, lambda obj, _: read_egress_ip(obj)),
@@ -100,6 +108,7 @@ class ClusterState:
             undisturbed_since=self._undisturbed_since(name),
             holders=self._holders,
             recall=recall,
+            dial_loopback=self.dial_loopback,
         )
 
     def knows(self, name: str) -> bool:
@@ -156,13 +165,8 @@ class ClusterState:
         if self.on_duty_since is None:
             return Unknown("only the leader has been watching")
         gaps = (store.unbroken_since for store in self.essential)
-        return Known(max(self.on_duty_since, self._former_rivals.last_ended(name), *gaps))
-
-    def _read_request(self, obj: Json, previous: Request | None) -> Request | None:
-        now = self.now()
-        if not self._keep_abandoned and is_abandoned(obj, now.server):
-            return None
-        return read_request(obj, previous, seen=now.monotonic)
+        rivals = self._former_rivals.last_ended(name), self._reader.dropped_contest_until()
+        return Known(max(self.on_duty_since, *rivals, *gaps))
 
     def _machine_reader(self, group: str) -> Callable[[Json, Machine | None], Machine | None]:
         def read(obj: Json, _: Machine | None) -> Machine | None:

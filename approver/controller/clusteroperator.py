@@ -7,11 +7,11 @@ from typing import NoReturn
 
 from msgspec import Struct
 
+from approver.cluster.permit import OffDutyError, Permit
 from approver.controller.health import WELL, Diagnosis, Health
-from approver.controller.permit import OffDutyError, Permit
 from approver.kube.client import Client, Guard
 from approver.kube.errors import KubeError, has_code
-from approver.kube.informer import Informer
+from approver.kube.informer import SLOW_ABSENT_POLL, Informer
 from approver.kube.mirror import Mirror
 from approver.kube.resource import Resource
 from approver.model.fields import Json, dig, format_time, items, text
@@ -38,7 +38,8 @@ class ClusterOperator:
         self._told_of_lockout = False
         self._version, self._namespace = version, namespace
         self._store = Store[_Stored]("clusteroperators.config.openshift.io")
-        self.informer = Informer(client, OPERATORS, Mirror(self._store, lambda obj, _: _read(obj)))
+        mirror = Mirror(self._store, lambda obj, _: _read(obj))
+        self.informer = Informer(client, OPERATORS, mirror, SLOW_ABSENT_POLL)
 
     async def run(self, troubles: Troubles) -> NoReturn:
         while True:

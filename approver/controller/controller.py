@@ -5,12 +5,14 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
+import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from approver.cluster.errands import Errands
 from approver.cluster.hearing import Court
 from approver.cluster.live import LiveCluster
 from approver.cluster.pause import Pause
+from approver.cluster.permit import Permit
 from approver.cluster.state import EGRESS_IPS
 from approver.cluster.writer import Writer
 from approver.controller.census import Census
@@ -19,7 +21,6 @@ from approver.controller.configfile import ConfigFile
 from approver.controller.events import Outbox, Recorder
 from approver.controller.gauges import Gauges
 from approver.controller.health import Health
-from approver.controller.permit import Permit
 from approver.controller.reconciler import Reconciler
 from approver.controller.report import Report
 from approver.controller.settings import Settings
@@ -28,20 +29,31 @@ from approver.controller.wakes import Wakes
 from approver.kube.client import Client
 from approver.kube.informer import Informer
 from approver.kube.lease import Elector
+from approver.model.configmap import ConfigMap
+from approver.rules.reasons import Reason
+from approver.runtime.logsink import LogSink
 from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Store
 from approver.runtime.tasks import owning_tasks
 from approver.runtime.troubles import Troubles
 
+log = structlog.get_logger()
+
 
 class Controller:
     def __init__(
-        self, settings: Settings, config: ConfigFile, cluster: LiveCluster, lease_client: Client
+        self,
+        settings: Settings,
+        config: ConfigFile,
+        cluster: LiveCluster,
+        lease_client: Client,
+        log_sink: LogSink,
     ) -> None:
         self._settings, self._config, self._cluster = settings, config, cluster
         self.troubles = Troubles()
         self.registry = CollectorRegistry()
         state, election = cluster.state, settings.election
+        state.dial_loopback = settings.dial_loopback
         self._queue = WorkQueue(is_urgent=state.knows, is_expiring=state.is_about_to_drop_a_key)
         outbox = Outbox()
         self._report = Report(self.registry, cluster.workload.clock.now, outbox)
@@ -49,8 +61,9 @@ class Controller:
         self._wakes = Wakes(state, self._pause.store, self._queue)
         self._elector = election and Elector(lease_client, election, self._begin_afresh)
         leads = self._elector.leads if self._elector else lambda: True
-        self._permit = Permit(leads, self._pause, settings.dry_run)
-        self._writer = Writer(cluster.workload, state.requests, self._permit.allows)
+        self._permit = Permit(leads, self._pause, log_sink, settings.dry_run)
+        self._pause.store.on_change.append(_log_pause)
+        self._writer = Writer(cluster.workload, state.requests, self._permit)
         self._recorder = Recorder(outbox, self._permit, self.registry)
         self._needed = [*state.essential, self._pause.store]
         self._watched: list[Store[Any]] = []
@@ -59,8 +72,12 @@ class Controller:
         self._begin_afresh()
 
     def unready(self) -> list[str]:
-        """The stores without which nobody joins, and on which we cannot rely."""
-        return [store.name for store in self._needed if store.doubt(time.monotonic())]
+        """What keeps every node from joining."""
+        stale = [store.name for store in self._needed if store.doubt(time.monotonic())]
+        problems = [f"not fresh: {', '.join(stale)}"] if stale else []
+        if blocked := self._permit.log_sink.problem():
+            problems.append(f"audit log blocked: {blocked}")
+        return problems
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once told to stop, it finishes the writes in flight, and only then lets the Lease go."""
@@ -88,6 +105,7 @@ class Controller:
             "census": census.run(),
             "config": self._config.follow(self._wakes.everyone),
             "egress IPs": self._watch_egress_ips(),
+            "pause": self._pause.serve_reads(),
             "strays": self._strays.run(),
         }
         for informer in informers:
@@ -99,7 +117,7 @@ class Controller:
         if self._elector:
             jobs["election"] = self._elector.run(self.troubles)
         if (version := settings.release_version) is not None:
-            health = Health(self._needed, self.troubles, self._report, queue)
+            health = Health(self._needed, self.troubles, self._report, queue, self._permit.log_sink)
             operator = ClusterOperator(
                 cluster.workload, version, settings.namespace, self._permit, health
             )
@@ -140,3 +158,10 @@ class Controller:
         )
         self.registry.register(gauges)
         self.registry.register(self._strays)
+
+
+def _log_pause(old: ConfigMap | None, new: ConfigMap | None) -> None:
+    if old is None:
+        log.warning("paused", next_step=Reason.PAUSED.next_step)
+    elif new is None:
+        log.info("resumed")

@@ -11,12 +11,12 @@ from cachetools import TTLCache
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, Counter
 
+from approver.cluster.permit import OffDutyError, Permit
 from approver.controller.messages import as_message
-from approver.controller.permit import OffDutyError, Permit
 from approver.kube.client import Client
-from approver.kube.errors import KubeError, has_code
+from approver.kube.errors import FORBIDDEN_BACKOFF, KubeError, has_code
 from approver.kube.resource import Resource
-from approver.model.duration import HOUR, MINUTE
+from approver.model.duration import MINUTE
 from approver.model.fields import Json, format_time
 from approver.model.request import Request
 from approver.rules.reasons import Reason
@@ -29,7 +29,6 @@ MAX_QUEUED = 1000  # Of those that matter, and as many of the rest.
 MAX_IN_A_ROW, REST = 5, 5 * MINUTE  # For each node.
 REPEAT_AFTER = 50 * MINUTE  # The API server drops an Event after an hour.
 REST_AFTER_ERROR = 5.0
-REST_WHEN_FORBIDDEN = HOUR
 MAX_MESSAGE = 1024
 _REMEMBERED = 20_000
 _APPROVALS = (Reason.APPROVED, Reason.SECOND_KEY)
@@ -115,7 +114,7 @@ def _speaker(note: Note) -> tuple[str, bool]:
 class Recorder:
     def __init__(self, outbox: Outbox, permit: Permit, registry: CollectorRegistry) -> None:
         self._outbox, self._permit = outbox, permit
-        self._was_forbidden = False
+        self._was_forbidden, self._refusals = False, 0
         events = Counter(
             "machine_approver_events",
             "Events on CSRs, by whether the API server took them.",
@@ -140,6 +139,7 @@ class Recorder:
             self._failed.inc()
             await asyncio.sleep(self._rest_after(error))
         else:
+            self._refusals = 0
             self._written.inc()
             self._outbox.mark_written(note)
 
@@ -150,7 +150,8 @@ class Recorder:
         if not self._was_forbidden:
             self._was_forbidden = True
             log.warning("missing right", create="default/events", so="CSRs get no Events")
-        return REST_WHEN_FORBIDDEN
+        self._refusals += 1
+        return FORBIDDEN_BACKOFF.delay(self._refusals)
 
 
 def _event(note: Note, now: float) -> Json:

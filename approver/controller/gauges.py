@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from approver.cluster.live import LiveCluster
+from approver.cluster.permit import Permit
 from approver.controller.configfile import ConfigFile
-from approver.controller.permit import Permit
 from approver.controller.report import Report
 from approver.model.duration import HOUR
 from approver.model.request import Kind, Request, State
@@ -75,6 +75,11 @@ class Gauges(Collector):
                 "1 while the config file is not the one in use.",
                 self.config.rejected,
             ),
+            (
+                "audit_log_blocked",
+                "1 while the log cannot be written, so that nothing is approved.",
+                permit.log_sink.problem() is not None,
+            ),
             ("queue_depth", "Nodes that wait for a worker.", len(self.queue)),
             ("tasks", "Tasks on the event loop.", len(asyncio.all_tasks())),
         ):
@@ -82,13 +87,18 @@ class Gauges(Collector):
         yield CounterMetricFamily(
             "machine_approver_queue_retries", "Nodes put back after an error.", self.queue.retries
         )
+        yield CounterMetricFamily(
+            "machine_approver_log_lines_dropped",
+            "Log lines that found the buffer full. An audit line is never among them.",
+            permit.log_sink.dropped,
+        )
 
     def _api(self) -> Iterator[Metric]:
         now = time.monotonic()
         fresh = {(store.name,): store.doubt(now) is None for store in self.watched}
         yield _gauge("watch_fresh", "1 if decisions can rely on the store.", ["resource"], fresh)
         ages = {(each.name,): now - each.confirmed_at for each in self.watched if each.confirmed_at}
-        yield _gauge("watch_age_seconds", "Since the store was confirmed.", ["resource"], ages)
+        yield _gauge("watch_age_seconds", "The age of the store's last proof.", ["resource"], ages)
         requests = CounterMetricFamily(
             "machine_approver_api_requests",
             "Requests to the API server, by status code, or `error` if no reply came.",

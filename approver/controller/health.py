@@ -13,12 +13,14 @@ from approver.controller.report import Report
 from approver.model.duration import MINUTE
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Wait, a_few
+from approver.runtime.logsink import LogSink
 from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Store
 from approver.runtime.troubles import Troubles
 
 OVERDUE_AFTER = 30 * MINUTE
 GRACE = 2 * MINUTE  # An API server restarts in less.
+LOG_GRACE = 10.0
 RECONNECTING = 15.0  # After an outage, our watches and the Lease come back one by one.
 NAMES_SHOWN = 5  # For each reason.
 MAX_PROBLEM = 600
@@ -35,12 +37,18 @@ WELL = Diagnosis(False, "AsExpected")
 
 class Health:
     def __init__(
-        self, needed: Sequence[Store[Any]], troubles: Troubles, report: Report, queue: WorkQueue
+        self,
+        needed: Sequence[Store[Any]],
+        troubles: Troubles,
+        report: Report,
+        queue: WorkQueue,
+        log_sink: LogSink,
     ) -> None:
         """Without the `needed` stores nobody joins. Trouble with any other costs only a feature."""
         self._needed, self._troubles = needed, troubles
         self._report, self._queue = report, queue
-        self._refused_since = math.inf
+        self._log_sink = log_sink
+        self._refused_since = self._log_blocked_since = math.inf
 
     def diagnose(self, server_time: float, in_touch_for: float) -> Diagnosis | None:
         """None when it is too early to tell, so that what was last said stands.
@@ -52,7 +60,12 @@ class Health:
         refused = [wait for wait in waits if wait.verdict.reason is Reason.WRITE_FAILED]
         self._refused_since = min(self._refused_since, now) if refused else math.inf
 
+        log_problem = self._log_sink.problem()
+        self._log_blocked_since = min(self._log_blocked_since, now) if log_problem else math.inf
+
         found = []
+        if log_problem and now - self._log_blocked_since >= LOG_GRACE:
+            found.append(_failure("CannotLog", "Cannot write the audit log", log_problem))
         if in_touch_for >= RECONNECTING:
             found += self._lasting_troubles(GRACE)
             if now - self._refused_since >= GRACE:
@@ -63,7 +76,7 @@ class Health:
             return Diagnosis(True, found[0].reason, "\n".join(each.message for each in found))
 
         is_blind = self._lasting_troubles(0) or any(store.doubt(now) for store in self._needed)
-        return None if refused or is_blind or self._queue.has_urgent_work else WELL
+        return None if refused or log_problem or is_blind or self._queue.has_urgent_work else WELL
 
     def locked_out(self, in_touch_for: float) -> Diagnosis | None:
         """Set if the Lease is out of reach, in which case there may be no leader to say so."""

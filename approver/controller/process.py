@@ -10,6 +10,7 @@ import structlog
 from prometheus_client import disable_created_metrics
 
 from approver.cluster.live import connect
+from approver.cluster.state import MachineScope
 from approver.controller.configfile import ConfigFile
 from approver.controller.controller import Controller
 from approver.controller.memory import calm_the_collector, keep_tidy
@@ -17,6 +18,8 @@ from approver.controller.review import Reviewer
 from approver.controller.server import build_app, serving, serving_locally
 from approver.controller.settings import Settings
 from approver.controller.tls import ServingCertificate
+from approver.model.machine import CLUSTER_API
+from approver.runtime.logsink import LogSink
 from approver.runtime.tasks import owning_tasks
 
 OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
@@ -24,7 +27,7 @@ OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and 
 log = structlog.get_logger()
 
 
-async def run_controller(settings: Settings) -> None:
+async def run_controller(settings: Settings, log_sink: LogSink) -> None:
     """Returns after SIGTERM or SIGINT. Raises UserError only while starting."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -39,7 +42,7 @@ async def run_controller(settings: Settings) -> None:
         cluster = await stack.enter_async_context(connect(settings.target, limit=limit))
         # Apart, so that no burst of ours can cost us the Lease.
         lease_client = await stack.enter_async_context(cluster.workload.apart())
-        controller = Controller(settings, config, cluster, lease_client)
+        controller = Controller(settings, config, cluster, lease_client, log_sink)
         certificate = _find_certificate(settings)
         if settings.listen:
             reviews = await stack.enter_async_context(cluster.workload.apart())
@@ -52,12 +55,22 @@ async def run_controller(settings: Settings) -> None:
             await stack.enter_async_context(serving_locally(app, settings.probe_socket))
 
         log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
+        _warn_of_other_clusters(settings.target.machines)
         async with owning_tasks() as tasks:
             tasks.create_task(keep_tidy(), name="memory")
             if certificate:
                 tasks.create_task(certificate.follow(), name="certificate")
             await controller.run(stop)
     log.info("stopped")
+
+
+def _warn_of_other_clusters(scope: MachineScope) -> None:
+    if CLUSTER_API in dict(scope.apis) and not (scope.cluster_name or scope.namespace):
+        log.warning(
+            "the Machines of every Cluster count",
+            so="another Cluster's Machine can vouch for a node of this one",
+            next_step="Set --cluster-name and --machine-namespace.",
+        )
 
 
 def _find_certificate(settings: Settings) -> ServingCertificate | None:

@@ -30,8 +30,8 @@ def build_app(
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        if stores := unready():
-            return web.Response(status=503, text=f"not fresh: {', '.join(stores)}\n")
+        if problems := unready():
+            return web.Response(status=503, text="".join(f"{each}\n" for each in problems))
         return web.Response(text="ok\n")
 
     app = web.Application()

@@ -15,6 +15,7 @@ class Settings:
     namespace: str  # Of the Lease and of the emergency stop.
     election: Election | None
     dry_run: bool
+    dial_loopback: bool
     workers: int
     qps: float
     burst: int

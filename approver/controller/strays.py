@@ -12,14 +12,13 @@ from prometheus_client.registry import Collector
 
 from approver.cluster.live import LiveCluster
 from approver.cluster.machinesets import machine_sets_of
-from approver.kube.errors import KubeError
+from approver.kube.errors import FORBIDDEN_BACKOFF, KubeError
 from approver.kube.informer import Informer
+from approver.model.duration import MINUTE
 from approver.model.machine import Machine
 from approver.model.machineset import MachineSet, Membership
 from approver.runtime.store import Store
 from approver.runtime.troubles import Troubles
-
-ASK_AGAIN_AFTER = 3600
 
 log = structlog.get_logger()
 
@@ -61,8 +60,9 @@ class _Tally:
 
     async def run(self) -> NoReturn:
         await self._is_needed.wait()  # So an API without sets costs not one request.
-        is_known_to_lack = False
+        is_known_to_lack, refusals = False, 0
         while True:
+            began = time.monotonic()
             try:
                 # Troubles of its own: these must not make the approver Degraded.
                 await self._sets.run(Troubles(), give_up_on=(403,))
@@ -71,7 +71,8 @@ class _Tally:
                     loss = "stray Machines are not counted"
                     log.warning("missing right", list_and_watch=self._sets.store.name, so=loss)
                 is_known_to_lack = True
-            await asyncio.sleep(ASK_AGAIN_AFTER)
+            refusals = 1 if time.monotonic() - began > MINUTE else refusals + 1
+            await asyncio.sleep(FORBIDDEN_BACKOFF.delay(refusals))
 
     def strays(self) -> Counter[MachineSet]:
         """For each set that has Machines. Nothing while either store is in doubt."""

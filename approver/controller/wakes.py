@@ -24,6 +24,7 @@ class Wakes:
             concerns_all.on_change.append(lambda _old, _new: self.everyone())
         for store in (*state.essential, state.kubelet_ca, state.egress_ips, pause):
             store.on_trusted.append(self.everyone)
+            store.on_distrusted.append(self.everyone)
 
     def everyone(self) -> None:
         self._wake_askers(self._state.requests.terms("node"))

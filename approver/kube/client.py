@@ -1,4 +1,8 @@
-"""JSON over HTTP to one API server. It never waits out an error: callers own their retries."""
+"""JSON over HTTP to one API server.
+
+A read waits out a 429 here, and a list tries a failed page again. Any other retry is the caller's:
+a write in particular must be decided on again before it is sent again.
+"""
 
 import asyncio
 import time
@@ -17,8 +21,8 @@ from yarl import URL
 from approver.kube.clock import ServerClock
 from approver.kube.credentials import Access, Credentials
 from approver.kube.decoding import Json, decode, decode_items
-from approver.kube.errors import StatusError, UnreachableError, has_code
-from approver.runtime.limiter import TokenBucket
+from approver.kube.errors import KubeError, StatusError, TooLargeError, UnreachableError, has_code
+from approver.runtime.limiter import Backoff, TokenBucket
 
 Query = Mapping[str, str | int]
 Guard = Callable[[], None]
@@ -26,7 +30,11 @@ Guard = Callable[[], None]
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
 PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
 PAGE_SIZE = 250
-MAX_LINE_BYTES = 16 * 2**20  # etcd stores no object near this size.
+PAGE_TRIES = 5
+PAGE_BACKOFF = Backoff(first=0.5, longest=5)
+MAX_REPLY_BYTES = 16 * 2**20  # Also for one watch event. etcd stores no object near this size.
+THROTTLED_FOR_AT_MOST = 15
+SHORTEST_THROTTLE = 0.5
 
 _guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
 
@@ -81,9 +89,18 @@ class Client:
             await asyncio.sleep(delay)
         return delay > 0
 
-    async def get(self, path: str, query: Query | None = None, accept: str | None = None) -> Json:
-        await self.wait_turn()
-        return await self._exchange("GET", path, query=query, accept=accept)
+    async def get(
+        self, path: str, query: Query | None = None, accept: str | None = None, limited: bool = True
+    ) -> Json:
+        """A read that is not `limited` skips the limiter, where a burst would make it late."""
+        if limited:
+            await self.wait_turn()
+        return decode(await self._exchange("GET", path, query=query, accept=accept))
+
+    async def select(self, path: str, query: Query, limited: bool = True) -> list[Json]:
+        """A consistent list of the few objects that a selector picks. It needs no `get` right."""
+        objects: list[Json] = _as_list(await self.get(path, query, limited=limited), path)["items"]
+        return objects
 
     async def find(self, path: str) -> Json | None:
         """A consistent read of one object. Only the API server's own "not found" is None."""
@@ -102,7 +119,7 @@ class Client:
         """For a caller that has waited its turn. If `guard` raises, nothing is sent."""
         token = _guard.set(guard)
         try:
-            return await self._exchange(method, path, body=orjson.dumps(body))
+            return decode(await self._exchange(method, path, body=orjson.dumps(body)))
         finally:
             _guard.reset(token)
 
@@ -112,21 +129,42 @@ class Client:
         query: Query | None = None,
         size: int | None = None,
         accept: str | None = None,
+        *,
+        on_retry: Callable[[], None] = lambda: None,
+        limited: bool = True,
     ) -> AsyncIterator[Json]:
-        """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`."""
-        query = {**(query or {}), "limit": size or PAGE_SIZE}
+        """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`.
+
+        A page that fails after the first is tried again, so that a long list is not lost. Pages
+        shrink where the objects are large.
+        """
+        query, failures = dict(query or {}), 0
+        limit = size = size or PAGE_SIZE
         while True:
-            await self.wait_turn()
-            page = await self._exchange(
-                "GET", path, query=query, accept=accept, timeout=PAGE_TIMEOUT
-            )
-            metadata = page.get("metadata")
-            if not (isinstance(metadata, dict) and isinstance(page.get("items"), list)):
-                raise UnreachableError(f"the reply to GET {path} is not a list")
+            if limited:
+                await self.wait_turn()
+            try:
+                reply = await self._exchange(
+                    "GET", path, query=query | {"limit": limit}, accept=accept, timeout=PAGE_TIMEOUT
+                )
+                page = _as_list(decode(reply), path)
+            except KubeError as error:
+                if isinstance(error, TooLargeError) and limit > 1:
+                    limit = max(1, limit // 8)
+                    continue
+                failures += 1
+                if "continue" not in query or failures == PAGE_TRIES or not _may_pass(error):
+                    raise
+                on_retry()
+                await asyncio.sleep(max(error.retry_after, PAGE_BACKOFF.delay(failures)))
+                continue
+            if len(reply) < MAX_REPLY_BYTES // 4:
+                limit = min(size, 2 * limit)
+            del reply
             yield page
-            if not metadata.get("continue"):
+            if not page["metadata"].get("continue"):
                 return
-            query["continue"] = metadata["continue"]
+            query["continue"], failures = page["metadata"]["continue"], 0
 
     async def cached_items(self, path: str, query: Query) -> Iterator[Json]:
         """A list from the server's cache, in one reply. It spares etcd, and may lag behind it."""
@@ -141,39 +179,56 @@ class Client:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
-                if len(rest) > MAX_LINE_BYTES:
-                    raise UnreachableError(
-                        f"GET {path} sent over {MAX_LINE_BYTES >> 20} MiB a line"
-                    )
+                if len(rest) > MAX_REPLY_BYTES:
+                    raise TooLargeError(f"GET {path} sent over {MAX_REPLY_BYTES >> 20} MiB a line")
                 for line in lines:
                     yield line
             if rest:
                 yield rest
 
-    async def _exchange(self, method: str, path: str, **options: Any) -> Json:
+    async def _exchange(self, method: str, path: str, **options: Any) -> bytes:
+        chunks, size = [], 0
         async with self._open(method, path, **options) as response:
-            return decode(await response.read())
+            async for chunk in response.content.iter_any():
+                chunks.append(chunk)
+                size += len(chunk)
+                if size > MAX_REPLY_BYTES:
+                    raise TooLargeError(f"{method} {path} sent over {MAX_REPLY_BYTES >> 20} MiB")
+        return b"".join(chunks)
 
     @asynccontextmanager
     async def _open(
         self, method: str, path: str, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         access = await self._credentials.current()
+        send = self._send_retrying_on_429 if method == "GET" else self._send
         try:
             try:
-                response = await self._send(access, method, path, **options)
+                response = await send(access, method, path, **options)
             except StatusError as error:
                 if not has_code(error, 401):
                     raise
                 renewed = await self._credentials.after_rejection(access)
                 if renewed is access:
                     raise
-                response = await self._send(renewed, method, path, **options)
+                response = await send(renewed, method, path, **options)
             async with response:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             self.replies[method, "error"] += 1
             raise _unreachable(access.server, error) from error
+
+    async def _send_retrying_on_429(self, *args: Any, **options: Any) -> aiohttp.ClientResponse:
+        """The API server is busy or, just after its start, still filling a cache."""
+        deadline = time.monotonic() + THROTTLED_FOR_AT_MOST
+        while True:
+            try:
+                return await self._send(*args, **options)
+            except StatusError as error:
+                delay = max(error.retry_after, SHORTEST_THROTTLE)
+                if error.code != 429 or time.monotonic() + delay > deadline:
+                    raise
+            await asyncio.sleep(delay)
 
     async def _send(
         self,
@@ -204,6 +259,16 @@ class Client:
             retry_after = response.headers.get("Retry-After", "")
             raise StatusError(response.status, await response.read(), retry_after)
         return response
+
+
+def _as_list(reply: Json, path: str) -> Json:
+    if not (isinstance(reply.get("metadata"), dict) and isinstance(reply.get("items"), list)):
+        raise UnreachableError(f"the reply to GET {path} is not a list")
+    return reply
+
+
+def _may_pass(error: KubeError) -> bool:
+    return not isinstance(error, StatusError) or error.code == 429 or error.code >= 500
 
 
 def _unreachable(server: str, error: Exception) -> UnreachableError:

@@ -5,6 +5,10 @@ from contextlib import suppress
 import orjson
 
 from approver.errors import UserError
+from approver.runtime.limiter import Backoff
+
+# An API server that is starting answers 403 until it has read the roles, so one proves little.
+FORBIDDEN_BACKOFF = Backoff(first=5, longest=3600, factor=4)
 
 _LONGEST_RETRY_AFTER = 60
 _LONGEST_MESSAGE = 400
@@ -16,6 +20,10 @@ class KubeError(UserError):
 
 class UnreachableError(KubeError):
     """No usable reply came. A write that fails this way may still have landed."""
+
+
+class TooLargeError(UnreachableError):
+    """We stopped reading the reply."""
 
 
 class StatusError(KubeError):

@@ -17,27 +17,39 @@ def key_of(obj: Json) -> str:
 
 
 class Mirror(Generic[R]):
-    """`read` is given the record that it last made too, and returns None for what is not wanted."""
+    """`read` is given the record that it last made too, and returns None for what is not wanted.
 
-    def __init__(self, store: Store[R], read: Callable[[Json, R | None], R | None]) -> None:
+    `read_added` takes its place for an object whose creation a watch has just reported.
+    """
+
+    def __init__(
+        self,
+        store: Store[R],
+        read: Callable[[Json, R | None], R | None],
+        read_added: Callable[[Json, R | None], R | None] | None = None,
+    ) -> None:
         self.store = store
-        self._read = read
+        self._read, self._read_added = read, read_added or read
 
     def collect(self, objects: Iterable[Json], into: dict[str, R]) -> None:
         for obj in objects:
-            key, record = self._shrink(obj)
+            key, record = self._shrink(obj, self._read)
             if record is not None:
                 into[key] = record
 
     def apply(self, event: Json) -> None:
         obj = event.get("object", {})
         match event.get("type"):
-            case "ADDED" | "MODIFIED":
-                self.store.put(*self._shrink(obj))
+            case "ADDED":
+                self.store.put(*self._shrink(obj, self._read_added))
+            case "MODIFIED":
+                self.store.put(*self._shrink(obj, self._read))
             case "DELETED":
                 self.store.put(key_of(obj), None)
 
-    def _shrink(self, obj: Json) -> tuple[str, R | None]:
+    def _shrink(
+        self, obj: Json, read: Callable[[Json, R | None], R | None]
+    ) -> tuple[str, R | None]:
         key, metadata = key_of(obj), obj["metadata"]
         held = self.store.get(key)
         if held and (held.uid, held.version) == (
@@ -45,4 +57,4 @@ class Mirror(Generic[R]):
             metadata.get("resourceVersion"),
         ):
             return key, held
-        return key, self._read(obj, held)
+        return key, read(obj, held)

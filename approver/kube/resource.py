@@ -1,5 +1,6 @@
 """Where a collection of objects is served, if it is."""
 
+import re
 from dataclasses import dataclass
 
 from approver.kube.client import Client, Query, segment
@@ -9,6 +10,11 @@ from approver.kube.errors import KubeError, StatusError, UnreachableError
 
 class VersionNotServedError(KubeError):
     """Its objects may well exist, so this is not the same as an absent API."""
+
+
+def named(name: str) -> Query:
+    """Selects the object with this name. A CSR's may hold what a selector must escape."""
+    return {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +29,7 @@ class Resource:
 
     @property
     def query(self) -> Query:
-        return {"fieldSelector": f"metadata.name={self.only}"} if self.only else {}
+        return named(self.only) if self.only else {}
 
     def path(self, version: str = "") -> str:
         root = f"/apis/{self.group}" if self.group else "/api"

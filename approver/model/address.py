@@ -14,6 +14,7 @@ INTERNAL_IP = "InternalIP"
 HOSTNAME = "Hostname"
 DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", HOSTNAME)
 IP_TYPES = (INTERNAL_IP, "ExternalIP")
+MAX_ADDRESSES = 256  # As many as we accept SANs in one request.
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
@@ -49,24 +50,26 @@ def parse_ip(written: str) -> str | None:
         return None
 
 
-def is_dialable(ip: str) -> bool:
+def is_dialable(ip: str, dial_loopback: bool) -> bool:
     """Whether the address names one host, the same from wherever we run."""
     address = ip_address(ip)
+    if address.is_loopback:  # In a pod on the host's network, our own node's kubelet would answer.
+        return dial_loopback
     return not (address.is_link_local or address.is_unspecified or address.is_multicast)
 
 
 def read_addresses(owner: object) -> tuple[Address, ...]:
-    """Reads `status.addresses`. An entry that makes no sense is left out."""
+    """Reads `status.addresses`. An entry that makes no sense, or is one too many, is left out."""
     return tuple(_readable(owner))
 
 
 def _readable(owner: object) -> Iterator[Address]:
-    for entry in items(owner, "status", "addresses"):
+    for entry in items(owner, "status", "addresses")[:MAX_ADDRESSES]:
         kind, written = text(entry, "type"), text(entry, "address")
         value = parse_ip(written) if kind in IP_TYPES else fold_case(written.removesuffix("."))
         if kind == HOSTNAME and ":" in written:  # It may be an IPv6 address, in any spelling.
             value = parse_ip(written) or value
-        if value and kind in DNS_TYPES + IP_TYPES:
+        if value and len(value) <= _LONGEST_NAME and kind in DNS_TYPES + IP_TYPES:
             yield Address(sys.intern(kind), value)
 
 

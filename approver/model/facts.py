@@ -35,3 +35,9 @@ class Observation(Struct, Generic[T_co], frozen=True):
 class Now(Struct, frozen=True):
     server: float  # For timestamps in objects: our own wall clock may be wrong.
     monotonic: float  # For periods that we measure ourselves.
+    # `server` comes from the Date header, which may be fast. This is how much at most.
+    uncertainty: float = 0.0
+
+    @property
+    def earliest(self) -> float:
+        return self.server - self.uncertainty

@@ -2,10 +2,12 @@
 
 import re
 from datetime import UTC, datetime
+from hashlib import sha256
 from typing import Any
 
 Json = dict[str, Any]
 
+_LONGEST_KEPT = 1024
 _YEAR_9999 = 253_370_764_800
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
@@ -21,6 +23,14 @@ def dig(value: object, *path: str) -> Any:
 def text(value: object, *path: str) -> str:
     found = dig(value, *path)
     return found if isinstance(found, str) else ""
+
+
+def short_text(value: object, *path: str) -> str:
+    """For a field that we keep and that the API does not limit. Long values still compare right."""
+    found = text(value, *path)
+    if len(found) <= _LONGEST_KEPT:
+        return found
+    return f"{found[:64]}...{sha256(found.lower().encode(errors='replace')).hexdigest()}"
 
 
 def items(value: object, *path: str) -> list[Any]:

@@ -10,8 +10,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from approver.model.address import DNS_TYPES, IP_TYPES, Address, read_addresses, values
-from approver.model.fields import Json, dig, text, timestamp
+from approver.model.address import (
+    DNS_TYPES,
+    HOSTNAME,
+    INTERNAL_DNS,
+    IP_TYPES,
+    Address,
+    read_addresses,
+    values,
+)
+from approver.model.fields import Json, dig, short_text, text, timestamp
 from approver.model.machineset import Membership, read_membership
 from approver.model.pkcs10 import Names
 
@@ -56,6 +64,9 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
         """Every name and address under which a decision may look for it."""
         return [*self.node_refs, *(address.value for address in self.addresses)]
 
+    def has_name(self, name: str) -> bool:
+        return name in values(self.addresses, INTERNAL_DNS, HOSTNAME)
+
     def lacks(self, names: Names) -> Names:
         """The SANs that are not among its addresses of a fitting type."""
         dns, ips = set(values(self.addresses, *DNS_TYPES)), set(values(self.addresses, *IP_TYPES))
@@ -71,7 +82,7 @@ class Machine(Struct, frozen=True, gc=False, kw_only=True):
 
 def read_machine(obj: Json) -> Machine:
     metadata, status = obj["metadata"], obj.get("status")
-    node_ref = text(status, "nodeRef", "name")
+    node_ref = short_text(status, "nodeRef", "name")
     return Machine(
         api_version=sys.intern(text(obj, "apiVersion")),
         namespace=sys.intern(text(metadata, "namespace")),
@@ -81,7 +92,7 @@ def read_machine(obj: Json) -> Machine:
         created=timestamp(metadata, "creationTimestamp") or 0.0,
         addresses=read_addresses(obj),
         node_refs=(node_ref,) if node_ref else (),
-        provider_id=text(obj, "spec", "providerID"),
+        provider_id=short_text(obj, "spec", "providerID"),
         deleting=dig(metadata, "deletionTimestamp") is not None,
         failed=text(status, "phase") == "Failed"
         or any(dig(status, *path) for path in _FAILURE_FIELDS),

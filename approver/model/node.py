@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from approver.model.address import Address, read_addresses
-from approver.model.fields import Json, dig, items, text, timestamp
-from approver.model.pkcs10 import MAX_SANS
+from approver.model.fields import Json, dig, items, short_text, text, timestamp
 
 
 class Node(Struct, frozen=True, gc=False, kw_only=True):
@@ -42,10 +41,10 @@ def read_node(obj: Json) -> Node:
         uid=text(metadata, "uid"),
         version=text(metadata, "resourceVersion"),
         created=timestamp(metadata, "creationTimestamp") or 0.0,
-        addresses=read_addresses(obj)[:MAX_SANS],  # No more could be in a certificate of its.
+        addresses=read_addresses(obj),
         kubelet_port=port if isinstance(port, int) and 0 < port < 2**16 else None,
-        provider_id=text(obj, "spec", "providerID"),
+        provider_id=short_text(obj, "spec", "providerID"),
         deleting=dig(metadata, "deletionTimestamp") is not None,
-        ready=text(ready, "status"),
+        ready=short_text(ready, "status"),
         heartbeat=timestamp(ready, "lastHeartbeatTime"),
     )

@@ -10,12 +10,15 @@ from msgspec import Struct
 
 from approver.model.address import is_node_name
 from approver.model.duration import HOUR, MINUTE
+from approver.model.facts import Now
 from approver.model.fields import Json, dig, items, text, timestamp
 from approver.model.pkcs10 import Content, Malformed, certificate_expiry, parse_request
 
 NODE_PREFIX = "system:node:"
 KUBELET_PATIENCE = 15 * MINUTE  # Then it throws the key away, and asks again with another.
 ABANDONED_AFTER = HOUR  # When approved requests are swept, their older siblings must stay dead.
+MAX_NAME = 1024  # A CSR's name may have any length. A kubelet's has about 50 characters.
+MAX_CARRIED = 2048
 
 _KEPT_KEY_PREFIX = "node-csr-"  # A kubelet with rotation off keeps its key on disk.
 _SET_BY_SERVER = ("name", "uid", "resourceVersion", "creationTimestamp", "managedFields")
@@ -57,9 +60,12 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     approved: float | None = None  # When, if it ever was, even though the signer then failed it.
     certificate_expires: float | None = None
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
+    # Empty if they are too large to keep.
     carried: str = "[{},[]]"
     # When this process first saw it, on the monotonic clock.
     seen: float = 0.0
+    # Whether it was filed at about that moment, so that its age depends on no server's clock.
+    seen_new: bool = False
 
     @property
     def key(self) -> str:
@@ -72,11 +78,24 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def rival_until(self) -> float:
-        """Until when it contests a recovery: while it is live, and its certificate not expired."""
+        """When it should stop contesting, by its own timestamps."""
         if self.state in (State.DENIED, State.FAILED):
             return -math.inf
         live_until = self.created + KUBELET_PATIENCE if self.ages else math.inf
         return min(live_until, self.certificate_expires or math.inf)
+
+    def contests_for(self, now: Now) -> float:
+        """For how many more seconds it contests a recovery. Negative once that has ended.
+
+        It does while it is live and its certificate has not expired. No fast clock may end that.
+        """
+        if not (self.seen_new and self.ages) or self.state in (State.DENIED, State.FAILED):
+            return self.rival_until - now.earliest
+        live_for = self.seen + KUBELET_PATIENCE - now.monotonic
+        return min(live_for, (self.certificate_expires or math.inf) - now.earliest)
+
+    def age(self, now: Now) -> float:
+        return now.monotonic - self.seen if self.seen_new else now.server - self.created
 
     def is_live(self, now: float) -> bool:
         """Whether a kubelet may still hold its key. Approval does not end that."""
@@ -84,8 +103,8 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
             return False
         return now - self.created < KUBELET_PATIENCE or not self.ages
 
-    def is_abandoned(self, now: float) -> bool:
-        return now - self.created > ABANDONED_AFTER and self.ages
+    def is_abandoned(self, now: Now) -> bool:
+        return self.age(now) > ABANDONED_AFTER and self.ages
 
 
 def is_abandoned(obj: Json, now: float) -> bool:
@@ -95,15 +114,18 @@ def is_abandoned(obj: Json, now: float) -> bool:
     return now - created > ABANDONED_AFTER and not kept_key
 
 
-def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) -> Request | None:
+def read_request(
+    obj: Json, previous: Request | None = None, seen: float = 0.0, seen_new: bool = False
+) -> Request | None:
     """Returns None for another signer's. `previous` is what was last read under that name."""
     kind = SIGNERS.get(text(obj, "spec", "signerName"))
-    if kind is None:
+    if kind is None or len(text(obj, "metadata", "name")) > MAX_NAME:
         return None
     metadata, spec = obj["metadata"], obj["spec"]
     name, uid, requester = text(metadata, "name"), text(metadata, "uid"), text(spec, "username")
     if previous is not None and previous.uid == uid:  # The spec cannot change.
-        content, node, seen = previous.content, previous.node, previous.seen
+        content, node = previous.content, previous.node
+        seen, seen_new = previous.seen, previous.seen_new
     else:
         content = parse_request(text(spec, "request"))
         node = _node_name(content, requester) or f"csr/{name}"
@@ -115,6 +137,7 @@ def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) 
     created = timestamp(metadata, "creationTimestamp") or 0.0
     approved = timestamp(by_type, State.APPROVED, "lastUpdateTime") or created
     expiration = dig(spec, "expirationSeconds")
+    carried = carried_by(obj) if state is State.PENDING else ""
     return Request(
         name=name,
         uid=uid,
@@ -130,8 +153,9 @@ def read_request(obj: Json, previous: Request | None = None, seen: float = 0.0) 
         state=state,
         approved=approved if State.APPROVED in by_type else None,
         certificate_expires=certificate_expiry(certificate) if certificate else None,
-        carried=_carried(metadata, conditions) if state is State.PENDING else "",
+        carried=_shared_text(carried) if len(carried) <= MAX_CARRIED else "",
         seen=seen,
+        seen_new=seen_new,
     )
 
 
@@ -160,9 +184,15 @@ def _state(conditions: Json, certificate: str) -> State:
     return State.PENDING
 
 
-def _carried(metadata: Json, conditions: list[Json]) -> str:
-    kept = {key: value for key, value in metadata.items() if key not in _SET_BY_SERVER}
-    return sys.intern(msgspec.json.encode([kept, conditions]).decode())
+def carried_by(obj: Json) -> str:
+    kept = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_SERVER}
+    return msgspec.json.encode([kept, items(obj, "status", "conditions")]).decode()
+
+
+@lru_cache(maxsize=64)
+def _shared_text(value: str) -> str:
+    """Not sys.intern, which in some versions of Python keeps a string for good."""
+    return value
 
 
 @lru_cache(maxsize=64)

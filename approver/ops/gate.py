@@ -100,7 +100,7 @@ def _lack(scene: Scene, name: str, decision: Decision | None) -> Left | None:
     own = [each for each in verdicts if not is_stranger(each.request, scene.setup.policy)]
     for kind in Kind:
         newest = next((each for each in own if each.request.kind is kind), None)
-        is_recent = newest and not newest.request.is_abandoned(scene.state.now().server)
+        is_recent = newest and not newest.request.is_abandoned(scene.state.now())
         if newest and is_recent and newest.reason not in _NOT_LACKING:
             reason = scene.reason_for(newest, paused=None)
             detail = f"{newest.request.name} got no certificate, and none was asked for since"

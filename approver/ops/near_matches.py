@@ -28,6 +28,8 @@ def _hints(state: ClusterState, verdict: Verdict) -> Iterator[str]:
             f"{request.node} is a host-name fault: the kubelet started before the host had its "
             "name. Check DHCP and reverse DNS, then restart the kubelet."
         )
+    if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
+        yield from _for_taken_machine(state, request.node)
     if Reason.NO_MACHINE in failed:
         has_policy = verdict.finding is not None and verdict.finding.path is Path.POLICY
         yield from _for_no_machine(state, request.node, request.kind, has_policy)
@@ -35,6 +37,18 @@ def _hints(state: ClusterState, verdict: Verdict) -> Iterator[str]:
         yield from _for_missing_sans(
             state, request.node, verdict.finding.machine, request.content.names
         )
+
+
+def _for_taken_machine(state: ClusterState, name: str) -> Iterator[str]:
+    for machine in state.machines_mentioning(name):
+        for node in machine.node_refs:
+            owners = [each for each in state.machines_mentioning(node) if each.has_name(node)]
+            if owners and not machine.has_name(node):
+                yield (
+                    f"Node {node} is linked to Machine {machine}, but its name belongs to Machine "
+                    f"{listing(owners)}. It may have registered with another host's providerID: "
+                    "treat its host as compromised, delete the Node, and replace both Machines."
+                )
 
 
 def _for_no_machine(state: ClusterState, name: str, kind: Kind, has_policy: bool) -> Iterator[str]:

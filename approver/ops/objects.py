@@ -4,7 +4,6 @@ from typing import Protocol
 
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, StatusError, has_code
-from approver.kube.patience import patiently
 from approver.kube.resource import Resource
 from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.fields import Json
@@ -24,14 +23,14 @@ class LiveObjects:
 
     async def find(self, resource: Resource, name: str) -> Fact[Json]:
         try:
-            found = await patiently(lambda: self._client.find(resource.path_of(name)))
+            found = await self._client.find(resource.path_of(name))
         except StatusError as error:
             return _refused(error)
         return Absent() if found is None else Known(found)
 
     async def every(self, resource: Resource) -> Known[list[Json]] | Unknown:
         try:
-            return Known(await patiently(lambda: self._list(resource)))
+            return Known(await self._list(resource))
         except StatusError as error:
             return _refused(error)
 

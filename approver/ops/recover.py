@@ -17,12 +17,12 @@ from approver.cluster.errands import Errands
 from approver.cluster.hearing import Court, Hearing
 from approver.cluster.live import LiveCluster
 from approver.cluster.pause import Pause
+from approver.cluster.permit import Permit
 from approver.cluster.state import EGRESS_IPS
 from approver.cluster.writer import Writer, Written
 from approver.errors import UserError
 from approver.kube.errors import KubeError
-from approver.kube.informer import FRESH_FOR
-from approver.kube.patience import patiently
+from approver.kube.freshness import FRESH_FOR
 from approver.model.policy import Policy, RecoveryMode
 from approver.model.request import Kind
 from approver.ops.gate import SERVING_GRACE
@@ -37,8 +37,9 @@ from approver.ops.recovery_plan import (
     plan_step,
 )
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Decision, Verdict
+from approver.rules.verdict import Check, Decision, Verdict
 from approver.rules.waivers import Waivers
+from approver.runtime.logsink import LogSink
 from approver.runtime.tasks import owning_tasks
 from approver.runtime.troubles import Troubles
 
@@ -67,12 +68,12 @@ class Outcome(Struct, frozen=True, kw_only=True, rename="camel"):
 
 @asynccontextmanager
 async def recovering(
-    cluster: LiveCluster, policy: Policy, waivers: Waivers, pause_namespace: str
+    cluster: LiveCluster, policy: Policy, waivers: Waivers, pause_namespace: str, log_sink: LogSink
 ) -> AsyncIterator["Recovery"]:
     """The period begins here, so it runs while the plan is being read."""
     pause, troubles = Pause(cluster.workload, pause_namespace), Troubles()
     await cluster.load(FRESH_FOR)
-    await patiently(lambda: pause.informer.load(FRESH_FOR))
+    await pause.informer.load(FRESH_FOR)
     cluster.state.on_duty_since = time.monotonic()
     guarded = replace(policy.node_recovery, mode=RecoveryMode.GUARDED)
     async with owning_tasks() as tasks:
@@ -81,7 +82,9 @@ async def recovering(
                 tasks.create_task(informer.run(troubles), name=informer.store.name)
             else:
                 informer.store.distrust("recover does not watch EgressIPs")
-        yield Recovery(cluster, replace(policy, node_recovery=guarded), waivers, pause, tasks)
+        tasks.create_task(pause.serve_reads(), name="pause")
+        permit = Permit(lambda: True, pause, log_sink)
+        yield Recovery(cluster, replace(policy, node_recovery=guarded), waivers, permit, tasks)
 
 
 class Recovery:
@@ -90,14 +93,14 @@ class Recovery:
         cluster: LiveCluster,
         policy: Policy,
         waivers: Waivers,
-        pause: Pause,
+        permit: Permit,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._state, self._waivers, self._pause = cluster.state, waivers, pause
+        self._state, self._waivers, self._pause = cluster.state, waivers, permit.pause
         self._woken: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         errands = Errands(cluster.observer, lambda node: self._woken[node].set(), Troubles(), tasks)
         self._court = Court(cluster.state, lambda: policy, cluster.observer, errands, waivers)
-        self._writer = Writer(cluster.workload, cluster.state.requests, self._is_permitted)
+        self._writer = Writer(cluster.workload, cluster.state.requests, permit)
         self._slots = asyncio.Semaphore(IN_FLIGHT)
         self._chosen = nodes_of(waivers.csrs, cluster.state)
 
@@ -189,10 +192,13 @@ class Recovery:
             if objection := self._pause.objection():
                 return _because(outcome, objection.reason, str(objection))
             try:
-                if await self._writer.approve(verdict, hearing) is Written.APPROVED:
-                    outcome = replace(outcome, approved=(*outcome.approved, request.name))
+                written = await self._writer.approve(verdict, hearing)
             except KubeError as error:
                 return _because(outcome, Reason.WRITE_FAILED, str(error))
+            if isinstance(written, Check):
+                return _because(outcome, written.reason, str(written))
+            if written is Written.APPROVED:
+                outcome = replace(outcome, approved=(*outcome.approved, request.name))
         return outcome
 
     async def _hear(self, node: str) -> Decision:
@@ -203,9 +209,6 @@ class Recovery:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._woken[node].wait(), POLL)
         self._woken[node].clear()
-
-    def _is_permitted(self) -> bool:
-        return self._pause.objection() is None
 
     def _is_ready(self, name: str) -> bool:
         node = self._state.nodes.get(name)

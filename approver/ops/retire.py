@@ -14,7 +14,6 @@ from approver.cluster.state import MachineScope
 from approver.errors import UserError
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, UnreachableError, has_code
-from approver.kube.patience import patiently
 from approver.kube.resource import Resource
 from approver.model.machine import cluster_of
 from approver.model.replica import Replica, read_replica
@@ -57,7 +56,7 @@ async def make_plan(
     """Only reads. It pins each name to a UID, and waits that long for a set that is busy."""
     unmatched: list[Step] = []
     targets = defaultdict[SetEditor, dict[str, Replica]](dict)
-    for name, matches in (await patiently(lambda: _find(client, scope, names))).items():
+    for name, matches in (await _find(client, scope, names)).items():
         if len(matches) == 1:
             [(api, machine)] = matches
             targets[SetEditor(client, api, machine.owner)][machine.uid] = machine

@@ -15,7 +15,7 @@ from approver.cluster.observer import API_SERVICE, SERVICES
 from approver.cluster.pause import pause_in
 from approver.cluster.state import ClusterState, MachineScope
 from approver.kube.errors import KubeError
-from approver.kube.informer import FRESH_FOR
+from approver.kube.freshness import FRESH_FOR
 from approver.kube.lease import leases
 from approver.model.facts import Absent, Fact, Known, Observation, Unknown
 from approver.model.fields import dig, format_time, text, timestamp
@@ -54,6 +54,7 @@ class Setup:
     namespace: str  # Of the Lease and of the pause.
     lease: str  # Empty without leader election.
     dry_run: bool
+    dial_loopback: bool
     serves_from_afar: bool  # It runs in the management cluster.
     notes: tuple[str, ...]  # What could not be found out.
 

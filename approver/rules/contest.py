@@ -11,7 +11,7 @@ from approver.rules.view import Case
 
 def check_no_rival(case: Case, request: Request) -> Check:
     wanted = "no live request with another key"
-    rivals = [other for other in case.other_keys(request) if case.is_before(other.rival_until)]
+    rivals = [each for each in case.other_keys(request) if case.lasts(each.contests_for(case.now))]
     if not rivals:
         return Check(True, Reason.CONTESTED, wanted, f"only the key of {request.name}")
     last = rivals[0].rival_until

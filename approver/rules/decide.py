@@ -53,7 +53,7 @@ def _coalesce(case: Case, newest_first: list[Request]) -> list[Verdict]:
         asked_again = newest_from.setdefault(request.requester, request.created) > request.created
         if request.state is not State.PENDING:
             verdict = _ignore(request, _settled(case, request))
-        elif request.is_abandoned(case.now.server):
+        elif request.is_abandoned(case.now):
             verdict = _ignore(request, Reason.ABANDONED)
         elif request.created < newest_approved or (
             asked_again and not request.is_live(case.now.server)

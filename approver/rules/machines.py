@@ -1,7 +1,7 @@
 """Which Machine vouches for a node. Each returns its checks, and the Machine if they all pass."""
 
 from approver.model.address import INTERNAL_DNS, Address
-from approver.model.facts import Unknown
+from approver.model.facts import Known, Unknown
 from approver.model.machine import Machine
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, listing, unverified
@@ -32,8 +32,23 @@ def by_node_ref(view: View) -> Search:
     wanted = f"a Machine with nodeRef {view.name}"
     if isinstance(view.machines, Unknown):
         return [unverified(wanted, view.machines)], None
-    named = [machine for machine in view.machines.value if view.name in machine.node_refs]
-    return _only_one([machine for machine in named if machine.is_live] or named, wanted)
+    return _only_one(_linked_to(view.name, view.machines.value), wanted)
+
+
+def check_node_ref_not_stolen(view: View) -> list[Check]:
+    """Cluster API sets nodeRef by the providerID that a Node reports, and a Node can report any."""
+    machines = view.machines.value if isinstance(view.machines, Known) else ()
+    owners = [machine for machine in machines if machine.has_name(view.name)]
+    others = [each for each in _linked_to(view.name, machines) if not each.has_name(view.name)]
+    if not (owners and others):
+        return []
+    wanted = f"the nodeRef on the Machine that has the name {view.name} ({listing(owners)})"
+    return [Check(False, Reason.IDENTITY_MISMATCH, wanted, f"it on Machine {listing(others)}")]
+
+
+def _linked_to(node: str, machines: tuple[Machine, ...]) -> list[Machine]:
+    linked = [machine for machine in machines if node in machine.node_refs]
+    return [machine for machine in linked if machine.is_live] or linked
 
 
 def _only_one(machines: list[Machine], wanted: str) -> Search:

@@ -83,7 +83,8 @@ class Reason(StrEnum):
     )
     IDENTITY_MISMATCH = (
         "IdentityMismatch",
-        "The Machine and the Node are different hosts. Delete the one that is out of date.",
+        "The Machine and the Node are different hosts. Compare their providerIDs. Delete a Node "
+        "that reports another host's, or else the object that is out of date.",
     )
     HOST_SILENT = (
         "HostSilent",
@@ -139,6 +140,11 @@ class Reason(StrEnum):
     PAUSED = "Paused", "Delete ConfigMap machine-approver-pause to resume."
     DRY_RUN = "DryRun", "Run without --dry-run to have it approved."
     NOT_PLANNED = "NotPlanned", "Find out who filed it. Run recover again to see it in a plan."
+    AUDIT_LOG_BLOCKED = (
+        "AuditLogBlocked",
+        "The approver cannot write its log, so it approves nothing. Free the disk of its node or "
+        "restart whatever reads its standard error, or delete its pod.",
+    )
     WRITE_FAILED = "WriteFailed", "Check our right to approve, and the API server. We keep trying."
 
     # Only commands say these: they approve nothing, and have not watched a period pass.

@@ -61,7 +61,9 @@ def _check_lost_node(case: Case, view: View) -> tuple[list[Check], Machine | Non
     found, machine = machines.by_internal_dns(view)
     checks += found
     if machine is not None:
-        checks.append(check_same_instance(view.name, node, machine))
+        # If another Node has taken the Machine, that is the cause, and a missing Node its effect.
+        is_taken = bool(machine.node_refs) and view.name not in machine.node_refs
+        checks.insert(0 if is_taken else len(checks), check_same_instance(view.name, node, machine))
     return [case.unless_waived(check) for check in checks], machine
 
 

@@ -38,7 +38,7 @@ def _presented(case: Case, ca_bundle: str) -> Fact[Certificate]:
     if not isinstance(node, Known):
         return node if isinstance(node, Unknown) else Absent("no Node to dial")
     ips, port = values(node.value.addresses, INTERNAL_IP), node.value.kubelet_port
-    if not (ips and port and is_dialable(ips[0])):
+    if not (ips and port and is_dialable(ips[0], case.view.dial_loopback)):
         return Absent("no InternalIP and kubelet port on the Node that we would dial")
     return case.ask(ServedCertificate(ips[0], port, ca_bundle), ANSWER_MAX_AGE)
 

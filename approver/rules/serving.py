@@ -25,6 +25,7 @@ def judge_serving(case: Case, request: Request, names: Names, sound_so_far: bool
             case.policy.node_serving_cert.disabled, "nodeServingCert", Reason.SERVING_FLOW_DISABLED
         ),
         check_node_asks(request),
+        *machines.check_node_ref_not_stolen(case.view),
     ]
     best = _judge_by_machine(case, names)
     # Nobody but the node itself, with a sound request, can make us dial it.

@@ -26,8 +26,7 @@ class Settling:
         self.end = request.seen + self._settle
         contest = check_no_rival(case, request)
         if (others := case.other_keys(request)) and not contest.waived:
-            last_rival_left_ago = case.now.server - others[0].rival_until
-            self._begin_no_sooner_than(case.now.monotonic - last_rival_left_ago)
+            self._begin_no_sooner_than(case.now.monotonic + others[0].contests_for(case.now))
         if isinstance(case.view.undisturbed_since, Known):
             self._begin_no_sooner_than(case.view.undisturbed_since.value)
         host = case.unless_waived(self._check_host())
@@ -98,7 +97,7 @@ def _candidates(view: View, machine: Machine | None) -> dict[Knock, str]:
     def flaw(ip: str) -> str:
         for holder in view.other_holders(ip, machine):
             return f"{ip}, which {type(holder).__name__} {holder} lists too"
-        return "" if is_dialable(ip) else f"{ip}, which we do not dial"
+        return "" if is_dialable(ip, view.dial_loopback) else f"{ip}, which we do not dial"
 
     return {
         Knock(ip, port): flaw(ip) for ip in values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from heapq import nlargest
-from operator import attrgetter
+from operator import methodcaller
 from typing import Any
 
 from msgspec import Struct
@@ -44,6 +44,7 @@ class View(Struct, frozen=True, kw_only=True):
     undisturbed_since: Known[float] | Unknown
     holders: Callable[[str], Iterable[Machine | Node]]  # Of any name or address.
     recall: Recall
+    dial_loopback: bool
 
     def other_holders(self, address: str, own: Machine | None) -> list[Machine | Node]:
         return [
@@ -97,15 +98,19 @@ class Case:
     def _lasting_keys(self) -> list[Request]:
         # Once and short, or thousands of requests for one name would cost their square.
         client = (each for each in self.view.requests if each.kind is Kind.CLIENT)
-        by_key = {each.key: each for each in sorted(client, key=attrgetter("rival_until"))}
-        return nlargest(KEYS_SHOWN, by_key.values(), key=attrgetter("rival_until"))
+        contests_for = methodcaller("contests_for", self.now)
+        by_key = {each.key: each for each in sorted(client, key=contests_for)}
+        return nlargest(KEYS_SHOWN, by_key.values(), key=contests_for)
 
     def is_before(self, server_time: float) -> bool:
         """Whether that time is still to come. If so, the node is decided again then."""
-        left = server_time - self.now.server
-        if left > 0:
-            self.look_again_in(left)
-        return left > 0
+        return self.lasts(server_time - self.now.server)
+
+    def lasts(self, seconds_left: float) -> bool:
+        """Whether any time is left. If so, the node is decided again when it has run out."""
+        if seconds_left > 0:
+            self.look_again_in(seconds_left)
+        return seconds_left > 0
 
     def look_again_in(self, seconds: float) -> None:
         self.look_again = min(self.look_again, seconds)

@@ -36,7 +36,7 @@ def _still_waits(case: Case, unanswered: list[Verdict]) -> bool:
         return False
     if newest.reason is Reason.NOT_OURS and case.is_before(_since(unanswered) + NOT_OURS_GRACE):
         return False
-    return not newest.request.ages or case.is_before(newest.request.created + GIVEN_UP_AFTER)
+    return not newest.request.ages or case.lasts(GIVEN_UP_AFTER - newest.request.age(case.now))
 
 
 def _since(unanswered: list[Verdict]) -> float:

@@ -19,12 +19,14 @@ class TokenBucket:
 
 
 class Backoff:
-    def __init__(self, first: float, longest: float) -> None:
+    def __init__(self, first: float, longest: float, factor: float = 2) -> None:
         if not 0 < first <= longest:
             raise ValueError("a backoff needs 0 < first <= longest")
-        self._first, self._longest = first, longest
+        self._first, self._longest, self._factor = first, longest, factor
 
     def delay(self, failures: int) -> float:
-        """Doubles with each failure in a row. The jitter keeps clients out of step."""
-        doublings = min(failures - 1, 64)  # An outage can outlast a float's exponent.
-        return min(self._first * 2.0**doublings, self._longest) * random.uniform(0.5, 1)
+        """Grows with each failure in a row. The jitter keeps clients out of step."""
+        steps = min(failures - 1, 64)  # An outage can outlast a float's exponent.
+        return min(self._first * float(self._factor) ** steps, self._longest) * random.uniform(
+            0.5, 1
+        )

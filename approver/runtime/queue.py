@@ -26,7 +26,8 @@ class WorkQueue:
         self._lanes = Shards(SHARDS), Shards(SHARDS), Shards(SHARDS)
         self._expiring, self._urgent, self._ordinary = self._lanes
         self._working: set[str] = set()
-        self._woken: set[str] = set()  # Those of `_working` that must run again.
+        self._resting: set[str] = set()
+        self._woken: set[str] = set()  # Those of `_working` and `_resting` that must run again.
         self._ready = asyncio.Semaphore(0)  # Counts the keys in the shards.
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -48,7 +49,7 @@ class WorkQueue:
     def wake(self, key: str) -> None:
         """Runs the key as soon as a worker is free, whatever timer or backoff it was under."""
         self._cancel_timer(key)
-        if key in self._working:
+        if key in self._working or key in self._resting:
             self._woken.add(key)
         elif key in self._ordinary:
             if self._is_urgent(key):
@@ -70,6 +71,11 @@ class WorkQueue:
         shared = self._retry_budget.reserve(asyncio.get_running_loop().time())
         self.wake_after(key, max(at_least, shared, RETRY_BACKOFF.delay(failures)))
 
+    def rest(self, key: str, seconds: float) -> None:
+        """For the key's worker to call. Whatever wakes the key, it does not run for that long."""
+        self._resting.add(key)
+        asyncio.get_running_loop().call_later(seconds, self._release, key, self._resting)
+
     def forget(self, key: str) -> None:
         self._failures.pop(key, None)
 
@@ -84,10 +90,13 @@ class WorkQueue:
         try:
             yield key
         finally:
-            self._working.remove(key)
-            if key in self._woken:
-                self._woken.remove(key)
-                self.wake(key)
+            self._release(key, self._working)
+
+    def _release(self, key: str, holder: set[str]) -> None:
+        holder.discard(key)
+        if key in self._woken:
+            self._woken.remove(key)
+            self.wake(key)
 
     def _lane_for(self, key: str) -> Shards:
         if not self._is_urgent(key):

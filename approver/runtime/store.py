@@ -22,7 +22,8 @@ class Store(Generic[R]):
         self.name = name
         self.on_change: list[Callable[[R | None, R | None], None]] = []  # Given old and new.
         self.on_trusted: list[Callable[[], None]] = []
-        self.confirmed_at: float | None = None
+        self.on_distrusted: list[Callable[[], None]] = []
+        self.confirmed_at: float | None = None  # As of when it is known to be current.
         # Since when we have seen every change. What came and went before that left no trace.
         self.unbroken_since = math.inf
         self._records: dict[str, R] = {}
@@ -81,17 +82,21 @@ class Store(Generic[R]):
     def trusted_for(self, now: float) -> float:
         return max(0.0, self._trusted_until - now)
 
-    def trust(self, now: float, seconds: float) -> None:
+    def trust(self, now: float, seconds: float, age: float = 0.0) -> None:
+        """The contents were current `age` ago, and can be relied on for `seconds` from then."""
         doubted = now >= self._trusted_until
-        self.confirmed_at, self._trusted_until = now, now + seconds
+        self.confirmed_at, self._trusted_until = now - age, now - age + seconds
         self.unbroken_since = now if doubted else min(now, self.unbroken_since)
-        if doubted:
-            self._doubt = f"the watch of {self.name} has gone silent"
+        self._doubt = f"the cache of {self.name} is not proven to be current"
+        if doubted and age < seconds:
             for tell in self.on_trusted:
                 tell()
 
     def distrust(self, why: str) -> None:
+        is_news = self._trusted_until > -math.inf
         self._trusted_until, self._doubt = -math.inf, why
+        for tell in self.on_distrusted if is_news else ():
+            tell()
 
     def _reindex(self, key: str, old: R | None, new: R | None) -> None:
         for name, terms in self._terms.items():

@@ -131,6 +131,8 @@ spec:
             - --config=/var/run/machine-approver/config/config.yaml
             - --log-format=text
             - --disable-status-controller
+            # At a loopback address, only our own node could answer.
+            - --dial-loopback=false
             - --api-group-version=cluster.x-k8s.io
             - --cluster-name=my-cluster
             - --machine-namespace=$(POD_NAMESPACE)

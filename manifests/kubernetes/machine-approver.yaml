@@ -275,6 +275,8 @@ spec:
             - --config=/var/run/machine-approver/config/config.yaml
             - --log-format=text
             - --disable-status-controller
+            # At a loopback address, only our own node could answer.
+            - --dial-loopback=false
             - --api-group-version=machine.openshift.io
             - --leader-elect-resource-namespace=$(POD_NAMESPACE)
             - --leader-elect-resource-name=machine-approver-leader

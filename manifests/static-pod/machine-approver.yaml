@@ -38,6 +38,8 @@ spec:
         - --config=/var/run/machine-approver/config/config.yaml
         - --log-format=text
         - --disable-status-controller
+        # At a loopback address, only our own node could answer.
+        - --dial-loopback=false
         - --kubeconfig=/var/run/machine-approver/host/kubeconfig
         - --api-group-version=machine.openshift.io
         - --machine-namespace=openshift-machine-api

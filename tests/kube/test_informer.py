@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from approver.cluster.state import NODES
-from approver.kube import informer
+from approver.kube import client, freshness, informer
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials, Kubeconfig
 from approver.kube.informer import Informer
@@ -15,7 +15,7 @@ from approver.kube.mirror import Mirror
 from approver.model.node import read_node
 from approver.runtime.store import Store
 from approver.runtime.troubles import Troubles
-from approver.sandbox.objects import node
+from approver.sandbox.objects import client_csr, node
 from approver.sandbox.proxy import Fault
 from approver.sandbox.waiting import eventually, in_background
 
@@ -55,8 +55,23 @@ async def watch(cluster, proxy):
 def short_watches(monkeypatch):
     monkeypatch.setattr(informer, "WATCH_SECONDS", (1, 1))
     monkeypatch.setattr(informer, "READ_GRACE", 1)
-    monkeypatch.setattr(informer, "SHORTEST_WATCH", 1)
-    monkeypatch.setattr(informer, "FRESH_FOR", 4.5)
+    monkeypatch.setattr(informer, "WATCH_AFTER_FAILURE", 1)
+    monkeypatch.setattr(freshness, "FRESH_FOR", 4.5)
+    monkeypatch.setattr(freshness, "PROVE_EVERY", (1, 1))
+    monkeypatch.setattr(freshness, "BOOKMARK_WAIT", 0.5)
+    monkeypatch.setattr(freshness, "EVENT_WAIT", 0.5)
+
+
+def is_proof(call):
+    return call.verb == "list" and "PartialObjectMetadata" in call.headers["Accept"]
+
+
+def lists(proxy):
+    return [call for call in proxy.calls("list") if not is_proof(call)]
+
+
+def comparisons(proxy):
+    return [call for call in proxy.calls("list") if is_proof(call) and call.query["limit"] != "1"]
 
 
 async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(cluster, proxy, watch):
@@ -68,7 +83,7 @@ async def test_it_lists_in_pages_and_resumes_a_cut_watch_without_listing(cluster
     await cluster.create(node("f"))
     proxy.cut("nodes")
     await watching.has(*"bcdef")
-    assert len(proxy.calls("list")) == 3
+    assert len(lists(proxy)) == 3
     assert not any("resourceVersion" in call.query for call in proxy.calls("list"))
     assert all(call.query["allowWatchBookmarks"] == "true" for call in proxy.calls("watch"))
 
@@ -87,7 +102,7 @@ async def test_after_a_410_it_lists_and_tells_of_what_vanished(cluster, proxy, w
     proxy.inject(Fault("watch", times=1, status=status, body=orjson.dumps(body) + b"\n"))
     proxy.cut("nodes")
     await watching.has("b")
-    assert (watching.changes, len(proxy.calls("list"))) == ([("a", "None")], 2)
+    assert (watching.changes, len(lists(proxy))) == ([("a", "None")], 2)
 
 
 async def test_a_list_whose_pages_expire_starts_again(cluster, proxy, watch):
@@ -125,10 +140,10 @@ async def test_it_honours_retry_after(proxy, watch):
     assert accepted.received_at - refused.received_at >= 0.99
 
 
-async def test_clean_ends_keep_a_quiet_store_fresh(proxy, watch, short_watches):
+async def test_a_quiet_store_stays_fresh_without_another_list(proxy, watch, short_watches):
     watching = await watch()
     await eventually(lambda: len(proxy.calls("watch")) > 4)
-    assert (watching.is_fresh(), len(proxy.calls("list"))) == (True, 1)
+    assert (watching.is_fresh(), len(lists(proxy))) == (True, 1)
 
 
 async def test_a_half_open_watch_is_dropped_and_reconnecting_alone_proves_nothing(
@@ -144,12 +159,94 @@ async def test_a_half_open_watch_is_dropped_and_reconnecting_alone_proves_nothin
     await watching.has("a")
 
 
-async def test_a_quiet_watch_ends_before_its_store_would_go_stale(proxy, watch):
+async def test_a_watch_that_works_proves_nothing_without_a_consistent_read(
+    cluster, proxy, watch, short_watches
+):
     watching = await watch()
-    watching.store.trust(time.monotonic(), 10)
-    proxy.cut("nodes")
-    await eventually(lambda: len(proxy.calls("watch")) == 2)
-    assert int(proxy.calls("watch")[1].query["timeoutSeconds"]) < 10
+    refusal = proxy.inject(Fault("list", status=500, body=b"etcd is away"))
+    await eventually(lambda: "etcd is away" in watching.troubles.lasting(0).get("nodes", ""))
+    await cluster.create(node("a"))
+    await eventually(lambda: watching.store.get("a"))  # It keeps its watch.
+    assert not watching.is_fresh()
+    proxy.remove(refusal)
+    await watching.has("a")
+    await eventually(lambda: not watching.troubles.lasting(0))
+    assert len(lists(proxy)) == 1
+
+
+async def test_a_bookmark_proves_a_quiet_store_without_a_comparison(
+    cluster, proxy, watch, monkeypatch
+):
+    monkeypatch.setattr(freshness, "PROVE_EVERY", (2, 2))
+    watching = await watch()
+    listed_at = watching.store.confirmed_at
+    await cluster.create(client_csr("elsewhere"))  # The revision moves, but no Node changes.
+    await eventually(lambda: watching.store.confirmed_at > listed_at, timeout=20)
+    [read] = filter(is_proof, proxy.calls("list"))
+    assert watching.store.confirmed_at <= read.received_at
+    assert not comparisons(proxy)
+
+
+async def test_a_store_without_bookmarks_is_proven_by_a_comparison(
+    cluster, proxy, watch, short_watches
+):
+    await cluster.create(node("a"))
+    watching = await watch()
+    await cluster.create(client_csr("elsewhere"))
+    filed = time.monotonic()
+    await eventually(lambda: watching.store.confirmed_at > filed)
+    assert (bool(comparisons(proxy)), len(lists(proxy))) == (True, 1)
+
+
+@pytest.mark.parametrize("change", ["create", "update", "delete", "replace"])
+async def test_a_change_that_the_watch_missed_leads_to_a_new_list(
+    cluster, proxy, watch, short_watches, monkeypatch, change
+):
+    monkeypatch.setattr(informer, "READ_GRACE", 60)
+    await cluster.create(node("a"))
+    watching = await watch()
+    proxy.freeze("nodes")
+    watching.changes.clear()
+    if change in ("delete", "replace"):
+        await cluster.delete(node("a"))
+    if change == "update":
+        await cluster.patch(node("a"), {"metadata": {"labels": {"new": "yes"}}})
+    elif change != "delete":
+        await cluster.create(node("a" if change == "replace" else "b"))
+    await eventually(lambda: watching.changes and watching.is_fresh())
+    assert len(lists(proxy)) > 1
+
+
+async def test_a_revision_that_goes_back_leads_to_a_new_list(proxy, watch, short_watches):
+    await watch()
+    restored = b'{"metadata": {"resourceVersion": "1"}, "items": []}'
+    proxy.inject(Fault(when=is_proof, times=1, status=200, body=restored))
+    await eventually(lambda: len(lists(proxy)) == 2)
+
+
+async def test_a_list_is_as_old_as_its_first_page(cluster, proxy, watch):
+    await cluster.create_all(map(node, "abcde"))
+    proxy.inject(Fault("list", delay=0.3))
+    watching = await watch()
+    assert watching.store.confirmed_at <= lists(proxy)[0].received_at
+
+
+@pytest.mark.parametrize("fault", [{"status": 429}, {"status": 503}, {"drop_reply": True}])
+async def test_a_page_that_fails_is_tried_again_and_not_the_list(cluster, proxy, watch, fault):
+    await cluster.create_all(map(node, "abcde"))
+    proxy.inject(Fault(when=lambda call: "continue" in call.query, times=2, **fault))
+    await (await watch()).has(*"abcde")
+    assert sum("continue" not in call.query for call in lists(proxy)) == 1
+
+
+async def test_pages_shrink_for_large_objects(cluster, proxy, watch, monkeypatch):
+    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 150_000)
+    for name in "abc":
+        large = node(name)
+        large["metadata"]["annotations"] = {"junk": "x" * 100_000}
+        await cluster.create(large)
+    await (await watch()).has(*"abc")
+    assert [call.query["limit"] for call in lists(proxy)] == ["2", "1", "1", "1"]
 
 
 async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(proxy, watch):
@@ -162,13 +259,14 @@ async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(p
     assert "nodes" in watching.troubles.lasting(0)
 
 
-async def test_a_broken_watch_is_a_gap_until_the_next_has_proved_itself(cluster, proxy, watch):
+async def test_a_broken_watch_is_a_gap_until_a_comparison_has_passed(cluster, proxy, watch):
     watching = await watch()
-    proxy.freeze("nodes")
+    refusal = proxy.inject(Fault("list", status=500))
     proxy.cut("nodes")
     await eventually(lambda: watching.store.unbroken_since == math.inf)
     await cluster.create(node("a"))
-    thawed = time.monotonic()
-    proxy.thaw("nodes")
     await watching.has("a")
-    assert thawed < watching.store.unbroken_since < math.inf
+    allowed = time.monotonic()
+    proxy.remove(refusal)
+    await eventually(lambda: watching.store.unbroken_since < math.inf)
+    assert allowed < watching.store.unbroken_since

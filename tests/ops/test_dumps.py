@@ -21,7 +21,7 @@ LONG_AGO = timedelta(days=100)
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    monkeypatch.setattr("approver.cli.setup.configure_logs", lambda *_, **__: None)
+    monkeypatch.setattr("approver.cli.logs._configure", lambda *_: None)
 
     def run(*words, entry=main.main):
         monkeypatch.setattr(sys, "argv", ["machine-approver", *map(str, words)])

@@ -72,7 +72,8 @@ class World:
         serial = str(next(self._serial))
         defaults = {"uid": f"uid-{serial}", "creationTimestamp": format_time(self.now.server - age)}
         obj = obj | {"metadata": defaults | obj["metadata"] | {"resourceVersion": serial}}
-        self._mirror(obj).apply({"type": "ADDED", "object": obj})
+        # What is old already was found in a list. MODIFIED is read as a list's object is.
+        self._mirror(obj).apply({"type": "MODIFIED" if age else "ADDED", "object": obj})
         return obj
 
     def remove(self, obj):

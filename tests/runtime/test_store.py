@@ -103,9 +103,19 @@ def test_a_store_is_trusted_for_a_while_and_tells_when_trust_returns():
     assert store.doubt(0) == "things have not been listed yet"
     store.trust(0, 45)
     store.trust(30, 45)
-    assert (store.doubt(74), store.doubt(75)) == (None, "the watch of things has gone silent")
+    assert store.doubt(74) is None
+    assert store.doubt(75) == "the cache of things is not proven to be current"
     store.trust(80, 45)
     store.distrust("forbidden")
     assert store.doubt(81) == "forbidden"
     store.trust(90, 45)
     assert returns == [0, 80, 90]
+
+
+def test_trust_counts_from_when_the_contents_were_current():
+    store, returns = Store("things"), []
+    store.on_trusted.append(lambda: returns.append(store.confirmed_at))
+    store.trust(75, 45, age=75)
+    assert store.doubt(75)
+    store.trust(100, 45, age=10)
+    assert (store.doubt(134), bool(store.doubt(135)), returns) == (None, True, [90])

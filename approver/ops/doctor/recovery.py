@@ -31,7 +31,9 @@ async def check_recovery(scene: Scene) -> AsyncIterator[Finding]:
         if reason := _obstacle(scene, node):
             held[reason].append(node.name)
     for reason, names in held.items():
-        step = f"They would need: recover --waive {reason}" if reason in WAIVABLE else ""
+        # A mismatch may be a Node that has taken another host's Machine.
+        can_be_waived = reason in WAIVABLE and reason is not Reason.IDENTITY_MISMATCH
+        step = f"They would need: recover --waive {reason}" if can_be_waived else ""
         yield warn(f"{reason} would hold {a_few(names)}", step or reason.next_step)
     if fit := len(nodes) - sum(map(len, held.values())):
         yield ok(f"{fit:,} of {len(nodes):,} Nodes match their Machine, with an address to dial")

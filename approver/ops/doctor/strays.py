@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 
 from approver.cluster.machinesets import machine_sets_of
-from approver.kube.patience import patiently
 from approver.model.labels import Labels
 from approver.model.machineset import PAUSED, MachineSet
 from approver.ops.doctor.finding import Finding, Result, ok, unknown
@@ -25,7 +24,7 @@ async def check_strays(scene: Scene) -> AsyncIterator[Finding]:
             findings.append(unknown(doubt))
         elif by_set:
             sets = machine_sets_of(resource, scene.cluster.management)
-            await patiently(sets.load)
+            await sets.load()
             findings += filter(None, (_of_set(each, by_set[each.uid]) for each in sets.store.all()))
     for finding in findings or [ok("no MachineSet misses a Machine of its own")]:
         yield finding

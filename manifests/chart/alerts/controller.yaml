@@ -22,8 +22,18 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverwatchstale
     summary: A replica of machine-approver cannot see what it decides on.
     description: >-
-      Its watch of {{ $labels.resource }} is stale or forbidden. While it leads, whatever rests on
-      that waits.
+      Its cache of {{ $labels.resource }} cannot be proven current. While it leads, whatever
+      rests on that waits.
+
+- alert: MachineApproverAuditLogBlocked
+  expr: max by (namespace, job) (machine_approver_audit_log_blocked{SELECTOR}) == 1
+  for: 5m
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverauditlogblocked
+    summary: A replica of machine-approver cannot write its log.
+    description: While it leads, nothing is approved, because no approval could be recorded.
 
 - alert: MachineApproverConfigRejected
   expr: max by (namespace, job) (machine_approver_config_rejected{SELECTOR}) == 1

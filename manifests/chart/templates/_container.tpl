@@ -66,6 +66,8 @@ volumeMounts:
 - --config=/var/run/machine-approver/config/config.yaml
 - --log-format={{ .logFormat }}
 - --disable-status-controller
+# At a loopback address, only our own node could answer.
+- --dial-loopback=false
 {{- if .staticPod }}
 - --kubeconfig=/var/run/machine-approver/host/kubeconfig
 {{- end }}

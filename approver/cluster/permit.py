@@ -1,15 +1,14 @@
 """Whether this process may approve, right now."""
 
+import asyncio
 from collections.abc import Callable
 
-import structlog
-
 from approver.cluster.pause import Pause
-from approver.model.configmap import ConfigMap
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check
+from approver.runtime.logsink import LogSink
 
-log = structlog.get_logger()
+LOG_POLL = 0.02
 
 
 class OffDutyError(Exception):
@@ -17,10 +16,11 @@ class OffDutyError(Exception):
 
 
 class Permit:
-    def __init__(self, leads: Callable[[], bool], pause: Pause, dry_run: bool) -> None:
-        self.pause, self.dry_run = pause, dry_run
+    def __init__(
+        self, leads: Callable[[], bool], pause: Pause, log_sink: LogSink, dry_run: bool = False
+    ) -> None:
+        self.pause, self.log_sink, self.dry_run = pause, log_sink, dry_run
         self._leads, self._stopping = leads, False
-        pause.store.on_change.append(_log_pause)
 
     def is_on_duty(self) -> bool:
         """Followers keep their stores warm, but neither decide nor dial."""
@@ -36,20 +36,27 @@ class Permit:
             raise OffDutyError
 
     def objection(self) -> Check | None:
-        """What keeps one who is on duty from writing."""
+        """What is already known to forbid an approval. Its end wakes the waiting nodes."""
         if self.dry_run:
             return Check(False, Reason.DRY_RUN, "a run that writes", "--dry-run")
         return self.pause.objection()
 
+    async def confirm(self) -> Check | None:
+        """Call it just before an approval. Nothing tells of the end of what it objects to."""
+        while not self.log_sink.is_keeping_up():
+            if problem := self.log_sink.problem():
+                return Check(False, Reason.AUDIT_LOG_BLOCKED, "a log for the audit line", problem)
+            await asyncio.sleep(LOG_POLL)
+        return await self.pause.confirm_absent()
+
     def allows(self) -> bool:
-        return self.is_on_duty() and self.objection() is None
+        """The guard of an approval."""
+        return (
+            self.is_on_duty()
+            and self.objection() is None
+            and self.pause.is_proven_absent()
+            and self.log_sink.is_keeping_up()
+        )
 
     def revoke(self) -> None:
         self._stopping = True
-
-
-def _log_pause(old: ConfigMap | None, new: ConfigMap | None) -> None:
-    if old is None:
-        log.warning("paused", next_step=Reason.PAUSED.next_step)
-    elif new is None:
-        log.info("resumed")

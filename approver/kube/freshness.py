@@ -1,0 +1,146 @@
+"""Proves that a cache is current.
+
+A watch proves nothing by itself: its API server may be cut off from etcd, restored from a backup,
+or far behind. So a consistent read names the present revision, and the cache counts as current,
+as of the moment that read began, once an event or a bookmark reaches that revision. If none does,
+a metadata-only list is compared with the cache.
+"""
+
+import asyncio
+import random
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from approver.kube.client import Client, Query
+from approver.kube.errors import KubeError, has_code
+from approver.kube.progress import Progress, Versions, revision_of, versions_of
+from approver.runtime.limiter import Backoff
+from approver.runtime.store import Store
+
+FRESH_FOR: float = 45
+PROVE_EVERY = (26.0, 29.0)
+# etcd reports its progress every 5 s, and a bookmark comes 2 s before a watch's timeout.
+BOOKMARK_WAIT: float = 8
+EVENT_WAIT: float = 3  # For events that a list shows to be on their way.
+REST_PER_COMPARISON = 2  # Times its duration, so comparisons take a third of the time at most.
+COMPARISON_PAGE_SIZE = 2000
+RETRY = Backoff(first=0.2, longest=5)
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
+
+
+class OutOfDateError(KubeError):
+    """The cache differs from the server in a way that only a new list can repair."""
+
+
+class Prover:
+    """For one list and the watches that follow it."""
+
+    def __init__(self, store: Store[Any], progress: Progress, path: str, query: Query) -> None:
+        self.error: KubeError | None = None  # Why the last attempt failed, if it did.
+        self._store, self._progress, self._path, self._query = store, progress, path, query
+        self._interval = random.uniform(*PROVE_EVERY)
+        self._comparison_took = 0.0  # Zero while bookmarks suffice.
+        self._rested_at = 0.0
+
+    @property
+    def next_deadline(self) -> float:
+        """When the next proof stops waiting for a bookmark. A watch should time out then."""
+        return self._next_proof + BOOKMARK_WAIT
+
+    @property
+    def _next_proof(self) -> float:
+        interval = max(self._interval - self._comparison_took, self._interval / 4)
+        return (self._store.confirmed_at or 0.0) + interval
+
+    async def run(self, client: Client) -> NoReturn:
+        """Raises KubeError when it is time to list again."""
+        failures = 0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._next_proof - time.monotonic()):
+                    await self._progress.needs_comparison.wait()
+            try:
+                as_of = await self._prove(client)
+            except KubeError as error:
+                if isinstance(error, OutOfDateError) or has_code(error, 403, 404):
+                    raise
+                self.error, failures = error, failures + 1
+                self._progress.require_comparison()
+                await asyncio.sleep(max(error.retry_after, RETRY.delay(failures)))
+            else:
+                self.error, failures, now = None, 0, time.monotonic()
+                self._store.trust(now, FRESH_FOR, age=now - as_of)
+
+    async def read_revision(self, client: Client) -> int:
+        """A consistent read, which a server that is cut off from etcd cannot answer."""
+        reached = self._progress.revision
+        query = {**self._query, "limit": 1}
+        present = revision_of(await client.get(self._path, query, _METADATA_ONLY, limited=False))
+        self._check_not_restored(present, reached)
+        return present
+
+    async def compare(self, client: Client) -> None:
+        """Returns if the cache has all that a list has. The watch goes on meanwhile."""
+        progress, reached = self._progress, self._progress.revision
+        with progress.recording() as changes:
+            present, listed = await self._list_versions(client)
+            self._check_not_restored(present, reached)
+            differing = {key for key, _ in listed.items() ^ progress.versions.items()}
+
+            def agrees() -> bool:
+                # An event from after the list makes its key newer than the list, not wrong.
+                return all(
+                    changes.get(key, 0) > present or listed.get(key) == progress.versions.get(key)
+                    for keys in (differing, changes)
+                    for key in keys
+                )
+
+            deadline = time.monotonic() + EVENT_WAIT
+            while not agrees():
+                if time.monotonic() > deadline:
+                    raise OutOfDateError(f"the watch of {self._store.name} has missed changes")
+                await asyncio.sleep(EVENT_WAIT / 30)  # Not at each event: that would be quadratic.
+        # An older event that is still on its way would undo what has just been proven.
+        progress.revision = max(progress.revision, present)
+
+    async def _prove(self, client: Client) -> float:
+        """Returns the time as of which the cache is current."""
+        progress, began = self._progress, time.monotonic()
+        is_suspect = progress.needs_comparison.is_set
+        if not is_suspect():
+            present = await self.read_revision(client)
+            left = began + BOOKMARK_WAIT - time.monotonic()
+            await progress.wait_until(lambda: progress.revision >= present or is_suspect(), left)
+            if progress.revision >= present and not is_suspect():
+                self._comparison_took = 0.0
+                return began
+
+        await asyncio.sleep(self._rested_at - time.monotonic())
+        progress.needs_comparison.clear()
+        began = time.monotonic()
+        await self.compare(client)
+        self._comparison_took = time.monotonic() - began
+        self._rested_at = time.monotonic() + REST_PER_COMPARISON * self._comparison_took
+        return began
+
+    async def _list_versions(self, client: Client) -> tuple[int, Versions]:
+        revision, versions = 0, Versions()
+        async for page in client.pages(
+            self._path,
+            self._query,
+            COMPARISON_PAGE_SIZE,
+            _METADATA_ONLY,
+            on_retry=self._progress.require_comparison,
+            limited=False,
+        ):
+            revision = revision_of(page)
+            versions |= versions_of(page.pop("items"))
+        return revision, versions
+
+    def _check_not_restored(self, present: int, reached: int) -> None:
+        if present < reached:
+            raise OutOfDateError(
+                f"the revision of {self._store.name} went back, as after a restore of etcd"
+            )
