@@ -43,12 +43,17 @@ class ControlPlane:
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, *, signer: bool = True, api_server_flags: Mapping[str, str] | None = None
+        cls,
+        *,
+        signer: bool = True,
+        api_server_flags: Mapping[str, str] | None = None,
+        progress_notify: bool = True,
     ) -> AsyncIterator["ControlPlane"]:
+        """Without `progress_notify`, the bookmarks of a quiet watch do not advance."""
         programs = await control_plane_programs()
         with Workspace() as workspace:
             plane = cls(workspace, programs, api_server_flags or {})
-            plane._start_etcd()
+            plane._start_etcd(progress_notify)
             await plane.start_api_server()
             if signer:
                 plane.start_signer()
@@ -156,7 +161,7 @@ class ControlPlane:
         if "kube-controller-manager" not in self._running or not self._signer_is_standard:
             self.start_signer()
 
-    def _start_etcd(self) -> None:
+    def _start_etcd(self, progress_notify: bool) -> None:
         peer_url = f"http://{LOOPBACK}:{self.workspace.reserve_port()}"
         flags = {
             "data-dir": self.workspace.path / "etcd",
@@ -166,6 +171,8 @@ class ControlPlane:
             "initial-advertise-peer-urls": peer_url,
             "initial-cluster": f"default={peer_url}",
         }
+        if progress_notify:  # As kubeadm sets it.
+            flags["experimental-watch-progress-notify-interval"] = "5s"
         self._start("etcd", flags)
 
     def _default_api_server_flags(self) -> dict[str, object]:

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from email.utils import formatdate
 
 import aiohttp
 from aiohttp import web
@@ -88,6 +89,8 @@ class _Watch:
 class Proxy:
     def __init__(self, url: str, plane: ControlPlane, session: aiohttp.ClientSession) -> None:
         self.url = url
+        self.date_skew: float = 0
+        """Seconds added to the Date header of every reply."""
         self._plane = plane
         self._session = session
         self._server = web.Server(self._handle, handler_cancellation=True, access_log=None)
@@ -102,7 +105,7 @@ class Proxy:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, plane: ControlPlane) -> AsyncIterator["Proxy"]:
+    async def start(cls, plane: ControlPlane, *, date_skew: float = 0) -> AsyncIterator["Proxy"]:
         port = plane.workspace.reserve_port()
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=plane.server_ca.client_context(), limit=0),
@@ -111,6 +114,7 @@ class Proxy:
             skip_auto_headers=("Accept-Encoding", "Content-Type"),
         ) as session:
             proxy = cls(f"https://{LOOPBACK}:{port}", plane, session)
+            proxy.date_skew = date_skew
             runner = web.ServerRunner(proxy._server, shutdown_timeout=0.05)
             await runner.setup()
             try:
@@ -176,7 +180,8 @@ class Proxy:
         await asyncio.sleep(fault.delay)
         if fault.status is not None:
             call.status = fault.status
-            return web.Response(status=fault.status, headers=fault.headers, body=fault.body)
+            headers = self._reply_headers(fault.headers)
+            return web.Response(status=fault.status, headers=headers, body=fault.body)
         # If the API server is away, the client should see that, and not a reply of ours.
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self._session.request(
@@ -201,10 +206,17 @@ class Proxy:
         identity = [(_IMPERSONATION[each.oid], str(each.value)) for each in subject]
         return [("Authorization", f"Bearer {self._plane.admin_token}"), *identity]
 
+    def _reply_headers(self, original: Mapping[str, str]) -> list[tuple[str, str]]:
+        headers = _end_to_end(original)
+        if not self.date_skew:
+            return headers
+        date = formatdate(time.time() + self.date_skew, usegmt=True)
+        return [*(each for each in headers if each[0].lower() != "date"), ("Date", date)]
+
     async def _relay(
         self, request: web.BaseRequest, call: Call, upstream: aiohttp.ClientResponse
     ) -> web.StreamResponse:
-        headers = _end_to_end(upstream.headers)
+        headers = self._reply_headers(upstream.headers)
         if call.verb != "watch" or not upstream.ok:
             return web.Response(status=upstream.status, headers=headers, body=await upstream.read())
         watch = _Watch(call.resource, request)

@@ -1,4 +1,6 @@
 import asyncio
+import time
+from email.utils import parsedate_to_datetime
 
 import aiohttp
 import pytest
@@ -79,3 +81,19 @@ async def test_a_held_reply_tells_of_the_past(cluster, proxy, api):
     release.set()
 
     assert await reading is None
+
+
+@pytest.mark.parametrize(("query", "status"), [("", None), ("?watch=true", None), ("", 503)])
+async def test_the_date_of_every_reply_is_skewed(cluster, proxy, query, status):
+    proxy.date_skew = 180
+    proxy.inject(Fault(status=status))
+    headers = {"Authorization": f"Bearer {cluster.plane.admin_token}"}
+    tls = cluster.plane.server_ca.client_context()
+
+    async with (
+        aiohttp.ClientSession(proxy.url, headers=headers) as session,
+        session.get(NODES.path() + query, ssl=tls) as reply,
+    ):
+        (date,) = reply.headers.getall("Date")
+
+    assert parsedate_to_datetime(date).timestamp() == pytest.approx(time.time() + 180, abs=5)
