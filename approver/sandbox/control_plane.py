@@ -2,6 +2,8 @@
 
 import base64
 import secrets
+import shutil
+import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -34,7 +36,10 @@ class ControlPlane:
         self.admin_token = secrets.token_hex(16)
         self._port = workspace.reserve_port()
         self.url = f"https://{LOOPBACK}:{self._port}"
-        self.etcd_url = f"http://{LOOPBACK}:{workspace.reserve_port()}"
+        self.etcd_port = workspace.reserve_port()
+        self.etcd_url = f"http://{LOOPBACK}:{self.etcd_port}"
+        self._etcd_data = workspace.path / "etcd"
+        self._etcd_flags = self._default_etcd_flags()
         self._programs = programs
         self._api_server_flags = self._default_api_server_flags() | dict(api_server_flags)
         self._running: dict[str, Process] = {}
@@ -53,7 +58,9 @@ class ControlPlane:
         programs = await control_plane_programs()
         with Workspace() as workspace:
             plane = cls(workspace, programs, api_server_flags or {})
-            plane._start_etcd(progress_notify)
+            if progress_notify:  # As kubeadm sets it.
+                plane._etcd_flags["experimental-watch-progress-notify-interval"] = "5s"
+            plane._start("etcd", plane._etcd_flags)
             await plane.start_api_server()
             if signer:
                 plane.start_signer()
@@ -107,20 +114,47 @@ class ControlPlane:
         """Start it unless it runs, always on the same port, and wait until it is ready."""
         if "kube-apiserver" not in self._running:
             self._start("kube-apiserver", self._api_server_flags)
-        async with self.admin() as api:
-
-            async def is_ready() -> bool:
-                self.check_running()
-                return await api.is_ready()
-
-            try:
-                await eventually(is_ready, "kube-apiserver to be ready", timeout=START_TIMEOUT)
-            except TimeoutError as error:
-                raise SandboxError(str(error)) from None
+        await self._until_ready(self.url)
 
     def stop_api_server(self) -> None:
         """End it without warning, as an outage would."""
         self._stop("kube-apiserver")
+
+    @asynccontextmanager
+    async def extra_api_server(self, etcd_url: str) -> AsyncIterator[str]:
+        """Run one more API server, which reaches our etcd at `etcd_url`. Yields its own URL."""
+        port = self.workspace.reserve_port()
+        name, url = f"kube-apiserver:{port}", f"https://{LOOPBACK}:{port}"
+        flags = self._api_server_flags | {"etcd-servers": etcd_url, "secure-port": port}
+        self._running[name] = self.workspace.start(self._programs / "kube-apiserver", flags)
+        try:
+            await self._until_ready(url)
+            yield url
+        finally:
+            self._stop(name)
+
+    def back_up_etcd(self) -> Path:
+        """Copy etcd's files, as a snapshot of its disk would. That needs no etcdctl."""
+        etcd, backup = self._running["etcd"], self.workspace.new_path("etcd-backup")
+        etcd.send_signal(signal.SIGSTOP)
+        try:
+            shutil.copytree(self._etcd_data, backup, ignore=shutil.ignore_patterns("*.tmp"))
+        finally:
+            etcd.send_signal(signal.SIGCONT)
+        return backup
+
+    async def restore_etcd(self, backup: Path) -> None:
+        """Take etcd back to `backup`, revision included, and restart the servers that use it."""
+        had_signer = "kube-controller-manager" in self._running
+        self.stop_signer()
+        self.stop_api_server()
+        self._stop("etcd")
+        shutil.rmtree(self._etcd_data)
+        shutil.copytree(backup, self._etcd_data)
+        self._start("etcd", self._etcd_flags)
+        await self.start_api_server()
+        if had_signer:
+            self.start_signer()
 
     def start_signer(
         self,
@@ -161,19 +195,28 @@ class ControlPlane:
         if "kube-controller-manager" not in self._running or not self._signer_is_standard:
             self.start_signer()
 
-    def _start_etcd(self, progress_notify: bool) -> None:
+    async def _until_ready(self, url: str) -> None:
+        async with Api(url, self.server_ca.client_context(), self.admin_token) as api:
+
+            async def is_ready() -> bool:
+                self.check_running()
+                return await api.is_ready()
+
+            try:
+                await eventually(is_ready, "kube-apiserver to be ready", timeout=START_TIMEOUT)
+            except TimeoutError as error:
+                raise SandboxError(str(error)) from None
+
+    def _default_etcd_flags(self) -> dict[str, object]:
         peer_url = f"http://{LOOPBACK}:{self.workspace.reserve_port()}"
-        flags = {
-            "data-dir": self.workspace.path / "etcd",
+        return {
+            "data-dir": self._etcd_data,
             "listen-client-urls": self.etcd_url,
             "advertise-client-urls": self.etcd_url,
             "listen-peer-urls": peer_url,
             "initial-advertise-peer-urls": peer_url,
             "initial-cluster": f"default={peer_url}",
         }
-        if progress_notify:  # As kubeadm sets it.
-            flags["experimental-watch-progress-notify-interval"] = "5s"
-        self._start("etcd", flags)
 
     def _default_api_server_flags(self) -> dict[str, object]:
         write = self.workspace.write

@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 
 from approver.sandbox.resources import CSRS, LEASES, NODES, Object, Resource, resource_of
+from approver.sandbox.waiting import for_each
 
 Entry = tuple[bytes, bytes]
 """A key and its value."""
@@ -57,6 +58,14 @@ class Etcd:
         """Remove every such object in one write, finalizers or not."""
         prefix = _prefix(resource, namespace)
         await self._call("deleterange", key=prefix, range_end=prefix + b"\xff")
+
+    async def revision(self) -> int:
+        return int((await self._call("range", key=b"/"))["header"]["revision"])
+
+    async def advance_to(self, revision: int) -> None:
+        """Raise the revision, as a busy cluster would, by writes that no API server sees."""
+        missing = range(revision - await self.revision())
+        await for_each(missing, lambda _: self._call("put", key=b"/sandbox/filler"))
 
     async def _call(self, method: str, **fields: object) -> Object:
         body = orjson.dumps(fields, default=lambda raw: base64.b64encode(raw).decode())

@@ -9,8 +9,8 @@ import math
 import ssl
 import time
 import warnings
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import formatdate
 
@@ -22,6 +22,7 @@ from yarl import URL
 
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.pki import Credential
+from approver.sandbox.watch_stream import WatchStream
 from approver.sandbox.workspace import LOOPBACK
 
 _WRITE_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
@@ -62,6 +63,8 @@ class Fault:
     times: float = math.inf
     delay: float = 0
     """Seconds to wait before forwarding or answering."""
+    delay_reply: float = 0
+    """Seconds to keep the API server's reply back, so that it arrives out of date."""
     hold_reply: asyncio.Event | None = None
     """Keep the API server's reply back until this is set, so that it arrives out of date."""
     drop_reply: bool = False
@@ -79,16 +82,11 @@ class Fault:
         )
 
 
-@dataclass(eq=False)
-class _Watch:
-    resource: str
-    request: web.BaseRequest
-    flowing: asyncio.Event = field(default_factory=asyncio.Event)
-
-
 class Proxy:
     def __init__(self, url: str, plane: ControlPlane, session: aiohttp.ClientSession) -> None:
         self.url = url
+        self.upstream = plane.url
+        """The API server that gets new requests."""
         self.date_skew: float = 0
         """Seconds added to the Date header of every reply."""
         self._plane = plane
@@ -100,8 +98,10 @@ class Proxy:
         self.present(plane.serving_credential)
         self._calls: list[Call] = []
         self._faults: list[Fault] = []
-        self._watches: set[_Watch] = set()
+        self._watches: set[WatchStream] = set()
         self._frozen: set[str] = set()
+        self._muted: set[str] = set()
+        self._rates: dict[str, int | None] = {}
 
     @classmethod
     @asynccontextmanager
@@ -138,6 +138,25 @@ class Proxy:
     def remove(self, fault: Fault) -> None:
         self._faults.remove(fault)
 
+    @contextmanager
+    def unavailable(self) -> Iterator[None]:
+        """Break every connection and answer 503, as a load balancer with no backend does."""
+        fault = Fault(status=503, body=b"no healthy upstream")
+        self._faults.insert(0, fault)
+        self.disconnect()
+        try:
+            yield
+        finally:
+            self.remove(fault)
+
+    def delay_pages(self, resource: str, seconds: float) -> Fault:
+        """Have each page of a list arrive late. A list with `limit=1` is small, and stays quick."""
+
+        def is_large(call: Call) -> bool:
+            return call.query.get("limit") != "1"
+
+        return self.inject(Fault("list", resource, when=is_large, delay_reply=seconds))
+
     def open_watches(self, resource: str) -> int:
         return len(self._watches_of(resource))
 
@@ -154,6 +173,22 @@ class Proxy:
         for watch in self._watches_of(resource):
             watch.flowing.set()
 
+    def mute(self, resource: str) -> None:
+        """Have watches end on time but carry nothing, not even bookmarks."""
+        self._muted.add(resource)
+        for watch in self._watches_of(resource):
+            watch.muted = True
+
+    def unmute(self, resource: str) -> None:
+        """New watches work again. The open ones have lost events, so they stay muted."""
+        self._muted.discard(resource)
+
+    def throttle(self, resource: str, bytes_per_second: int | None) -> None:
+        """Limit each watch, open or new, to this rate. None lifts the limit."""
+        self._rates[resource] = bytes_per_second
+        for watch in self._watches_of(resource):
+            watch.bytes_per_second = bytes_per_second
+
     def cut(self, resource: str) -> None:
         """Break the open watches. Whatever they had kept back is lost."""
         for watch in self._watches_of(resource):
@@ -169,7 +204,7 @@ class Proxy:
         """Show this serving certificate on new connections."""
         credential.load_into(self._tls, self._plane.workspace.path)
 
-    def _watches_of(self, resource: str) -> list[_Watch]:
+    def _watches_of(self, resource: str) -> list[WatchStream]:
         return [watch for watch in self._watches if watch.resource == resource]
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -186,11 +221,13 @@ class Proxy:
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self._session.request(
                 request.method,
-                URL(self._plane.url + request.raw_path, encoded=True),
+                URL(self.upstream + request.raw_path, encoded=True),
                 headers=_end_to_end(request.headers) + self._vouch_for(call),
                 data=call.body or None,
             ) as upstream:
                 call.status = upstream.status
+                if fault.delay_reply:
+                    await asyncio.sleep(fault.delay_reply)
                 if fault.hold_reply:
                     await fault.hold_reply.wait()
                 if not fault.drop_reply:
@@ -219,17 +256,15 @@ class Proxy:
         headers = self._reply_headers(upstream.headers)
         if call.verb != "watch" or not upstream.ok:
             return web.Response(status=upstream.status, headers=headers, body=await upstream.read())
-        watch = _Watch(call.resource, request)
+        muted, rate = call.resource in self._muted, self._rates.get(call.resource)
+        watch = WatchStream(call.resource, request, muted, rate)
         if call.resource not in self._frozen:
             watch.flowing.set()
         self._watches.add(watch)
         try:
             response = web.StreamResponse(headers=headers)
             await response.prepare(request)
-            async for chunk in upstream.content.iter_any():
-                await watch.flowing.wait()
-                await response.write(chunk)
-            await watch.flowing.wait()  # Even a clean end would tell the client something.
+            await watch.copy(upstream.content.iter_any(), response)
             return response
         finally:
             self._watches.remove(watch)

@@ -97,3 +97,64 @@ async def test_the_date_of_every_reply_is_skewed(cluster, proxy, query, status):
         (date,) = reply.headers.getall("Date")
 
     assert parsedate_to_datetime(date).timestamp() == pytest.approx(time.time() + 180, abs=5)
+
+
+async def watch_for_a_second(cluster, proxy, since):
+    """All that a watch of Nodes carries. Raises unless it ends cleanly."""
+    query = {"watch": "true", "resourceVersion": since, "timeoutSeconds": 1}
+    headers = {"Authorization": f"Bearer {cluster.plane.admin_token}"}
+    tls = cluster.plane.server_ca.client_context()
+    async with (
+        aiohttp.ClientSession(proxy.url, headers=headers, raise_for_status=True) as session,
+        session.get(NODES.path(), params=query, ssl=tls) as reply,
+    ):
+        return await reply.read()
+
+
+async def test_a_muted_watch_ends_on_time_and_never_goes_on_after_a_gap(cluster, proxy):
+    _, since = await cluster.api.snapshot(NODES)
+    watching = asyncio.create_task(watch_for_a_second(cluster, proxy, since))
+    await eventually(lambda: proxy.open_watches("nodes"))
+
+    proxy.mute("nodes")
+    await cluster.create(node("w1"))
+    proxy.unmute("nodes")
+    await cluster.create(node("w2"))
+
+    assert await watching == b""
+    assert (await watch_for_a_second(cluster, proxy, since)).count(b"ADDED") == 2
+
+
+async def test_a_throttled_watch_carries_everything_at_its_rate(cluster, proxy):
+    _, since = await cluster.api.snapshot(NODES)
+    large = node("w1")
+    large["metadata"]["annotations"] = {"filler": "x" * 20_000}
+    await cluster.create(large)
+    proxy.throttle("nodes", 10_000)
+
+    began = time.monotonic()
+    carried = await watch_for_a_second(cluster, proxy, since)
+
+    assert time.monotonic() - began > 2
+    assert b"x" * 20_000 in carried
+
+
+async def test_a_delayed_page_tells_of_the_past(cluster, proxy, api):
+    slow = proxy.delay_pages("nodes", 1)
+    began = time.monotonic()
+    listing = asyncio.create_task(api.items(NODES))
+    await eventually(lambda: [call for call in proxy.calls() if call.status])
+
+    await cluster.create(node("w1"))
+
+    assert len(await api.items(NODES, limit="1")) == 1
+    assert await listing == []
+    assert time.monotonic() - began > 1
+    assert slow.hits == 1
+
+
+async def test_an_unavailable_proxy_answers_503(proxy, api):
+    with proxy.unavailable(), pytest.raises(ApiError, match="503"):
+        await api.items(NODES)
+
+    assert await api.items(NODES) == []
