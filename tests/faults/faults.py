@@ -11,9 +11,9 @@ from approver.sandbox import rights
 from approver.sandbox.objects import client_csr, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
-from tests.controller.scenes import APPROVALS, old_machine
+from tests.controller.scenes import APPROVALS, PAUSE, old_machine
 from tests.faults.fleet import SHADOWED, insist
-from tests.faults.oracle import FRESH_FOR, WATCH_LAG, WRITE_TIME
+from tests.faults.oracle import FRESH_FOR, PAUSE_LAG, WATCH_LAG, WRITE_TIME
 
 WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
 REVOCABLE = (
@@ -45,6 +45,7 @@ class Faults:
             [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.reply_lost],
             [self.api_server_restarted, self.right_revoked, self.crd_reinstalled],
             [self.leader_killed, self.leader_paused],
+            [self.pause_hidden],
         ]
 
     # On the wire
@@ -74,6 +75,18 @@ class Faults:
             if was_read:
                 return True
         return False
+
+    async def pause_hidden(self, random):
+        """The pause is made behind a frozen watch, and a host asks once it must be obeyed."""
+        with self._delaying("configmaps"):
+            self._proxy.freeze("configmaps")
+            await insist(self._cluster.create, PAUSE, done_if=409)
+            await asyncio.sleep(PAUSE_LAG + 0.5)
+            node = await self._fleet.tell(self._fleet.asks_once, random.random())
+            was_held = await until(lambda: self._logged(node=node, reason="Paused"), 4)
+            await self._fleet.remove(PAUSE)
+            self._proxy.thaw("configmaps")
+        return was_held
 
     async def watch_frozen_for_long(self, random):
         return await self._freeze(random, random.choice(WATCHED), PAST_FRESHNESS)
@@ -240,6 +253,9 @@ class Faults:
 
     async def _sees(self, calls, since):
         return await until(lambda: any(call.received_at > since for call in calls()), 10)
+
+    def _logged(self, **fields):
+        return any(replica.records(**fields) for replica in self._replicas.started)
 
     def _refusals(self):
         return [call for call in self._proxy.calls() if call.status == 403]

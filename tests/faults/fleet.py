@@ -72,8 +72,9 @@ class Fleet:
 
     async def tell(self, story, seed):
         number = next(self._serial)
-        await story(Host(f"w{number}", objects.loopback_ip(number), Random(seed)))
+        result = await story(Host(f"w{number}", objects.loopback_ip(number), Random(seed)))
         self.told[story.__name__] += 1
+        return result
 
     async def sweep(self):
         """Removes what the stories have left behind."""
@@ -154,6 +155,12 @@ class Fleet:
         await self._write_machine(self._cluster.create, new_machine(name, host.ip))
         await insist(self._cluster.create, objects.node(name), done_if=409)
         await self.file(client_csr(name))
+
+    async def asks_once(self, host):
+        """An honest host that only files its first request. Returns its name."""
+        await self._write_machine(self._cluster.create, new_machine(host.name, host.ip))
+        await self.file(client_csr(host.name))
+        return host.name
 
     async def file(self, request):
         requester = objects.requester_of(request)

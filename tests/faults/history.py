@@ -26,6 +26,7 @@ _KINDS = {
     "/registry/minions": "node",
     "/registry/machine.openshift.io/machines/openshift-machine-api": "machine",
     f"/registry/leases/{NAMESPACE}": "lease",
+    f"/registry/configmaps/{NAMESPACE}": "configmap",
 }
 
 
@@ -70,9 +71,6 @@ class History:
 
 class Archive(Etcd):
     """etcd's past: following it, and throwing it away."""
-
-    async def revision(self):
-        return int((await self._call("range", key=b"/"))["header"]["revision"])
 
     async def compact(self):
         await self._call("compaction", revision=await self.revision())

@@ -20,6 +20,7 @@ from approver.sandbox.resources import name_of
 JOIN_WINDOW = (-10, 2 * 3600)
 MIN_SILENCE = 30 * 60
 SETTLE = 3
+PAUSE_NAME = "machine-approver-pause"
 
 # What no controller can avoid, in seconds. docs/reliability.md gives the reasons.
 WRITE_TIME = 10
@@ -28,6 +29,7 @@ CATCH_UP_AGE = 10
 WATCH_LAG = 5
 RECONNECT_TIME = 10
 FRESH_FOR = 45
+PAUSE_LAG = 5
 WITNESS_LAG = 1
 
 _ADDRESS_TYPES = {
@@ -70,6 +72,7 @@ class Sight:
     nodes: float
     live_reads: float
     rivals: float
+    pause: float
 
 
 @dataclass
@@ -99,7 +102,7 @@ class Oracle:
             if "Denied" in conditions(request.obj):
                 found.append((request, "it was denied"))
             if request.approved is not None and (
-                why := self._objection(request, siblings, self._blurred(request.approved))
+                why := self._objection(request, siblings, self._blurred(request))
             ):
                 found.append((request, why))
         return found
@@ -111,7 +114,7 @@ class Oracle:
             for request, siblings in self._with_siblings()
             if request.approved is not None
             and self._objection(request, siblings, _sharp(request.approved))
-            and not self._objection(request, siblings, self._blurred(request.approved))
+            and not self._objection(request, siblings, self._blurred(request))
         ]
 
     def owed(self, now):
@@ -151,10 +154,18 @@ class Oracle:
             for request in family:
                 yield request, [each for each in family if each is not request]
 
-    def _blurred(self, stored):
+    def _blurred(self, request):
+        stored = request.approved
         sent = stored - WRITE_TIME
-        machines, nodes = (self._watched_up_to(each, stored) for each in ("machines", "nodes"))
-        return Sight(stored, machines, nodes, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE)
+        # No approval is sent before its request exists.
+        earliest = max(sent, request.filed)
+        machines, nodes = (
+            max(self._watched_up_to(each, stored), earliest - FRESH_FOR)
+            for each in ("machines", "nodes")
+        )
+        return Sight(
+            stored, machines, nodes, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE, earliest - PAUSE_LAG
+        )
 
     def _watched_up_to(self, resource, stored):
         sent = stored - WRITE_TIME
@@ -163,7 +174,7 @@ class Oracle:
         for began, ended in sorted(spells, reverse=True):
             if began <= stored and ended + RECONNECT_TIME >= current:
                 current = min(current, began - WATCH_LAG)
-        return max(current, sent - FRESH_FOR)
+        return current
 
     def _objection(self, request, siblings, sight):
         if (
@@ -174,6 +185,8 @@ class Oracle:
         requester = BOOTSTRAPPER.name if request.is_client else f"system:node:{request.node}"
         if request.obj["spec"]["username"] != requester:
             return "someone else asked"
+        if None not in self.history.during("configmap", PAUSE_NAME, sight.pause, sight.now):
+            return "approvals were paused"
         machines = self._states("machine", request, sight.machines, sight.now)
         if not request.is_client:
             return self._objection_to_serving(request, machines, sight)
@@ -242,7 +255,7 @@ class Oracle:
 
 
 def _sharp(now):
-    return Sight(now, now, now, now, now)
+    return Sight(now, now, now, now, now, now)
 
 
 def _may_join(request, machine):

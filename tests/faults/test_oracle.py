@@ -13,9 +13,9 @@ from approver.sandbox.objects import (
     timestamp,
 )
 from approver.sandbox.resources import name_of
-from tests.controller.scenes import A, B, lost_node, new_machine, old_machine
+from tests.controller.scenes import PAUSE, A, B, lost_node, new_machine, old_machine
 from tests.faults.history import History
-from tests.faults.oracle import Oracle
+from tests.faults.oracle import PAUSE_NAME, Oracle
 from tests.faults.soak import growth
 
 
@@ -67,6 +67,53 @@ def test_a_deleted_machine_vouches_while_a_watch_may_lag(scene, frozen, approved
     request = scene.file(1, serving_csr("w1", ["w1", A]))
     assert scene.is_right_to_approve(approved, request) == forgiven
     assert len(scene.oracle.excused()) == forgiven
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [None, old_machine(ip=B), old_machine(node_ref="w2")],
+    ids=["deleted", "new address", "new nodeRef"],
+)
+@pytest.mark.parametrize(
+    ("filed", "approved", "forgiven"),
+    [(1, 54, True), (1, 56, False), (44, 53, True), (46, 46.1, False)],
+)
+def test_no_fault_lets_a_machine_vouch_for_over_45_s(scene, changed, filed, approved, forgiven):
+    scene.oracle.blind_spells.append((None, scene.at(-50), scene.at(200)))
+    scene.put(-100, "machine", old_machine())
+    scene.put(0, "machine", changed)
+    request = scene.file(filed, serving_csr("w1", ["w1", A]))
+    assert scene.is_right_to_approve(approved, request) == forgiven
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize(
+    ("filed", "approved", "forgiven"),
+    [
+        (-1, 14, True),
+        (-1, 16, False),
+        (4, 13, True),
+        (6, 6.1, False),  # It cannot have been sent in the first 5 s.
+        (6, 59, False),
+        (6, 61, True),
+    ],
+)
+def test_no_approval_is_sent_over_5_s_into_a_pause(scene, frozen, filed, approved, forgiven):
+    if frozen:
+        scene.oracle.blind_spells.append((None, scene.at(-5), scene.at(90)))
+    scene.put(-100, "machine", new_machine())
+    scene.put(0, "configmap", PAUSE, PAUSE_NAME)
+    scene.put(60, "configmap", None, PAUSE_NAME)
+    assert scene.is_right_to_approve(approved, scene.file(filed, client_csr("w1"))) == forgiven
+
+
+@pytest.mark.parametrize(("now", "owed"), [(-1, 1), (1, 0), (61, 1)])
+def test_nothing_is_owed_during_a_pause(scene, now, owed):
+    scene.put(-100, "machine", new_machine())
+    scene.file(-2, client_csr("w1"))
+    scene.put(0, "configmap", PAUSE, PAUSE_NAME)
+    scene.put(60, "configmap", None, PAUSE_NAME)
+    assert len(scene.oracle.owed(scene.at(now))) == owed
 
 
 @pytest.mark.parametrize(
