@@ -86,7 +86,7 @@ def targets(all_results: Results) -> Iterator[Target]:
         what = f"Peak memory: {SCENARIOS[name].title}"
         yield Target(what, worst(name, "peak_mib"), "at most", limit, " MiB")
     others = worst("idle", "other_requests")
-    yield Target("Idle: requests other than watches and the Lease", others, "at most", 0)
+    yield Target("Idle: requests a minute, besides watches and the Lease", others, "under", 20)
     yield Target("Idle: share of a core", median("idle", "core_percent"), "under", 3, "%")
 
 

@@ -39,7 +39,7 @@ def _write_to_stderr(data: bytes) -> int:
         sys.stderr.write(data.decode())
         return len(data)
     # Unbuffered, so that we know what was written, and hold no lock that the exit needs.
-    return os.write(sys.stderr.fileno(), data)
+    return os.write(2, data)
 
 
 class _SinkLogger:

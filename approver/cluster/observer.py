@@ -13,7 +13,7 @@ from approver.cluster.state import NODES
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
 from approver.kube.lease import leases
-from approver.kube.resource import Resource
+from approver.kube.resource import Resource, named
 from approver.model.egress import OVN, read_host_subnet
 from approver.model.facts import Absent, Fact, Known, Observation
 from approver.model.fields import Json, text, timestamp
@@ -102,11 +102,18 @@ class Observer:
 
     async def _find_if_allowed(self, resource: Resource, name: str, loss: str) -> Json | None:
         """For a right that the incumbent lacks, and that we can do without."""
-        try:
-            return await self._workload.find(resource.path_of(name))
-        except KubeError as error:
-            if not has_code(error, 403):
-                raise
+        for _ in range(1 if resource in self._forbidden else 2):
+            try:
+                found = await self._workload.find(resource.path_of(name))
+            except KubeError as error:
+                if not has_code(error, 403):
+                    raise
+            else:
+                self._forbidden.discard(resource)
+                return found
+            if resource not in self._forbidden:
+                # An API server that is starting forbids everything, and then this raises.
+                await self._workload.select(NODES.path(), named(name))
         if resource not in self._forbidden:
             self._forbidden.add(resource)
             log.warning("missing right", get=f"{resource.namespace}/{resource.plural}", so=loss)

@@ -45,7 +45,8 @@ class Reconciler:
     ) -> None:
         self._queue, self._court, self._writer = queue, court, writer
         self._permit, self._report = permit, report
-        self._unwritten = TTLCache[str, int](maxsize=100_000, ttl=60)  # Tries, by the CSR's uid.
+        # Tries that ended in no approval, by the CSR's uid.
+        self._unwritten: TTLCache[str, int] = TTLCache(maxsize=100_000, ttl=60)
 
     async def work(self) -> NoReturn:
         while True:

@@ -262,6 +262,8 @@ class Client:
 
 
 def _as_list(reply: Json, path: str) -> Json:
+    if reply.get("kind") == "PartialObjectMetadataList" and reply.get("items") is None:
+        reply["items"] = []  # An empty one has null.
     if not (isinstance(reply.get("metadata"), dict) and isinstance(reply.get("items"), list)):
         raise UnreachableError(f"the reply to GET {path} is not a list")
     return reply

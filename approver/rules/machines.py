@@ -39,11 +39,11 @@ def check_node_ref_not_stolen(view: View) -> list[Check]:
     """Cluster API sets nodeRef by the providerID that a Node reports, and a Node can report any."""
     machines = view.machines.value if isinstance(view.machines, Known) else ()
     owners = [machine for machine in machines if machine.has_name(view.name)]
-    others = [each for each in _linked_to(view.name, machines) if not each.has_name(view.name)]
-    if not (owners and others):
+    linked = _linked_to(view.name, machines)
+    if not (owners and linked) or any(machine.has_name(view.name) for machine in linked):
         return []
     wanted = f"the nodeRef on the Machine that has the name {view.name} ({listing(owners)})"
-    return [Check(False, Reason.IDENTITY_MISMATCH, wanted, f"it on Machine {listing(others)}")]
+    return [Check(False, Reason.IDENTITY_MISMATCH, wanted, f"it on Machine {listing(linked)}")]
 
 
 def _linked_to(node: str, machines: tuple[Machine, ...]) -> list[Machine]:

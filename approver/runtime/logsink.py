@@ -13,7 +13,7 @@ AUDIT_LAG = 0.1  # Approvals wait while an audit line has been unwritten for lon
 
 
 class LogSink:
-    """Audit lines are never dropped. Whoever makes them must stop while `is_keeping_up` is False."""
+    """Audit lines are never dropped. Whoever makes them must first ask `is_keeping_up`."""
 
     def __init__(self, write: Callable[[bytes], int]) -> None:
         """`write` returns how many bytes it wrote. It may block, or raise OSError."""

@@ -15,8 +15,8 @@ from bench.stage import Plan, Player, Stage
 
 STATUS_PERIOD = 300
 """Seconds between a kubelet's reports when nothing changes: its nodeStatusReportFrequency."""
-WINDOW = 30
-"""Long enough for every watch, and the Lease, to be renewed."""
+WINDOW = 60
+"""Long enough for every cache to be proven twice."""
 
 
 @dataclass(frozen=True)

@@ -220,3 +220,30 @@ async def test_our_own_clock_does_not_matter(cluster, open_port, w1, start, skew
     approver = await start(command=(sys.executable, "-c", f"{skewed}; import approver.__main__"))
     await cluster.approved(request)
     assert [each["reason"] for each in approver.records(node="nearly")] == ["NodeAlive"]
+
+
+async def test_a_fast_date_does_not_end_a_contest(cluster, w1, proxy, start):
+    proxy.date_skew = 180
+    await cluster.create(client_csr("w1", age=minutes(12.1)))
+    approver = await start(via=proxy)
+    thief = await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", csr=name_of(thief), reason="Contested")
+    await cluster.stays_pending(thief, duration=SETTLE + 1)
+
+
+async def test_a_loopback_address_is_not_dialled_when_that_is_turned_off(cluster, w1, start):
+    approver = await start("--dial-loopback=false")
+    await cluster.create(client_csr("w1"))
+    held = await approver.logged(event="waiting", reason="HostSilent")
+    assert A in held["detail"]
+    assert "not dial" in held["detail"]
+
+
+async def test_one_403_does_not_hide_a_live_lease(cluster, w1, proxy, start):
+    await cluster.rights.grant(rights.Rule(("get",), "coordination.k8s.io", "leases"))
+    await cluster.create(node_lease("w1"))
+    proxy.inject(Fault("get", "leases", status=403, times=1))
+    approver = await start(via=proxy)
+    await cluster.create(client_csr("w1"))
+    await approver.logged(event="waiting", reason="NodeAlive")
+    assert not approver.records(event="missing right")

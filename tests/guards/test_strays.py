@@ -5,9 +5,10 @@ import shlex
 
 from approver.sandbox.machine_sets import MachineSetController, sets_of
 from approver.sandbox.objects import client_csr, host_addresses, machine
+from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES, name_of
 from approver.sandbox.rights import Rule
-from approver.sandbox.waiting import consistently
+from approver.sandbox.waiting import consistently, eventually
 from tests.guards.reports import Pool, copied_set
 from tests.install.site import Site
 
@@ -80,3 +81,17 @@ async def test_without_the_right_only_the_count_is_lost(cluster, proxy, start_ap
     assert approver.records(level="error") == []
     assert await approver.metric(STRAYS) is None
     await approver.ready()
+
+
+async def test_one_403_does_not_turn_the_count_off(cluster, proxy, start_approver):
+    await cluster.install(sets_of(MACHINES))
+    await cluster.rights.grant(Rule(("list", "watch"), MACHINES.group, "machinesets"))
+    refusal = proxy.inject(Fault("list", "machinesets", status=403, times=1))
+    approver = await start_approver(via=proxy)
+    await Pool.create(cluster)
+
+    async def is_counted():
+        return await approver.metric(STRAYS) == 0
+
+    await eventually(is_counted)
+    assert refusal.hits == 1

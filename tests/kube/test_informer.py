@@ -179,12 +179,14 @@ async def test_a_bookmark_proves_a_quiet_store_without_a_comparison(
 ):
     monkeypatch.setattr(freshness, "PROVE_EVERY", (2, 2))
     watching = await watch()
-    listed_at = watching.store.confirmed_at
-    await cluster.create(client_csr("elsewhere"))  # The revision moves, but no Node changes.
-    await eventually(lambda: watching.store.confirmed_at > listed_at, timeout=20)
-    [read] = filter(is_proof, proxy.calls("list"))
-    assert watching.store.confirmed_at <= read.received_at
-    assert not comparisons(proxy)
+    for attempt in range(4):  # etcd skips a progress notification after an event.
+        before, compared = watching.store.confirmed_at, len(comparisons(proxy))
+        await cluster.create(client_csr(f"n{attempt}"))  # The revision moves, but no Node changes.
+        await eventually(lambda before=before: watching.store.confirmed_at > before)
+        if len(comparisons(proxy)) == compared:
+            break
+    assert len(comparisons(proxy)) == compared
+    assert watching.store.confirmed_at <= proxy.calls("list")[-1].received_at
 
 
 async def test_a_store_without_bookmarks_is_proven_by_a_comparison(

@@ -70,6 +70,10 @@ WITH_A_LEADER = {
         ],
         {4: "", 5: "WatchStale", 10: ""},
     ),
+    "a blocked log": (
+        [ours("audit_log_blocked", "1+0x9 0")],
+        {4: "", 5: "AuditLogBlocked", 10: ""},
+    ),
     "a bad config": ([ours("config_rejected", "1+0x9 0")], {4: "", 5: "ConfigRejected", 10: ""}),
     "a pause outlasts a restart": (
         [ours("paused", "1+0x30 stale _ 1+0x30 0+0x9")],

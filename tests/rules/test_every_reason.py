@@ -8,7 +8,7 @@ from approver.model.facts import Absent, Known
 from approver.rules.questions import Knock, NodeLease, Resolve, ServedCertificate
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
-from tests.controller import test_switches, test_writes
+from tests.controller import test_blocked_log, test_switches, test_writes
 from tests.ops import test_recover, test_status_and_wait
 from tests.rules.test_recovery import its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
@@ -79,6 +79,7 @@ BY_ANOTHER_TEST = {
     "Approvable": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
     "Recovering": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
+    "AuditLogBlocked": test_blocked_log.is_held,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,
     "DryRun": test_switches.test_a_dry_run_decides_logs_and_counts_but_only_reads,
 }

@@ -87,3 +87,9 @@ def test_a_renewal_may_add_the_nodes_own_egress_ips(world, network, subnet, hold
     request = world.add(serving_csr("w1", ["w1", A, B]))
     assert world.failures(request) == (["NoMachine", failure] if failure else [])
     assert world.verdict(request).finding.path == ("machine" if failure else "egress")
+
+
+def test_a_loopback_address_is_not_dialled_when_that_is_turned_off(world):
+    world.state.dial_loopback = False
+    assert "NoCurrentCertificate" in world.failures(world.add(serving_csr("w1", ["w1", A])))
+    assert not world.asked

@@ -42,7 +42,7 @@ def test_every_san_is_an_address_of_the_machine(world, addresses, sans, lacks):
         ([machine(node_ref="W1")], "NoMachine"),
         ([deleting(machine(node_ref="w1"))], "Approved"),
         ([machine(node_ref="w1"), deleting(machine("old", [], node_ref="w1"))], "Approved"),
-        ([deleting(machine(node_ref="w1")), machine("new", [], node_ref="w1")], "AddressMismatch"),
+        ([deleting(machine(node_ref="w1")), machine("new", [], node_ref="w1")], "IdentityMismatch"),
         ([machine(node_ref="w1"), machine("twin", node_ref="w1")], "AmbiguousMachine"),
         ([machine(each, node_ref="w1", phase="Failed") for each in "ab"], "AmbiguousMachine"),
     ],

@@ -45,13 +45,13 @@ def issued(request):
 class World:
     """Starts with every store fresh and empty. Time stands still until `advance`."""
 
-    def __init__(self, config=""):
+    def __init__(self, config="", keep_abandoned=True):
         self.configure(config)
         self.now = Now(START, 10_000.0)
         self.answers = {}  # By question or type of question: a fact, or a whole observation.
         self.asked = []
         scope = MachineScope(((MACHINE_API, ""), (CLUSTER_API, "")))
-        self.state = ClusterState(scope, lambda: self.now, keep_abandoned=True)
+        self.state = ClusterState(scope, lambda: self.now, keep_abandoned)
         self.state.on_duty_since = 0
         self.waivers = NO_WAIVERS
         self._mirrors = {(r.group, r.plural): m for r, m in self.state.mirrors().items()}

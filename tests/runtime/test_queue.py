@@ -145,3 +145,15 @@ async def test_a_bucket_lets_a_burst_through_and_then_paces():
 async def test_a_backoff_has_jitter_and_survives_any_number_of_failures():
     assert len({RETRY_BACKOFF.delay(3) for _ in range(10)}) > 1
     assert 2.5 <= Backoff(0.1, 5).delay(10**6) <= 5
+
+
+async def test_a_resting_key_runs_once_when_its_rest_is_over_and_delays_no_other(queue):
+    queue.wake("noisy")
+    async with queue.take() as key:
+        queue.rest(key, 9)
+        queue.wake(key)
+    began = now()
+    for key in ("noisy", "other", "noisy"):
+        queue.wake(key)
+    assert (await next_key(queue), now() - began) == ("other", 0)
+    assert (await next_key(queue), now() - began, len(queue)) == ("noisy", 9, 0)
