@@ -18,6 +18,7 @@ from msgspec import structs
 from approver.errors import UserError
 from approver.model.address import fold_case, is_node_name, parse_ip
 from approver.model.duration import MINUTE, format_duration, parse_duration
+from approver.model.pattern import Pattern, parse_pattern
 from approver.model.policy import NameOrIP, Policy, RecoveryMode, Seconds, Section
 
 MAX_BYTES = 2**20
@@ -96,8 +97,6 @@ def _show(value: object) -> str:
             return f"[{', '.join(map(_show, value))}]"
         case Section():
             return f"{{{', '.join(map(': '.join, describe(value)))}}}"
-        case re.Pattern():
-            return str(value.pattern)
     return str(value)
 
 
@@ -212,5 +211,5 @@ _SCALARS: dict[Any, Callable[[str], Any]] = {
     Seconds: parse_duration,
     NameOrIP: _name_or_ip,
     IPv4Network | IPv6Network: ip_network,
-    re.Pattern[str]: lambda written: re.compile(written, re.IGNORECASE | re.ASCII),
+    Pattern: parse_pattern,
 }

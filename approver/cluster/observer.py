@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from approver.cluster import kubelet
+from approver.cluster.matcher import Matcher
 from approver.cluster.resolver import Resolver
 from approver.cluster.state import NODES
 from approver.kube.client import Client
@@ -42,6 +43,7 @@ class Observer:
         self.ovn_found = asyncio.Event()
         self._workload, self._management, self._catch_up = workload, management, catch_up
         self._knocker, self._resolver = kubelet.Knocker(), Resolver()
+        self._matcher = Matcher()
         self._dials = asyncio.Semaphore(MAX_DIALS)
         self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
         self._forbidden: set[Resource] = set()
@@ -73,6 +75,8 @@ class Observer:
                     return await kubelet.read_certificate(question)
             case q.Resolve():
                 return await self._resolver.resolve(question)
+            case q.MatchNames():
+                return await self._matcher.match(question)
         async with self._background_reads:
             return await self._read_at_leisure(question)
 

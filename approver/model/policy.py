@@ -1,6 +1,5 @@
 """What the config file sets. Field names, in camel case, are its keys."""
 
-import re
 from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network
 from typing import NewType
@@ -8,6 +7,7 @@ from typing import NewType
 from msgspec import Struct, field
 
 from approver.model.duration import HOUR, MINUTE
+from approver.model.pattern import Pattern
 
 Seconds = NewType("Seconds", float)
 NameOrIP = NewType("NameOrIP", str)
@@ -66,8 +66,8 @@ class Recovery(Section, frozen=True):
 class ServingPolicy(Section, frozen=True):
     """Serving certificates for nodes that have no Machine."""
 
-    names: tuple[re.Pattern[str], ...] = ()
-    extra_names: tuple[re.Pattern[str], ...] = ()
+    names: tuple[Pattern, ...] = ()
+    extra_names: tuple[Pattern, ...] = ()
     ip_ranges: tuple[IPv4Network | IPv6Network, ...] = ()
     shared_addresses: tuple[NameOrIP, ...] = ()
     supplement_machines: bool = False

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from approver.cluster.hearing import Court, Hearing
 from approver.cluster.live import LiveCluster
+from approver.cluster.matcher import Matcher
 from approver.cluster.observer import API_SERVICE, SERVICES
 from approver.cluster.pause import pause_in
 from approver.cluster.state import ClusterState, MachineScope
@@ -95,6 +96,7 @@ class Scene:
     setup: Setup
     live: LiveCluster | None  # None for a dump.
     _service_ips: Fact[Any] | None = field(default=None, init=False)
+    _matcher: Matcher = field(default_factory=Matcher, init=False)
 
     @property
     def cluster(self) -> LiveCluster:
@@ -174,6 +176,8 @@ class Scene:
             case q.LiveNode(name):  # An onlooker approves nothing, so the list will do.
                 node = self.state.nodes.get(name)
                 return Known(node) if node else Absent()
+            case q.MatchNames():
+                return await self._matcher.match(question)
             case q.NodeLease():  # The rule does without, as for an approver that lacks the right.
                 return Absent("no Lease, as none was read")
             case q.ApiServiceIPs() if self.live:  # The same for every node.

@@ -1,7 +1,7 @@
 """Serving certificates: names and addresses that no Machine vouches for."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from ipaddress import ip_address
 
 from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, values
@@ -12,6 +12,7 @@ from approver.model.node import Node
 from approver.model.pkcs10 import Names
 from approver.model.policy import ServingPolicy
 from approver.model.request import Request
+from approver.rules.patterns import find_unmatched
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Check, Finding, Path, all_passed, conclude, listing, unverified
@@ -45,7 +46,8 @@ def judge_by_policy(
     if policy is None:
         checks = _check_reported(case, node, judged)
     else:
-        checks = [*_check_names(policy, node, judged.dns), _check_ips(policy, node, judged.ips)]
+        checks = list(_check_names(case, policy, node, judged.dns))
+        checks.append(_check_ips(policy, node, judged.ips))
     policy = policy or ServingPolicy()
     checks += [_check_not_taken(case, policy, judged, machine), _check_not_api(case, judged)]
     if machine is None:
@@ -71,27 +73,34 @@ def _check_reported(case: Case, node: Node, names: Names) -> list[Check]:
     ]
 
 
-def _check_names(policy: ServingPolicy, node: Node, dns: tuple[str, ...]) -> Iterator[Check]:
+def _check_names(
+    case: Case, policy: ServingPolicy, node: Node, dns: tuple[str, ...]
+) -> Iterator[Check]:
     reported = set(values(node.addresses, *DNS_TYPES))
 
     def is_its_own(name: str) -> bool:
         if name in (node.name, node.name.partition(".")[0]):
             return True
-        if name.startswith(f"{node.name}.") and (policy.names or name in reported):
-            return True
-        return _matches(policy.extra_names, name) and name in reported
+        return name.startswith(f"{node.name}.") and (bool(policy.names) or name in reported)
 
     if policy.names:
-        yield _none_of(
-            [name for name in dict.fromkeys((node.name, *dns)) if not _matches(policy.names, name)],
-            Reason.NAME_NOT_ALLOWED,
-            "the node's name and each DNS SAN matching servingPolicy.names",
-        )
-    yield _none_of(
-        [name for name in dns if not (is_node_name(name) and is_its_own(name))],
-        Reason.NAME_NOT_ALLOWED,
-        "each DNS SAN a form of the node's name, or reported and in servingPolicy.extraNames",
-    )
+        wanted = "the node's name and each DNS SAN matching servingPolicy.names"
+        unmatched = find_unmatched(case, policy.names, dict.fromkeys((node.name, *dns)))
+        if isinstance(unmatched, Unknown):
+            yield unverified(wanted, unmatched)
+        else:
+            yield _none_of(unmatched, Reason.NAME_NOT_ALLOWED, wanted)
+
+    wanted = "each DNS SAN a form of the node's name, or reported and in servingPolicy.extraNames"
+    others = [name for name in dns if not (is_node_name(name) and is_its_own(name))]
+    extra = [name for name in others if is_node_name(name) and name in reported]
+    unmatched = find_unmatched(case, policy.extra_names, extra)
+    if isinstance(unmatched, Unknown):
+        yield unverified(wanted, unmatched)
+    else:
+        allowed = set(extra).difference(unmatched)
+        at_fault = [name for name in others if name not in allowed]
+        yield _none_of(at_fault, Reason.NAME_NOT_ALLOWED, wanted)
 
 
 def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check:
@@ -177,10 +186,6 @@ def _check_resolves(case: Case, judged: Names, asked: Names) -> Check:
         if name in judged.dns and found.isdisjoint(asked.ips):
             astray.append(f"{name} at {listing(sorted(found))}")
     return _none_of(astray + sorted(unreached), Reason.DNS_MISMATCH, wanted)
-
-
-def _matches(patterns: Iterable[re.Pattern[str]], name: str) -> bool:
-    return any(pattern.fullmatch(name) for pattern in patterns)
 
 
 def _none_of(at_fault: Collection[str], reason: Reason, wanted: str) -> Check:

@@ -90,3 +90,11 @@ class Resolve(Question[frozenset[str]], frozen=True):
 
     name: str
     node: str = ""  # Whose request has the name.
+
+
+class MatchNames(Question[frozenset[str]], frozen=True):
+    """Those of the names that match one of the patterns, by Python's `re`."""
+
+    patterns: tuple[str, ...]
+    names: tuple[str, ...]
+    node: str  # Whose request has the names.

@@ -2,7 +2,7 @@ import pytest
 
 from approver.model.facts import Absent, Known, Unknown
 from approver.model.fields import format_time
-from approver.rules.questions import ApiServiceIPs, Resolve
+from approver.rules.questions import ApiServiceIPs, MatchNames, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.waivers import Waivers
 from approver.sandbox.objects import node, serving_csr
@@ -53,6 +53,30 @@ def reason(*case, **options):
 def test_names(policy, name, reported, san, allowed):
     verdict = reason(policy, [reporting(name, *reported)], [san], name=name)
     assert verdict == ("Approved" if allowed else "NameNotAllowed")
+
+
+@pytest.mark.parametrize(("key", "san"), [("names", "w1"), ("extraNames", "ip-5")])
+def test_a_pattern_that_only_re_can_match_is_a_question(key, san):
+    world, request = judged(f"{key}: ['(?!db).*', other]", [reporting("w1", san)], [san])
+    assert world.reason(request) == "Unverified"
+    assert world.decide().needs == (MatchNames(("(?!db).*",), (san,), "w1"),)
+    for answer, expected in [
+        (Known(frozenset([san])), "Approved"),
+        (Known(frozenset()), "NameNotAllowed"),
+        (Unknown("too slow"), "Unverified"),
+    ]:
+        world.answers[MatchNames] = answer
+        assert world.reason(request) == expected
+
+
+def test_a_name_that_another_pattern_matches_needs_no_question():
+    assert reason("names: ['(?!db).*', w1]", [reporting("w1")], ["w1"]) == "Approved"
+
+
+def test_too_much_matching_for_the_event_loop_is_a_question():
+    sans = [f"w1.{number}.{'a' * 200}" for number in range(200)]
+    world, _ = judged("names: ['w.{1,253}']", [reporting("w1")], sans)
+    assert [type(each) for each in world.decide().needs] == [MatchNames]
 
 
 @pytest.mark.parametrize(
