@@ -6,13 +6,17 @@ READY := $(VENV)/.ready
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test test-kubelet differential fuzz lint bench soak lock manifests dist
+.PHONY: demo test test-slow test-kubelet differential fuzz lint bench soak lock manifests dist
 
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+# These mostly wait for time limits to pass, so many run at once.
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 6 --maxschedchunk 1 tests/slow $(ARGS)
 
 # A real kubelet, for about 10 minutes. Programs are installed first: its network has no way out.
 test-kubelet: $(READY)
