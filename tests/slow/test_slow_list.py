@@ -11,7 +11,7 @@ from tests.slow import checks
 pytestmark = pytest.mark.timeout(420)
 
 PAGE_SECONDS = 25
-MACHINES = 1100  # Three pages of 500.
+MACHINES = 600  # Three pages of 250.
 
 
 async def test_machines_deleted_during_the_list_do_not_vouch(cluster, proxy, start_approver):
