@@ -6,7 +6,9 @@ import time
 import pytest
 
 from approver.sandbox.objects import node
+from approver.sandbox.resources import MACHINES
 from tests.controller.scenes import join
+from tests.faults.fleet import insist
 from tests.slow import checks
 
 pytestmark = pytest.mark.timeout(420)
@@ -31,6 +33,8 @@ async def test_the_approver_follows_the_restored_cluster(
     with proxy.unavailable():
         began = time.monotonic()
         await cluster.plane.restore_etcd(backup)
+        # The cache of a CRD starts on first use. Started later, it would end old watches with 410.
+        await insist(cluster.api.items, MACHINES, resourceVersion="0")
         # These get revisions below the watches' positions, so a resumed watch never shows them.
         waiting = await join(cluster, "waiting")
         assert await cluster.etcd.revision() < last_revision - LOST_REVISIONS / 2
