@@ -33,7 +33,7 @@ def logging_to_stderr(log_format: str, debug: bool) -> Iterator[LogSink]:
 
 
 def _write_to_stderr(data: bytes) -> int:
-    if sys.stderr is None:  # It was closed at the start, and descriptor 2 is something else now.
+    if sys.stderr is None:
         raise OSError(errno.EBADF, "it is closed")
     if sys.stderr is not sys.__stderr__:  # A progress bar has replaced it, to print above itself.
         sys.stderr.write(data.decode())

@@ -52,11 +52,13 @@ def _command_first(words: list[str]) -> list[str]:
 
 
 def _run(program: str, words: list[str]) -> int:
+    _reserve_standard_descriptors()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the locale cannot.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         exit_code = _dispatch(program, words)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
         return exit_code
     except UserError as error:
         print(f"machine-approver: {printable(str(error))}", file=sys.stderr)
@@ -66,6 +68,13 @@ def _run(program: str, words: list[str]) -> int:
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
+
+
+def _reserve_standard_descriptors() -> None:
+    """If one of 0, 1 and 2 is closed, a socket would get its number, and uvloop would abort."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _dispatch(program: str, words: list[str]) -> int:

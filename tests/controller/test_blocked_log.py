@@ -30,7 +30,7 @@ async def test_a_pipe_that_nobody_reads_stops_approvals_until_it_is_read(
     cluster, start_approver, tmp_path
 ):
     os.mkfifo(fifo := tmp_path / "stderr")
-    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+    with os.fdopen(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
         redirect = f"""
 import fcntl, os, approver.runtime.logsink as sink
 os.dup2(os.open({str(fifo)!r}, os.O_WRONLY), 2)

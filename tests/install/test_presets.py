@@ -119,6 +119,7 @@ async def test_a_static_pod_recovers_a_node_and_shares_the_lease(site, open_port
     (host := tmp_path / "host").mkdir()
     cluster.plane.kubeconfig(token, path=host / "kubeconfig")
     values = f"--set=preset=static-pod,staticPod.kubeconfigDir={host}"
+    values += ",extraArgs={--dial-loopback}"
     pod = yaml.safe_load(
         await site.helm("template", "machine-approver", CHART, values, settle, JSON_LOGS)
     )

@@ -255,8 +255,8 @@ async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(p
     watching = await watch()
     proxy.inject(Fault("watch", status=403))
     proxy.cut("nodes")
-    await eventually(lambda: len(proxy.calls("list")) >= 5)
-    fourth, fifth = proxy.calls("list")[3:5]
+    await eventually(lambda: len(lists(proxy)) >= 5)
+    fourth, fifth = lists(proxy)[3:5]
     assert fifth.received_at - fourth.received_at > 1
     assert "nodes" in watching.troubles.lasting(0)
 

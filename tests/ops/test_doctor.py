@@ -28,8 +28,10 @@ async def test_our_manifests_get_a_clean_bill(cluster, command, deploy):
     await cluster.publish_signer_ca()
     for request in (objects.client_csr("w1"), objects.serving_csr("w1", ["w1"])):
         await cluster.issued(await cluster.approve(await cluster.create(request)))
-    result = await command("doctor", "-o=json")
+    result = await command("doctor", "-o=json", "--dial-loopback")
     assert (result.returncode, findings(result, "warn", "fail", "unknown")) == (0, [])
+    as_deployed = await command("doctor", "-o=json")
+    assert findings(as_deployed, "warn") == ["recovery: HostSilent would hold w1"]
 
 
 async def test_each_fault_is_named_with_its_cost(cluster, command, deploy):

@@ -11,6 +11,7 @@ from approver.kube.credentials import Kubeconfig
 from approver.model.policy import Policy
 from approver.ops.recover import recovering
 from approver.ops.recovery_plan import read_waivers
+from approver.runtime.logsink import LogSink
 from approver.sandbox.objects import client_csr, conditions, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES, name_of
@@ -150,7 +151,7 @@ async def test_a_request_that_comes_after_the_plan_gets_no_waiver(cluster, lose,
     waivers = read_waivers(["NodeAlive", "Settling"], ["w1"], [])
     async with (
         connect(Target(source, source, MachineScope())) as live,
-        recovering(live, Policy(), waivers, "") as recovery,
+        recovering(live, Policy(), waivers, "", LogSink(len)) as recovery,
     ):
         plan = await recovery.plan()
         if kubelet_asks:

@@ -7,8 +7,13 @@ import pytest
 from approver.model.facts import Now
 from approver.model.fields import format_time
 from approver.sandbox.objects import client_csr
-from tests.rules.test_recovery import SETTLE, world  # noqa: F401
+from tests.rules.test_recovery import SETTLE, with_a_lost_node
 from tests.rules.world import DAY, HOUR, MINUTE, START, World, changed
+
+
+@pytest.fixture
+def world():
+    return with_a_lost_node()
 
 
 def skew(world, seconds):

@@ -47,6 +47,10 @@ def its_machine(addresses=None, **options):
 
 @pytest.fixture
 def world():
+    return with_a_lost_node()
+
+
+def with_a_lost_node():
     """Node w1 has been silent for a day, and its host has answered for long."""
     world = World("nodeRecovery: {mode: guarded}")
     world.add(lost_node(), age=40 * DAY)

@@ -81,7 +81,7 @@ class World:
 
     def decide(self, node="w1"):
         view = self.state.view(node, self._recall, self.now.monotonic)
-        return decide(view, self.policy, self.now, self.waivers)
+        return decide(view, self.policy, self.state.now(), self.waivers)
 
     def verdict(self, request):
         record = self.state.requests.get(request["metadata"]["name"])
