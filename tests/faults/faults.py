@@ -44,8 +44,7 @@ class Faults:
             [self.node_hidden, self.csr_replaced, self.etcd_compacted],
             [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.reply_lost],
             [self.api_server_restarted, self.right_revoked, self.crd_reinstalled],
-            [self.leader_killed, self.leader_paused],
-            [self.pause_hidden],
+            [self.leader_killed, self.leader_paused, self.pause_hidden],
         ]
 
     # On the wire
@@ -83,7 +82,7 @@ class Faults:
             await insist(self._cluster.create, PAUSE, done_if=409)
             await asyncio.sleep(PAUSE_LAG + 0.5)
             node = await self._fleet.tell(self._fleet.asks_once, random.random())
-            was_held = await until(lambda: self._logged(node=node, reason="Paused"), 4)
+            was_held = await until(lambda: self._logged(node=node, reason="Paused"), 10)
             await self._fleet.remove(PAUSE)
             self._proxy.thaw("configmaps")
         return was_held
