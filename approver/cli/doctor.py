@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from approver.cli.doctor_view import show_diagnosis
     from approver.cli.output import print_data
-    from approver.cli.setup import look
-    from approver.ops.doctor import diagnose
-    from approver.ops.doctor.finding import Result
+    from approver.cli.setup import run_read_only
+    from approver.commands.doctor import diagnose
+    from approver.commands.doctor.finding import Result
 
-    diagnosis = look(args, diagnose)
+    diagnosis = run_read_only(args, diagnose)
     if args.output in DATA_FORMATS:
         print_data(diagnosis, args.output)
     else:

@@ -1,15 +1,15 @@
 """How `doctor` looks."""
 
-from approver.cli.basis_view import basis_fields
+from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.output import console, counted, print_fields
 from approver.cli.text import printable
-from approver.ops.doctor import Diagnosis
-from approver.ops.doctor.finding import Result
+from approver.commands.doctor import Diagnosis
+from approver.commands.doctor.finding import Result
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:
     out = console()
-    print_fields(out, basis_fields(diagnosis.basis))
+    print_fields(out, effective_config_fields(diagnosis.basis))
     out.print()
     for check, findings in diagnosis.checks.items():
         for finding in findings:

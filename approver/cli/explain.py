@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from approver.cli.kubectl_flags import DATA_FORMATS, add_cluster_flags, add_dump_flags
 
 if TYPE_CHECKING:
-    from approver.ops.scene import Scene
+    from approver.commands.context import CommandContext
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from approver.cli.explain_view import show_explanation
     from approver.cli.output import print_data
-    from approver.cli.setup import look
-    from approver.ops.explain import Explanation, explain
+    from approver.cli.setup import run_read_only
+    from approver.commands.explain import Explanation, explain
 
-    async def find(scene: "Scene") -> Explanation:
-        await scene.load()
-        return await explain(scene, args.subject)
+    async def find(context: "CommandContext") -> Explanation:
+        await context.load()
+        return await explain(context, args.subject)
 
-    explanation = look(args, find)
+    explanation = run_read_only(args, find)
     if args.output in DATA_FORMATS:
         print_data(explanation, args.output)
     else:

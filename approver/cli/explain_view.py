@@ -4,11 +4,11 @@ from collections import Counter
 
 from rich.console import Console
 
-from approver.cli.basis_view import basis_fields
+from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.output import age, console, print_fields, print_table
 from approver.cli.text import printable
-from approver.ops.explain import Checked, Explained, Explanation
-from approver.ops.recovery_plan import CHECK_THE_KUBELET
+from approver.commands.explain import Checked, Explained, Explanation
+from approver.commands.recovery_plan import CHECK_THE_KUBELET
 
 
 def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> None:
@@ -21,7 +21,7 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
     for request in explanation.requests:
         _show_request(out, explanation.node, request)
         out.print()
-    fields = basis_fields(explanation.basis, explanation.as_of if is_dump else "")
+    fields = effective_config_fields(explanation.basis, explanation.as_of if is_dump else "")
     if others and wide:
         rows = ([each.csr, each.kind, each.created, each.reason] for each in others)
         print_table(out, ["OTHER REQUEST", "KIND", "CREATED", "REASON"], rows)

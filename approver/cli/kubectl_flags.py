@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_switch, object_name
-from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
+from approver.cli.machine_flags import add_machine_flags
 
 if TYPE_CHECKING:
-    from approver.cluster.live import Target
     from approver.kube.credentials import Source
 
 
@@ -53,16 +52,7 @@ def add_dump_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def find_target(args: argparse.Namespace) -> "Target":
-    from approver.cluster.live import Target
-    from approver.kube.credentials import Kubeconfig
-
-    elsewhere = args.management_cluster_kubeconfig
-    management = Kubeconfig(elsewhere) if elsewhere else _workload(args)
-    return Target(_workload(args), management, machine_scope(args, default_groups=GROUPS[:1]))
-
-
-def _workload(args: argparse.Namespace) -> "Source":
+def workload_source(args: argparse.Namespace) -> "Source":
     from approver.kube.credentials import InCluster, Kubeconfig
 
     usual = "~/.kube/config"

@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
+from approver.cli.main import EXIT_ERROR
 from approver.cli.text import printable
 from approver.runtime.logsink import LogSink
 
@@ -29,7 +30,9 @@ def logging_to_stderr(log_format: str, debug: bool) -> Iterator[LogSink]:
     try:
         yield sink
     finally:
-        sink.flush(FLUSH_TIMEOUT)
+        has_all_audit_lines = sink.flush(FLUSH_TIMEOUT)
+    if not has_all_audit_lines:  # There is nowhere to print this error.
+        raise SystemExit(EXIT_ERROR)
 
 
 def _write_to_stderr(data: bytes) -> int:

@@ -7,7 +7,7 @@ from approver.cli.flags import add_list, object_name
 from approver.errors import UserError
 
 if TYPE_CHECKING:
-    from approver.cluster.state import MachineScope
+    from approver.hosts.machines import MachineScope
 
 GROUPS = ("machine.openshift.io", "cluster.x-k8s.io")
 
@@ -45,7 +45,7 @@ def add_machine_flags(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def machine_scope(args: argparse.Namespace, default_groups: tuple[str, ...]) -> "MachineScope":
-    from approver.cluster.state import MachineScope
+    from approver.hosts.machines import MachineScope
 
     if args.apigroup and args.api_group_version:
         raise UserError("give --api-group-version or --apigroup, not both")

@@ -13,6 +13,7 @@ exit codes: 0 no node is left, 1 error or not confirmed, 2 bad usage,
 """
 
 import argparse
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, node_name
@@ -61,23 +62,24 @@ def execute(args: argparse.Namespace) -> int:
 async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     from approver.cli import recover_view
     from approver.cli.output import confirm, print_data
-    from approver.cli.setup import connect_as_deployed
-    from approver.ops.recover import Outcome, Stage, recovering
-    from approver.ops.recovery_plan import Intent, read_waivers
+    from approver.cli.setup import connect_as_told, setup_options
+    from approver.commands.context import find_setup
+    from approver.commands.recover import NodeProgress, Stage, recovering
+    from approver.commands.recovery_plan import Intent, read_waivers
 
     waivers = read_waivers(args.waive, args.nodes, args.csr)
     as_data = args.output in DATA_FORMATS
-    async with (
-        connect_as_deployed(args, approves=True) as (cluster, setup),
-        recovering(cluster, setup.policy, waivers, setup.namespace, log_sink) as recovery,
-    ):
-        plan, paused = await recovery.plan(), recovery.is_paused()
+    async with AsyncExitStack() as stack:
+        connection = await stack.enter_async_context(connect_as_told(args))
+        setup = await find_setup(connection, setup_options(args), approves=True)
+        recovery = await stack.enter_async_context(recovering(connection, setup, waivers, log_sink))
+        plan, paused = await recovery.make_plan(), recovery.is_paused()
         agreed = [step for step in plan if step.intent is not Intent.HOLD]
         acts = bool(agreed) and not args.dry_run
         if not as_data or (acts and not args.yes):  # Nobody is asked about a plan unseen.
             wide = args.output == "wide"
             recover_view.show_plan(plan, setup, paused, wide, to_stderr=as_data)
-        outcomes: list[Outcome] = []
+        outcomes: list[NodeProgress] = []
         if acts:
             recovery.check_not_paused()
             await confirm(f"Go ahead with {len(agreed)} of {len(plan)} nodes?", args.yes)
@@ -86,7 +88,12 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
                 outcomes = await recovery.carry_out(plan, args.timeout, on_progress)
 
     if as_data:
-        report = {"basis": setup.basis, "paused": paused, "plan": plan, "outcomes": outcomes}
+        report = {
+            "basis": setup.effective_config,
+            "paused": paused,
+            "plan": plan,
+            "outcomes": outcomes,
+        }
         print_data(report, args.output)
     elif outcomes:
         recover_view.show_outcomes(outcomes)

@@ -5,23 +5,23 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from approver.cli.basis_view import basis_fields, pause_field
+from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.output import console, print_fields, print_table
+from approver.commands.recover import NodeProgress, Stage
+from approver.commands.recovery_plan import Intent, RecoveryStep
+from approver.commands.setup import Setup
 from approver.model.duration import format_duration
-from approver.ops.recover import Outcome, Stage
-from approver.ops.recovery_plan import Intent, Step
-from approver.ops.scene import Setup
 
 _MILESTONES = {"Client certificate": set(Stage) - {Stage.CLIENT}, "Ready": {Stage.READY}}
 
 
 def show_plan(
-    plan: Sequence[Step], setup: Setup, paused: bool, wide: bool, to_stderr: bool
+    plan: Sequence[RecoveryStep], setup: Setup, paused: bool, wide: bool, to_stderr: bool
 ) -> None:
     out = console(to_stderr)
     if not plan:
         out.print("No node waits for a client certificate.")
-        print_fields(out, basis_fields(setup.basis))
+        print_fields(out, effective_config_fields(setup.effective_config))
         return
     print_table(
         out,
@@ -34,11 +34,17 @@ def show_plan(
         out.print(f"settle: approve once that has held for {settle}, and no other key has asked.")
     for advice in dict.fromkeys(_advice(step) for step in plan if step.next_step):
         out.print(advice)
-    print_fields(out, [pause_field(paused, setup.basis), *basis_fields(setup.basis)])
+    print_fields(
+        out,
+        [
+            pause_field(paused, setup.effective_config),
+            *effective_config_fields(setup.effective_config),
+        ],
+    )
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
+def progress(total: int) -> Iterator[Callable[[NodeProgress], None]]:
     out = console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
     bars = Progress(
@@ -46,7 +52,7 @@ def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
     )
     reached = {name: (bars.add_task(name, total=total), set[str]()) for name in _MILESTONES}
 
-    def advance(outcome: Outcome) -> None:
+    def advance(outcome: NodeProgress) -> None:
         for name, (task, nodes) in reached.items():
             if outcome.stage in _MILESTONES[name]:
                 nodes.add(outcome.node)
@@ -56,7 +62,7 @@ def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
         yield advance
 
 
-def show_outcomes(outcomes: Sequence[Outcome]) -> None:
+def show_outcomes(outcomes: Sequence[NodeProgress]) -> None:
     out, left = console(), [each for each in outcomes if each.stage is not Stage.READY]
     out.print(f"{len(outcomes) - len(left)} of {len(outcomes)} nodes are Ready.")
     if left:
@@ -65,15 +71,15 @@ def show_outcomes(outcomes: Sequence[Outcome]) -> None:
         print_table(out, ["LEFT", "STAGE", "WHY"], rows)
 
 
-def _evidence(step: Step) -> str:
+def _evidence(step: RecoveryStep) -> str:
     reason = f"{step.reason}: " if step.intent is Intent.HOLD and step.reason else ""
     waived = f"; WAIVED {', '.join(step.waived)}" if step.waived else ""
     return f"{reason}{step.evidence}{waived}"
 
 
-def _advice(step: Step) -> str:
+def _advice(step: RecoveryStep) -> str:
     return f"{step.reason or 'No request'}: {step.next_step}"
 
 
-def _why(outcome: Outcome) -> str:
+def _why(outcome: NodeProgress) -> str:
     return ": ".join(filter(None, (outcome.reason, outcome.detail or outcome.next_step)))

@@ -16,12 +16,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_switch, duration, object_name
-from approver.cli.kubectl_flags import DATA_FORMATS, add_connection_flags, find_target
+from approver.cli.kubectl_flags import DATA_FORMATS, add_connection_flags
 from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 from approver.cli.main import EXIT_ERROR
 
 if TYPE_CHECKING:
-    from approver.ops.retire import Step
+    from approver.machinesets.retire import RetireStep
 
 EXIT_REFUSED = 3
 
@@ -49,26 +49,26 @@ def execute(args: argparse.Namespace) -> int:
     import uvloop
 
     from approver.cli.logs import logging_to_stderr
-    from approver.rules.retirement import Outcome
+    from approver.machinesets.retirement import RetireResult
 
     with logging_to_stderr("text", debug=False):
         outcomes = {step.outcome for step in uvloop.run(_retire(args))}
-    if Outcome.FAILED in outcomes:
+    if RetireResult.FAILED in outcomes:
         return EXIT_ERROR
-    return EXIT_REFUSED if Outcome.REFUSED in outcomes else 0
+    return EXIT_REFUSED if RetireResult.REFUSED in outcomes else 0
 
 
-async def _retire(args: argparse.Namespace) -> list["Step"]:
+async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
     from approver.cli.output import confirm, print_data
-    from approver.cluster.live import connect
-    from approver.ops.retire import carry_out, make_plan
-    from approver.rules.retirement import Outcome
+    from approver.cli.setup import connect_as_told
+    from approver.machinesets.retire import carry_out, make_plan
+    from approver.machinesets.retirement import RetireResult
 
     # Not as the approver is deployed: a Machine that it does not count would pass for gone.
     scope, outcomes = machine_scope(args, default_groups=GROUPS), []
-    async with connect(find_target(args)) as cluster:
-        plan = await make_plan(cluster.management, scope, args.machines, args.timeout)
-        going = sum(step.outcome is Outcome.RETIRE for step in plan.steps)
+    async with connect_as_told(args) as connection:
+        plan = await make_plan(connection.management, scope, args.machines, args.timeout)
+        going = sum(step.outcome is RetireResult.RETIRE for step in plan.steps)
         acts = going > 0 and not args.dry_run
         if not args.output or (acts and not args.yes):  # Nobody is asked about a plan unseen.
             _show(plan.steps, "PLAN", to_stderr=bool(args.output))
@@ -85,7 +85,7 @@ async def _retire(args: argparse.Namespace) -> list["Step"]:
     return outcomes or plan.steps
 
 
-def _show(steps: Sequence["Step"], heading: str, to_stderr: bool) -> None:
+def _show(steps: Sequence["RetireStep"], heading: str, to_stderr: bool) -> None:
     from approver.cli.output import console, print_table
 
     rows = (

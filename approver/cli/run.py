@@ -25,15 +25,15 @@ from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 from approver.errors import UserError
 
 if TYPE_CHECKING:
-    from approver.controller.settings import Settings
     from approver.kube.lease import Election
+    from approver.manager.settings import Settings
 
 DEFAULT_LISTEN = ("127.0.0.1", 9191)
 DEFAULT_NAMESPACE = "openshift-cluster-machine-approver"
 DEFAULT_LEASE = "cluster-machine-approver-leader"
 DEBUG_VERBOSITY = 4
 
-# Accepted so that the incumbent's command lines work. Logs always go to standard error.
+# Accepted so that cluster-machine-approver's command lines work. Logs always go to standard error.
 _KLOG_SWITCHES = (
     "logtostderr alsologtostderr add_dir_header one_output skip_headers skip_log_headers"
 )
@@ -64,7 +64,7 @@ def execute(args: argparse.Namespace) -> int:
     import uvloop
 
     from approver.cli.logs import logging_to_stderr
-    from approver.controller.process import run_controller
+    from approver.manager.process import run_controller
 
     with logging_to_stderr(args.log_format, debug=args.v >= DEBUG_VERBOSITY) as log_sink:
         uvloop.run(run_controller(read_settings(args), log_sink))
@@ -72,10 +72,9 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def read_settings(args: argparse.Namespace) -> "Settings":
-    from approver.cluster.live import Target
-    from approver.controller.settings import Settings
-    from approver.controller.tls import TlsSettings
     from approver.kube.credentials import find_source
+    from approver.manager.settings import Settings
+    from approver.manager.tls import TlsSettings
 
     tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
     listen, keeps_status = _listen(args), not (args.disable_status_controller or args.dry_run)
@@ -84,7 +83,9 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         for own in (args.workload_cluster_kubeconfig, args.management_cluster_kubeconfig)
     )
     return Settings(
-        target=Target(workload, management, machine_scope(args, default_groups=GROUPS[:1])),
+        workload=workload,
+        management=management,
+        machines=machine_scope(args, default_groups=GROUPS[:1]),
         config=Path(args.config) if args.config else None,
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
         election=_election(args) if args.leader_elect and not args.dry_run else None,

@@ -1,26 +1,23 @@
-"""Opens what a command works on, a cluster or a dump, with the setup to judge it by."""
+"""Turns a command's flags into the cluster or dump that it works on."""
 
 import argparse
 import gc
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NoReturn, TypeVar
 
 import uvloop
 
-from approver.cli.kubectl_flags import find_target
+from approver.cli import run
+from approver.cli.flags import Parser
+from approver.cli.kubectl_flags import workload_source
 from approver.cli.logs import logging_to_stderr
-from approver.cli.machine_flags import GROUPS
-from approver.cli.setup_search import SetupSearch, namespaces_searched
-from approver.cluster.live import LiveCluster, connect
-from approver.cluster.observer import API_SERVICE, SERVICES
+from approver.cli.machine_flags import GROUPS, machine_scope
+from approver.commands.connection import Connection, connect_to
+from approver.commands.context import CommandContext, open_cluster, open_dump
+from approver.commands.setup_search import ControllerFlags, SetupOptions
 from approver.errors import UserError
-from approver.kube.resource import Resource
-from approver.model.facts import Known
-from approver.ops.dump import Dump
-from approver.ops.objects import LiveObjects
-from approver.ops.scene import Scene, Setup
+from approver.kube.credentials import Kubeconfig
 
 T = TypeVar("T")
 
@@ -28,54 +25,65 @@ T = TypeVar("T")
 COLLECT_EVERY = 1_000_000
 
 
-def look(args: argparse.Namespace, at: Callable[[Scene], Coroutine[Any, Any, T]]) -> T:
+def run_read_only(
+    args: argparse.Namespace, command: Callable[[CommandContext], Coroutine[Any, Any, T]]
+) -> T:
     """Runs a command that only reads, on the cluster or the dump that its flags name."""
 
     async def main() -> T:
+        options = setup_options(args)
         if getattr(args, "dumps", None):
             try:
-                return await at(await dumped_scene(args))
-            except RecursionError:  # JSON that the parser only just took.
+                async with open_dump(args.dumps, args.at, options) as context:
+                    return await command(context)
+            except RecursionError:  # The JSON was just shallow enough for the parser.
                 raise UserError("the dump is nested too deep") from None
         if getattr(args, "at", None):
             raise UserError("--at needs --from: a cluster is judged as of now")
-        async with connect_as_deployed(args, approves=False) as (cluster, setup):
-            return await at(Scene(cluster.state, LiveObjects(cluster.workload), setup, cluster))
+        async with (
+            connect_as_told(args) as connection,
+            open_cluster(connection, options) as context,
+        ):
+            return await command(context)
 
     gc.set_threshold(COLLECT_EVERY)
     with logging_to_stderr("text", debug=False):
         return uvloop.run(main())
 
 
-@asynccontextmanager
-async def connect_as_deployed(
-    args: argparse.Namespace, approves: bool
-) -> AsyncIterator[tuple[LiveCluster, Setup]]:
-    """A command that `approves` takes nothing on trust that it could not check."""
-    async with connect(find_target(args)) as clients:
-        workload, management = clients.workload, clients.management
-        afar = LiveObjects(management) if args.management_cluster_kubeconfig else None
-        search = SetupSearch(args, approves)
-        setup = await search.setup(LiveObjects(workload), afar, GROUPS[:1] if approves else GROUPS)
-        cluster = LiveCluster(workload, management, setup.scope, keep_abandoned=not approves)
-        cluster.state.dial_loopback = setup.dial_loopback
-        yield cluster, setup
+def connect_as_told(args: argparse.Namespace) -> AbstractAsyncContextManager[Connection]:
+    management = args.management_cluster_kubeconfig
+    return connect_to(workload_source(args), Kubeconfig(management) if management else None)
 
 
-async def dumped_scene(args: argparse.Namespace) -> Scene:
-    dump = Dump(args.dumps, namespaces_searched(args))
-    groups = tuple(group for group in GROUPS if dump.has(Resource("machines", group)))
-    setup = await SetupSearch(args, approves=False).setup(dump, dump, groups or GROUPS[:1])
-    notes, has_policy = list(setup.notes), setup.policy.serving_policy is not None
-    if has_policy and not groups:  # A cluster without that API cannot dump it.
-        for machines in setup.scope.resources():
-            dump.take_as_complete(machines)
-        notes.append("the dump has no Machines, so the policy judges as on a cluster without any")
-    elif not groups:
-        notes.append("dump the Machines too or, with none, give a config with a servingPolicy")
-    if has_policy and not isinstance(await dump.find(SERVICES, API_SERVICE), Known):
-        notes.append("the dump lacks Service default/kubernetes, so its address was not checked")
-    setup = replace(setup, notes=tuple(notes))
-    state = dump.state(setup.scope, args.at or dump.taken_at())
-    state.dial_loopback = setup.dial_loopback
-    return Scene(state, dump, setup, None)
+def setup_options(args: argparse.Namespace) -> SetupOptions:
+    return SetupOptions(
+        read_flags=read_controller_flags,
+        namespace=args.namespace,
+        config=args.config,
+        lease=args.lease or "",
+        dial_loopback=args.dial_loopback,
+        scope=machine_scope(args, default_groups=()),
+    )
+
+
+def read_controller_flags(words: list[str]) -> ControllerFlags:
+    parser = _RaisingParser(add_help=False)
+    run.add_arguments(parser)
+    flags = parser.parse_known_words(words)  # Another release may have more flags.
+    elects = flags.leader_elect and not flags.dry_run
+    return ControllerFlags(
+        config=flags.config or "",
+        scope=machine_scope(flags, default_groups=GROUPS[:1]),
+        namespace=flags.leader_elect_resource_namespace or run.DEFAULT_NAMESPACE,
+        lease=(flags.leader_elect_resource_name or run.DEFAULT_LEASE) if elects else "",
+        dry_run=flags.dry_run,
+        dial_loopback=flags.dial_loopback,
+        names_workload_cluster=bool(flags.workload_cluster_kubeconfig),
+        names_management_cluster=bool(flags.management_cluster_kubeconfig),
+    )
+
+
+class _RaisingParser(Parser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(message)

@@ -17,7 +17,7 @@ from approver.cli.kubectl_flags import add_cluster_flags, add_dump_flags
 from approver.errors import UserError
 
 if TYPE_CHECKING:
-    from approver.ops.scene import Scene
+    from approver.commands.context import CommandContext
 
 REFRESH = 2.0
 
@@ -33,25 +33,24 @@ def execute(args: argparse.Namespace) -> int:
     import asyncio
     import time
 
-    from approver.cli.setup import look
+    from approver.cli.setup import run_read_only
     from approver.cli.status_view import StatusView
-    from approver.ops.status import find_status
+    from approver.commands.status import find_status
 
     if args.watch and args.dumps:
         raise UserError("a dump does not change: give --watch or --from, not both")
     view = StatusView(args.output, is_dump=bool(args.dumps))
 
-    async def once(scene: "Scene") -> None:
-        if scene.live:
-            await scene.live.glance()
-        view.show(await find_status(scene))
+    async def once(context: "CommandContext") -> None:
+        await context.list_cached()
+        view.show(await find_status(context))
 
-    async def watch(scene: "Scene") -> None:
-        async with scene.watched():
+    async def watch(context: "CommandContext") -> None:
+        async with context.watched():
             while True:
                 began = time.monotonic()
-                view.update(await find_status(scene))
+                view.update(await find_status(context))
                 await asyncio.sleep(max(REFRESH, min(10, 4 * (time.monotonic() - began))))
 
-    look(args, watch if args.watch else once)
+    run_read_only(args, watch if args.watch else once)
     return 0

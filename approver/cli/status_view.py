@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from approver.cli.basis_view import basis_fields, pause_field
+from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
-from approver.ops.status import Row, Status
-from approver.rules.verdict import a_few
+from approver.commands.status import Row, Status
+from approver.rules.checks import a_few
 
 ROWS_ON_SCREEN = 20
 
@@ -67,7 +67,7 @@ class StatusView:
 
     def _fields(self, status: Status) -> list[tuple[str, str]]:
         fields = [("Leader", str(status.leader)), pause_field(status.paused, status.basis)]
-        fields += basis_fields(status.basis, status.as_of if self._is_dump else "")
+        fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:
             fields.append(("Note", f"no Machine or Node, and so no alert, for {a_few(names)}"))

@@ -36,13 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from approver.cli.output import print_data
-    from approver.cli.setup import look
+    from approver.cli.setup import run_read_only
     from approver.cli.wait_view import progress, show_gate
-    from approver.ops.gate import wait_for_gate
+    from approver.commands.wait import wait_for_gate
 
     named = frozenset(args.named)
     with progress() as tell:
-        gate = look(args, lambda scene: wait_for_gate(scene, named, args.nodes, args.timeout, tell))
+        gate = run_read_only(
+            args, lambda context: wait_for_gate(context, named, args.nodes, args.timeout, tell)
+        )
     if args.output in DATA_FORMATS:
         print_data(gate, args.output)
     else:

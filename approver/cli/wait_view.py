@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from rich.live import Live
 from rich.text import Text
 
-from approver.cli.basis_view import basis_fields
+from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.output import console, counted, print_fields, print_table
-from approver.ops.gate import Gate
+from approver.commands.wait import Gate
 
 LINE_EVERY = 10  # In a pipeline's log, and only if there is news.
 
@@ -49,7 +49,7 @@ def show_gate(gate: Gate, wide: bool) -> None:
     print_fields(out, [("Next", ": ".join(filter(None, step))) for step in steps])
     print_fields(out, [("Unknown", why) for why in gate.unknown])
     if wide or not gate.open:
-        print_fields(out, basis_fields(gate.basis))
+        print_fields(out, effective_config_fields(gate.basis))
 
 
 def _summary(gate: Gate) -> str:

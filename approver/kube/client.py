@@ -19,7 +19,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from approver.kube.clock import ServerClock
-from approver.kube.credentials import Access, Credentials
+from approver.kube.credentials import Access, Credentials, Source
 from approver.kube.decoding import Json, decode, decode_items
 from approver.kube.errors import KubeError, StatusError, TooLargeError, UnreachableError, has_code
 from approver.runtime.limiter import Backoff, TokenBucket
@@ -76,25 +76,23 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    def apart(self) -> "Client":
+    def separate(self) -> "Client":
         """A client with connections of its own and no limiter, which shares the counters."""
         client = Client(self._credentials)
         client.replies = self.replies
         return client
 
-    async def wait_turn(self) -> bool:
-        """Waits for the request limiter, and tells whether it had to."""
+    async def wait_for_rate_limit(self) -> None:
         delay = self._limiter.reserve(time.monotonic()) if self._limiter else 0
         if delay:
             await asyncio.sleep(delay)
-        return delay > 0
 
     async def get(
         self, path: str, query: Query | None = None, accept: str | None = None, limited: bool = True
     ) -> Json:
         """A read that is not `limited` skips the limiter, where a burst would make it late."""
         if limited:
-            await self.wait_turn()
+            await self.wait_for_rate_limit()
         return decode(await self._exchange("GET", path, query=query, accept=accept))
 
     async def select(self, path: str, query: Query, limited: bool = True) -> list[Json]:
@@ -112,11 +110,11 @@ class Client:
             return None
 
     async def write(self, method: str, path: str, body: Json, guard: Guard | None = None) -> Json:
-        await self.wait_turn()
+        await self.wait_for_rate_limit()
         return await self.write_now(method, path, body, guard)
 
     async def write_now(self, method: str, path: str, body: Json, guard: Guard | None) -> Json:
-        """For a caller that has waited its turn. If `guard` raises, nothing is sent."""
+        """For a caller that has waited for the rate limit. If `guard` raises, nothing is sent."""
         token = _guard.set(guard)
         try:
             return decode(await self._exchange(method, path, body=orjson.dumps(body)))
@@ -142,7 +140,7 @@ class Client:
         limit = size = size or PAGE_SIZE
         while True:
             if limited:
-                await self.wait_turn()
+                await self.wait_for_rate_limit()
             try:
                 reply = await self._exchange(
                     "GET", path, query=query | {"limit": limit}, accept=accept, timeout=PAGE_TIMEOUT
@@ -153,7 +151,7 @@ class Client:
                     limit = max(1, limit // 8)
                     continue
                 failures += 1
-                if "continue" not in query or failures == PAGE_TRIES or not _may_pass(error):
+                if "continue" not in query or failures == PAGE_TRIES or not _is_transient(error):
                     raise
                 on_retry()
                 await asyncio.sleep(max(error.retry_after, PAGE_BACKOFF.delay(failures)))
@@ -261,6 +259,15 @@ class Client:
         return response
 
 
+@asynccontextmanager
+async def connect(source: Source, limiter: TokenBucket | None = None) -> AsyncIterator[Client]:
+    """Reads the credentials, but sends nothing yet. Raises UserError if they cannot be read."""
+    credentials = Credentials(source)
+    await credentials.current()
+    async with Client(credentials, limiter) as client:
+        yield client
+
+
 def _as_list(reply: Json, path: str) -> Json:
     if reply.get("kind") == "PartialObjectMetadataList" and reply.get("items") is None:
         reply["items"] = []  # An empty one has null.
@@ -269,7 +276,7 @@ def _as_list(reply: Json, path: str) -> Json:
     return reply
 
 
-def _may_pass(error: KubeError) -> bool:
+def _is_transient(error: KubeError) -> bool:
     return not isinstance(error, StatusError) or error.code == 429 or error.code >= 500
 
 

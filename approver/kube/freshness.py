@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from approver.kube.client import Client, Query
 from approver.kube.errors import KubeError, has_code
-from approver.kube.progress import Progress, Versions, revision_of, versions_of
+from approver.kube.progress import Versions, WatchProgress, revision_of, versions_of
 from approver.runtime.limiter import Backoff
 from approver.runtime.store import Store
 
@@ -37,7 +37,7 @@ class OutOfDateError(KubeError):
 class Prover:
     """For one list and the watches that follow it."""
 
-    def __init__(self, store: Store[Any], progress: Progress, path: str, query: Query) -> None:
+    def __init__(self, store: Store[Any], progress: WatchProgress, path: str, query: Query) -> None:
         self.error: KubeError | None = None  # Why the last attempt failed, if it did.
         self._store, self._progress, self._path, self._query = store, progress, path, query
         self._interval = random.uniform(*PROVE_EVERY)
@@ -52,7 +52,7 @@ class Prover:
     @property
     def _next_proof(self) -> float:
         interval = max(self._interval - self._comparison_took, self._interval / 4)
-        return (self._store.confirmed_at or 0.0) + interval
+        return (self._store.synced_at or 0.0) + interval
 
     async def run(self, client: Client) -> NoReturn:
         """Raises KubeError when it is time to list again."""
@@ -71,7 +71,7 @@ class Prover:
                 await asyncio.sleep(max(error.retry_after, RETRY.delay(failures)))
             else:
                 self.error, failures, now = None, 0, time.monotonic()
-                self._store.trust(now, FRESH_FOR, age=now - as_of)
+                self._store.mark_synced(now, FRESH_FOR, age=now - as_of)
 
     async def read_revision(self, client: Client) -> int:
         """A consistent read, which a server that is cut off from etcd cannot answer."""

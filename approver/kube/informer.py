@@ -16,13 +16,13 @@ from approver.kube.client import Client
 from approver.kube.decoding import Json, decode
 from approver.kube.errors import KubeError, StatusError, has_code
 from approver.kube.freshness import OutOfDateError, Prover
-from approver.kube.mirror import Mirror
-from approver.kube.progress import Progress, revision_of, versions_of
+from approver.kube.progress import WatchProgress, revision_of, versions_of
+from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource, VersionNotServedError
+from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.limiter import Backoff
 from approver.runtime.store import R
 from approver.runtime.tasks import owning_tasks
-from approver.runtime.troubles import Troubles
 
 # A shorter watch gets no bookmark, and a longer one outlasts the idle timeout of many proxies.
 WATCH_SECONDS = (10, 30)
@@ -49,23 +49,23 @@ class Informer(Generic[R]):
         self,
         client: Client,
         resource: Resource,
-        mirror: Mirror[R],
+        reflector: Reflector[R],
         absent_poll: float = ABSENT_POLL,
     ) -> None:
-        self.resource, self.store = resource, mirror.store
+        self.resource, self.store = resource, reflector.store
         self.state = InformerState.LISTING
         self.path: str | None = None  # None while the API is not served.
-        self.tried = asyncio.Event()  # Set once the first list has ended, well or not.
-        self._client, self._mirror, self._absent_poll = client, mirror, absent_poll
-        self._progress = Progress()
+        self.first_list_ended = asyncio.Event()  # It is set even if that list failed.
+        self._client, self._reflector, self._absent_poll = client, reflector, absent_poll
+        self._progress = WatchProgress()
         self._prover = Prover(self.store, self._progress, "", resource.query)
-        self._troubles = Troubles()
+        self._errors = ErrorTracker()
         self._failures = 0  # Since a watch last worked. A list that works does not end a backoff.
         self._error: KubeError | None = None  # The last of those that is worth reporting.
 
-    async def run(self, troubles: Troubles, give_up_on: tuple[int, ...] = ()) -> None:
+    async def run(self, errors: ErrorTracker, give_up_on: tuple[int, ...] = ()) -> None:
         """Never returns, and raises only for a status code in `give_up_on`."""
-        self._troubles = troubles
+        self._errors = errors
         async with owning_tasks() as tasks:
             tasks.create_task(self._report_staleness(), name=f"staleness of {self.store.name}")
             while True:
@@ -81,9 +81,8 @@ class Informer(Generic[R]):
         """Runs until the state changes. Any KubeError leads back to LISTING."""
         match self.state:
             case InformerState.LISTING:
-                was_absent = self.store.confirmed_at is not None and self.path is None
+                was_absent = self.store.synced_at is not None and self.path is None
                 await self.load(freshness.FRESH_FOR)  # To WATCHING, or to ABSENT.
-                self.tried.set()
                 if was_absent != (self.path is None):
                     log.info("API found" if self.path else "API not served", api=self.store.name)
             case InformerState.WATCHING:
@@ -96,35 +95,36 @@ class Informer(Generic[R]):
                 self.state = InformerState.LISTING
 
     async def load(self, fresh_for: float = math.inf) -> None:
-        """Lists once. An API that is not served is an empty collection that can be trusted."""
+        """Lists once. An API that is not served counts as an empty collection."""
         began = time.monotonic()  # A list is as old as its first page.
         path, query = await self.resource.locate(self._client), self.resource.query
         listed: dict[str, R] = {}
-        progress = Progress()
+        progress = WatchProgress()
         if path is not None:
             async for page in self._client.pages(
                 path, query, self.resource.page_size, on_retry=progress.require_comparison
             ):
-                progress.revision = revision_of(page)
+                progress.revision = progress.watch_position = revision_of(page)
                 progress.versions |= versions_of(page["items"])
-                self._mirror.collect(page.pop("items"), listed)
+                self._reflector.collect(page.pop("items"), listed)
         now = time.monotonic()
         if path or self.path:  # Still absent is no gap.
             self.store.replace(listed, now)
         self.path, self._progress = path, progress
         self._prover = Prover(self.store, progress, path or "", query)
         self.state = InformerState.WATCHING if path else InformerState.ABSENT
-        self.store.trust(now, fresh_for, age=now - began)
+        self.store.mark_synced(now, fresh_for, age=now - began)
+        self.first_list_ended.set()
 
-    async def glance(self) -> None:
-        """As `load`, but several times as quick, and too loose for anything to be approved by."""
+    async def list_cached(self) -> None:
+        """Like `load`, from the API server's cache. It may lag, so it is not for approvals."""
         listed: dict[str, R] = {}
         self.path = await self.resource.locate(self._client)
         if self.path is not None:
             objects = await self._client.cached_items(self.path, self.resource.query)
-            self._mirror.collect(objects, listed)
+            self._reflector.collect(objects, listed)
         self.store.replace(listed, time.monotonic())
-        self.store.trust(time.monotonic(), math.inf)
+        self.store.mark_synced(time.monotonic(), math.inf)
 
     def compare_soon(self) -> None:
         """For a caller that has read something which the store lacks."""
@@ -135,29 +135,29 @@ class Informer(Generic[R]):
 
         It watches over a new connection, beside the usual watch, which may be frozen.
         """
-        unbroken_since = self.store.unbroken_since
+        watched_since = self.store.watched_since
 
-        def check_unbroken() -> None:
-            is_unbroken = self.store.unbroken_since == unbroken_since < math.inf
-            if self.state is not InformerState.WATCHING or not is_unbroken:
+        def check_uninterrupted() -> None:
+            is_uninterrupted = self.store.watched_since == watched_since < math.inf
+            if self.state is not InformerState.WATCHING or not is_uninterrupted:
                 raise KubeError(f"the watch of {self.store.name} was interrupted")
 
-        check_unbroken()
-        async with self._client.apart() as client:
+        check_uninterrupted()
+        async with self._client.separate() as client:
             try:
                 present = await self._prover.read_revision(client)
                 for _ in range(CATCH_UP_ROUNDS):
                     is_quiet = True
                     async with aclosing(self._events(client, CATCH_UP_SECONDS)) as events:
                         async for event in events:
-                            check_unbroken()
+                            check_uninterrupted()
                             self._apply(event)
                             is_quiet &= event.get("type") == "BOOKMARK"
-                            if self._progress.revision >= present:
+                            if self._progress.watch_position >= present:
                                 return
                     if is_quiet:  # Silence is no proof: the server's watch cache may have stalled.
                         await self._prover.compare(client)
-                        check_unbroken()
+                        check_uninterrupted()
                         return
             except OutOfDateError:
                 self.compare_soon()
@@ -200,7 +200,7 @@ class Informer(Generic[R]):
             **self.resource.query,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._progress.revision,
+            "resourceVersion": self._progress.watch_position,
             "timeoutSeconds": seconds,
         }
         async with aclosing(client.lines(self.path, query, seconds + READ_GRACE)) as lines:
@@ -211,8 +211,11 @@ class Informer(Generic[R]):
                 yield event
 
     def _apply(self, event: Json) -> None:
+        if self._progress.is_skipped(event):
+            # An object came and went unseen, so the cache has not shown every change.
+            self.store.watched_since = max(self.store.watched_since, time.monotonic())
         if self._progress.advance(event):
-            self._mirror.apply(event)
+            self._reflector.apply(event)
 
     def _succeeded(self) -> None:
         if self._failures:
@@ -223,35 +226,39 @@ class Informer(Generic[R]):
         self._failures += 1
         if not isinstance(error, _EndedEarlyError):
             # Resuming loses no event, but what we could not reach, a kubelet may not have either.
-            self.store.unbroken_since = math.inf
+            self.store.watched_since = math.inf
         if has_code(error, 403) or isinstance(error, VersionNotServedError | OutOfDateError):
-            self.store.distrust(str(error))
+            self.store.mark_stale(str(error))
         # A server whose cache is starting, as for a new CRD, answers 429.
         ordinary = has_code(error, 404, 410, 429) or isinstance(error, _EndedEarlyError)
-        if not ordinary or self._failures > ORDINARY_FAILURES or self.store.doubt(time.monotonic()):
+        if (
+            not ordinary
+            or self._failures > ORDINARY_FAILURES
+            or self.store.stale_reason(time.monotonic())
+        ):
             self._error = error
             self._report()
-        self.tried.set()
+        self.first_list_ended.set()
         await asyncio.sleep(max(error.retry_after, RECONNECT.delay(self._failures)))
 
     async def _report_staleness(self) -> NoReturn:
         """A task of its own, because a list or a proof may hang for longer than a proof lasts."""
-        await self.tried.wait()
+        await self.first_list_ended.wait()
         while True:
-            if reason := self.store.doubt(time.monotonic()):
-                self.store.distrust(reason)
+            if reason := self.store.stale_reason(time.monotonic()):
+                self.store.mark_stale(reason)
             self._report()
-            await asyncio.sleep(self.store.trusted_for(time.monotonic()) or 1)
+            await asyncio.sleep(self.store.fresh_for(time.monotonic()) or 1)
 
     def _report(self) -> None:
         name = self.store.name
         if self._error:
-            self._troubles.report(name, str(self._error))
-        elif reason := self.store.doubt(time.monotonic()):
+            self._errors.report(name, str(self._error))
+        elif reason := self.store.stale_reason(time.monotonic()):
             cause = self._prover.error or "check the API server's load, and its connection to etcd"
-            self._troubles.report(name, f"{reason}: {cause}")
+            self._errors.report(name, f"{reason}: {cause}")
         else:
-            self._troubles.clear(name)
+            self._errors.clear(name)
 
 
 def _status_error(status: Any) -> StatusError:

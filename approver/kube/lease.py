@@ -2,9 +2,9 @@
 other.
 
 It does not fence: a write that was sent in time can still land late. What it promises is that
-`leads()` turns false at least `lease_duration - renew_deadline` before anyone else may take over,
-as long as monotonic clocks run at about the same rate. Timestamps in the Lease are never compared
-with a clock.
+`is_leader()` turns false at least `lease_duration - renew_deadline` before anyone else may take
+over, as long as monotonic clocks run at about the same rate. Timestamps in the Lease are never
+compared with a clock.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from approver.kube.client import Client
 from approver.kube.decoding import Json
 from approver.kube.errors import KubeError, UnreachableError, has_code
 from approver.kube.resource import Resource
-from approver.runtime.troubles import Troubles
+from approver.runtime.error_tracker import ErrorTracker
 
 RETRY_AFTER_ERROR = 2.0
 RELEASE_TIMEOUT = 5.0
@@ -58,30 +58,30 @@ class Elector:
         self._path = self._leases.path_of(election.name)
         self._lease: Json = {}  # As last seen.
         self._free_at = -math.inf  # When that one runs out, counted from when we saw it change.
-        self._leads_until = -math.inf
+        self._leader_until = -math.inf
         self._announced = False
 
-    def leads(self) -> bool:
-        return time.monotonic() < self._leads_until
+    def is_leader(self) -> bool:
+        return time.monotonic() < self._leader_until
 
-    async def run(self, troubles: Troubles) -> NoReturn:
+    async def run(self, errors: ErrorTracker) -> NoReturn:
         while True:
             began, pause = time.monotonic(), self._election.retry_period
             try:
                 await self._try_in_time()
-                troubles.clear("lease")
+                errors.clear("lease")
             except KubeError as error:
                 pause = min(pause, RETRY_AFTER_ERROR)
                 if not has_code(error, 409):  # Another candidate was quicker.
-                    troubles.report("lease", self._explain(error))
+                    errors.report("lease", self._explain(error))
             self._announce()
-            due = self._leads_until if self.leads() else self._free_at
+            due = self._leader_until if self.is_leader() else self._free_at
             next_try = min(began + pause, due) if due > time.monotonic() else began + pause
             await asyncio.sleep(next_try - time.monotonic())
 
     async def release(self) -> None:
         """Lets a follower take over at once. Call it when `run` and all writes have ended."""
-        self._leads_until = -math.inf
+        self._leader_until = -math.inf
         try:
             async with asyncio.timeout(RELEASE_TIMEOUT):
                 try:
@@ -110,7 +110,7 @@ class Elector:
             raise UnreachableError("the API server is too slow to answer for the Lease") from None
 
     async def _try(self) -> None:
-        if self.leads():
+        if self.is_leader():
             try:
                 await self._claim(self._lease)
                 return
@@ -146,7 +146,7 @@ class Elector:
         else:
             self._see(await self._client.write("PUT", self._path, lease | {"spec": spec}))
         self._announce()  # If the term lapsed meanwhile, this begins a new one.
-        self._leads_until = sent + election.renew_deadline
+        self._leader_until = sent + election.renew_deadline
 
     def _see(self, lease: Json) -> None:
         spec = lease.get("spec") or {}
@@ -154,13 +154,13 @@ class Elector:
             # The holder's duration, not ours: it may have been started with other flags.
             self._free_at = time.monotonic() + spec.get("leaseDurationSeconds", 0)
         if _holder(lease) != self._election.identity:
-            self._leads_until = -math.inf
+            self._leader_until = -math.inf
             if _holder(lease) not in ("", _holder(self._lease)):
                 log.info("following", leader=_holder(lease))
         self._lease = lease
 
     def _announce(self) -> None:
-        if self.leads() != self._announced:
+        if self.is_leader() != self._announced:
             self._announced = not self._announced
             log.info("leading" if self._announced else "not leading", lease=self._election.name)
             self._on_change()

@@ -7,7 +7,7 @@ from typing import Any
 
 from approver.kube.decoding import Json
 from approver.kube.errors import UnreachableError
-from approver.kube.mirror import key_of
+from approver.kube.reflector import key_of
 
 # The hash of each object's key, and the hash of its uid and resourceVersion. Hashes keep this
 # small for the objects that no store wants, whatever the length of their names.
@@ -29,21 +29,30 @@ def _version_hash(obj: Json) -> int:
     return hash((str(obj["metadata"].get("uid")), revision_of(obj)))
 
 
-class Progress:
+class WatchProgress:
     """It starts at a list, and follows the events after it."""
 
     def __init__(self) -> None:
-        self.revision = 0
+        self.revision = 0  # The cache has every change up to this one.
+        # The last event that was received. It is behind `revision` after a comparison.
+        self.watch_position = 0
         self.versions: Versions = {}
         # Set when events alone prove nothing any more, because etcd may have been restored.
         self.needs_comparison = asyncio.Event()
         self._changed = asyncio.Event()
         self._recordings: dict[int, dict[int, int]] = {}
 
+    def is_skipped(self, event: Json) -> bool:
+        """Whether the event is new, but a comparison has already moved the cache past it."""
+        if self.watch_position == self.revision or event.get("type") == "BOOKMARK":
+            return False
+        return self.watch_position < revision_of(event.get("object", {})) <= self.revision
+
     def advance(self, event: Json) -> bool:
         """False for an event that is older than what we have, as from the slower of two watches."""
         obj = event.get("object", {})
         revision = revision_of(obj)
+        self.watch_position = max(self.watch_position, revision)
         if revision < self.revision:
             return False
         if event.get("type") != "BOOKMARK":

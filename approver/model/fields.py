@@ -51,3 +51,8 @@ def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(min(max(seconds, 0), _YEAR_9999), UTC).strftime(
         "%Y-%m-%dT%H:%M:%SZ"
     )
+
+
+def string_map(value: object, *path: str) -> dict[str, str]:
+    found = dig(value, *path)
+    return {key: text(each) for key, each in found.items()} if isinstance(found, dict) else {}

@@ -1,5 +1,7 @@
 """A Node. Its kubelet writes nearly all of it, so it is a claim rather than a proof."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from approver.model.address import Address, read_addresses
@@ -7,6 +9,8 @@ from approver.model.fields import Json, dig, items, short_text, text, timestamp
 
 
 class Node(Struct, frozen=True, gc=False, kw_only=True):
+    kind: ClassVar[str] = "Node"
+
     name: str
     uid: str
     version: str

@@ -53,7 +53,7 @@ class RecoveryMode(StrEnum):
     GUARDED = "guarded"
 
 
-class Recovery(Section, frozen=True):
+class NodeRecovery(Section, frozen=True):
     mode: RecoveryMode = RecoveryMode.OFF
     settle: Seconds = Seconds(2 * MINUTE)
     min_silence: Seconds = Seconds(30 * MINUTE)
@@ -78,5 +78,5 @@ class ServingPolicy(Section, frozen=True):
 class Policy(Section, frozen=True):
     node_client_cert: ClientCert = ClientCert()
     node_serving_cert: ServingCert = ServingCert()
-    node_recovery: Recovery = Recovery()
+    node_recovery: NodeRecovery = NodeRecovery()
     serving_policy: ServingPolicy | None = None

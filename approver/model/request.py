@@ -18,7 +18,7 @@ NODE_PREFIX = "system:node:"
 KUBELET_PATIENCE = 15 * MINUTE  # Then it throws the key away, and asks again with another.
 ABANDONED_AFTER = HOUR  # When approved requests are swept, their older siblings must stay dead.
 MAX_NAME = 1024  # A CSR's name may have any length. A kubelet's has about 50 characters.
-MAX_CARRIED = 2048
+MAX_PRESERVED = 2048
 
 _KEPT_KEY_PREFIX = "node-csr-"  # A kubelet with rotation off keeps its key on disk.
 _SET_BY_SERVER = ("name", "uid", "resourceVersion", "creationTimestamp", "managedFields")
@@ -61,11 +61,13 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     certificate_expires: float | None = None
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
     # Empty if they are too large to keep.
-    carried: str = "[{},[]]"
+    preserved: str = "[{},[]]"
     # When this process first saw it, on the monotonic clock.
     seen: float = 0.0
     # Whether it was filed at about that moment, so that its age depends on no server's clock.
     seen_new: bool = False
+    # Otherwise, its age at that moment by the Date header. Date may later come from a fast server.
+    age_when_seen: float = math.inf
 
     @property
     def key(self) -> str:
@@ -77,25 +79,28 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
         return not self.name.startswith(_KEPT_KEY_PREFIX)
 
     @property
-    def rival_until(self) -> float:
-        """When it should stop contesting, by its own timestamps."""
+    def competes_until(self) -> float:
+        """When it stops competing with other keys, by its own timestamps."""
         if self.state in (State.DENIED, State.FAILED):
             return -math.inf
         live_until = self.created + KUBELET_PATIENCE if self.ages else math.inf
         return min(live_until, self.certificate_expires or math.inf)
 
-    def contests_for(self, now: Now) -> float:
-        """For how many more seconds it contests a recovery. Negative once that has ended.
+    def competes_for(self, now: Now) -> float:
+        """For how many more seconds it competes with other keys. Negative once that has ended.
 
         It does while it is live and its certificate has not expired. No fast clock may end that.
         """
         if not (self.seen_new and self.ages) or self.state in (State.DENIED, State.FAILED):
-            return self.rival_until - now.earliest
+            return self.competes_until - now.earliest
         live_for = self.seen + KUBELET_PATIENCE - now.monotonic
         return min(live_for, (self.certificate_expires or math.inf) - now.earliest)
 
     def age(self, now: Now) -> float:
-        return now.monotonic - self.seen if self.seen_new else now.server - self.created
+        since_seen = now.monotonic - self.seen
+        if self.seen_new:
+            return since_seen
+        return min(now.server - self.created, self.age_when_seen + since_seen)
 
     def is_live(self, now: float) -> bool:
         """Whether a kubelet may still hold its key. Approval does not end that."""
@@ -115,7 +120,11 @@ def is_abandoned(obj: Json, now: float) -> bool:
 
 
 def read_request(
-    obj: Json, previous: Request | None = None, seen: float = 0.0, seen_new: bool = False
+    obj: Json,
+    previous: Request | None = None,
+    seen: float = 0.0,
+    seen_new: bool = False,
+    age_when_seen: float = math.inf,
 ) -> Request | None:
     """Returns None for another signer's. `previous` is what was last read under that name."""
     kind = SIGNERS.get(text(obj, "spec", "signerName"))
@@ -125,7 +134,7 @@ def read_request(
     name, uid, requester = text(metadata, "name"), text(metadata, "uid"), text(spec, "username")
     if previous is not None and previous.uid == uid:  # The spec cannot change.
         content, node = previous.content, previous.node
-        seen, seen_new = previous.seen, previous.seen_new
+        seen, seen_new, age_when_seen = previous.seen, previous.seen_new, previous.age_when_seen
     else:
         content = parse_request(text(spec, "request"))
         node = _node_name(content, requester) or f"csr/{name}"
@@ -137,7 +146,7 @@ def read_request(
     created = timestamp(metadata, "creationTimestamp") or 0.0
     approved = timestamp(by_type, State.APPROVED, "lastUpdateTime") or created
     expiration = dig(spec, "expirationSeconds")
-    carried = carried_by(obj) if state is State.PENDING else ""
+    preserved = preserved_fields(obj) if state is State.PENDING else ""
     return Request(
         name=name,
         uid=uid,
@@ -153,9 +162,10 @@ def read_request(
         state=state,
         approved=approved if State.APPROVED in by_type else None,
         certificate_expires=certificate_expiry(certificate) if certificate else None,
-        carried=_shared_text(carried) if len(carried) <= MAX_CARRIED else "",
+        preserved=_shared_text(preserved) if len(preserved) <= MAX_PRESERVED else "",
         seen=seen,
         seen_new=seen_new,
+        age_when_seen=age_when_seen,
     )
 
 
@@ -184,7 +194,7 @@ def _state(conditions: Json, certificate: str) -> State:
     return State.PENDING
 
 
-def carried_by(obj: Json) -> str:
+def preserved_fields(obj: Json) -> str:
     kept = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_SERVER}
     return msgspec.json.encode([kept, items(obj, "status", "conditions")]).decode()
 

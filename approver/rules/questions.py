@@ -1,15 +1,15 @@
-"""Facts that no store holds. A rule asks for one by returning the question."""
+"""Facts that no cache holds. A rule asks for one, and the decision returns the question."""
 
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from approver.model.egress import Ranges
-from approver.model.machine import Machine
+from approver.model.host import Host
 from approver.model.node import Node
 from approver.model.pkcs10 import Names
 
-KNOCK_EVERY = 10
+PROBE_INTERVAL = 10
 
 Answer = TypeVar("Answer")
 
@@ -19,7 +19,7 @@ class Question(Struct, Generic[Answer], frozen=True):
 
 
 class LiveRead(Question[Answer], frozen=True):
-    """A consistent read, on which a write may rest for two seconds."""
+    """A consistent read. An approval that uses it must be sent within two seconds."""
 
 
 class LiveNode(LiveRead[Node], frozen=True):
@@ -27,15 +27,20 @@ class LiveNode(LiveRead[Node], frozen=True):
 
 
 class LiveLease(LiveRead[float], frozen=True):
-    """As NodeLease."""
+    """The same as NodeLease, but read just before the approval."""
 
     name: str
 
 
-class LiveMachine(LiveRead[Machine], frozen=True):
+class LiveHost(LiveRead[Host], frozen=True):
+    kind: str
     api_version: str
     namespace: str
     name: str
+
+    @classmethod
+    def of(cls, host: Host) -> "LiveHost":
+        return cls(host.kind, host.api_version, host.namespace, host.name)
 
 
 class NodeLease(Question[float], frozen=True):
@@ -45,10 +50,10 @@ class NodeLease(Question[float], frozen=True):
 
 
 class CaughtUp(Question[None], frozen=True):
-    """Answered once the store has every request filed before, by way of a new connection."""
+    """Answered once a new watch has brought every earlier request into the cache."""
 
 
-class Knock(Question[float], frozen=True):
+class TcpProbe(Question[float], frozen=True):
     """Since when, on the monotonic clock, the port has accepted each of our TCP connections."""
 
     ip: str
@@ -89,7 +94,7 @@ class Resolve(Question[frozenset[str]], frozen=True):
     """The addresses that DNS gives for the name."""
 
     name: str
-    node: str = ""  # Whose request has the name.
+    node: str = ""  # The node that asks for the name.
 
 
 class MatchNames(Question[frozenset[str]], frozen=True):
@@ -97,4 +102,4 @@ class MatchNames(Question[frozenset[str]], frozen=True):
 
     patterns: tuple[str, ...]
     names: tuple[str, ...]
-    node: str  # Whose request has the names.
+    node: str  # The node that asks for the names.

@@ -1,159 +1,247 @@
-"""Reason codes. They are public: logs, metrics, events and commands all show them."""
+"""Reason codes. They are public: logs, metrics, Events and commands all show them."""
 
+import re
 from enum import StrEnum
 from typing import Self
 
+from approver.model.address import is_node_name
+from approver.model.request import Request
+
+_PLACEHOLDER = re.compile(r"\b(NODE|CSR_NAME)\b")
+_SHELL_SAFE = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
+
 
 class Reason(StrEnum):
-    next_step: str
+    next_step: str  # NODE and CSR_NAME in it stand for the names of the node and its request.
 
     def __new__(cls, code: str, next_step: str = "") -> Self:
         member = str.__new__(cls, code)
         member._value_, member.next_step = code, next_step
         return member
 
-    # Nothing is wrong.
-    APPROVED = "Approved", "Nothing to do: every rule passes."
-    ISSUING = "Issuing", "Nothing to do: it was just approved, and the signer is at work."
-    ISSUED = "Issued", "Nothing to do: the certificate was issued."
-    SUPERSEDED = "Superseded", "Nothing to do: look at the node's newest request."
-    ABANDONED = "Abandoned", "Nothing to do: its kubelet has thrown the key away."
+    def next_step_for(self, request: Request) -> str:
+        """Fills in those of the names that are safe to paste into a shell."""
+        names = {
+            "NODE": request.node if is_node_name(request.node) else "NODE",
+            "CSR_NAME": request.name if _SHELL_SAFE.fullmatch(request.name) else "CSR_NAME",
+        }
+        return _PLACEHOLDER.sub(lambda match: names[match[0]], self.next_step)
 
-    # It is in other hands.
-    DENIED = "Denied", "Someone denied it. A running kubelet asks again within a minute."
-    SIGNING_FAILED = "SigningFailed", "Read the Failed condition that the signer put on the CSR."
-    NOT_ISSUED = "NotIssued", "Check that the signer, kube-controller-manager, runs and has its CA."
+    # Nothing is wrong.
+    APPROVED = "Approved", "Nothing to do. Every check passed."
+    ISSUING = "Issuing", "Nothing to do. The request was just approved, and will be signed soon."
+    ISSUED = "Issued", "Nothing to do. The certificate was issued."
+    SUPERSEDED = "Superseded", "Nothing to do. The node has filed a newer request."
+    ABANDONED = (
+        "Abandoned",
+        "Nothing to do. The request is over an hour old, so its kubelet has discarded the key.",
+    )
+
+    # Another component or a person is responsible.
+    DENIED = (
+        "Denied",
+        "Another approver or a person denied the request. A running kubelet asks again within a "
+        "minute. To see why it was denied, run: kubectl get csr CSR_NAME -o yaml",
+    )
+    SIGNING_FAILED = (
+        "SigningFailed",
+        "The signer refused the request. To read its Failed condition, run: "
+        "kubectl get csr CSR_NAME -o yaml",
+    )
+    NOT_ISSUED = (
+        "NotIssued",
+        "The request was approved but not signed. Check that kube-controller-manager is running "
+        "and has a CA (--cluster-signing-cert-file).",
+    )
     NOT_OURS = (
         "NotOurs",
-        "kube-controller-manager approves a node's own renewal. Check that it runs, and that "
-        "system:nodes may create certificatesigningrequests/selfnodeclient.",
+        "kube-controller-manager approves a node's own renewal. Check that it is running, and that "
+        "the group system:nodes may create certificatesigningrequests/selfnodeclient.",
     )
 
     # Every request.
-    MALFORMED_REQUEST = "MalformedRequest", "No kubelet writes this. Find out who filed it."
-    BAD_SUBJECT = "BadSubject", "Check the host's name, or the kubelet's --hostname-override."
-    BAD_USAGES = "BadUsages", "No kubelet asks for these usages. Find out who filed it."
-    BAD_SANS = "BadSANs", "No kubelet asks for these SANs. Find out who filed it."
+    MALFORMED_REQUEST = (
+        "MalformedRequest",
+        "No kubelet writes such a request. To see who filed it, run: kubectl get csr CSR_NAME",
+    )
+    BAD_SUBJECT = (
+        "BadSubject",
+        "Give the host a name that is valid for a Node, or set the kubelet's --hostname-override.",
+    )
+    BAD_USAGES = (
+        "BadUsages",
+        "No kubelet asks for these usages. To see who did, run: kubectl get csr CSR_NAME",
+    )
+    BAD_SANS = (
+        "BadSANs",
+        "No kubelet asks for these SANs. To see who did, run: kubectl get csr CSR_NAME",
+    )
     UNKNOWN_REQUESTER = (
         "UnknownRequester",
-        "If this is how your nodes bootstrap, list the identity in nodeClientCert.requesters.",
+        "If your nodes bootstrap with this identity, add it to nodeClientCert.requesters.",
     )
     UNVERIFIED = (
         "Unverified",
-        "A fact could not be had. If that lasts, check our rights and the API server.",
+        "The approver could not complete a check, and keeps trying. If this lasts, check its RBAC "
+        "and the API server with: machine-approver doctor",
     )
 
     # Client certificates.
     CLIENT_FLOW_DISABLED = (
         "ClientFlowDisabled",
-        "Approve it by hand, or unset nodeClientCert.disabled.",
+        "Remove nodeClientCert.disabled from the config, or check the request yourself and run: "
+        "kubectl certificate approve CSR_NAME",
     )
     NODE_EXISTS = (
         "NodeExists",
-        "If the node lost its certificate, set nodeRecovery.mode to guarded, or run recover. If "
-        "not, another host is using its name.",
+        "If the Node is healthy, another host is using its name. If the node lost its certificate, "
+        "set nodeRecovery.mode to guarded, or run: machine-approver recover NODE",
     )
     NO_MACHINE = (
         "NoMachine",
-        "Wait for the Machine to get its addresses and nodeRef, or check the host's name. Without "
-        "Machines, serving needs a servingPolicy, and a lost node recover --waive NoMachine.",
+        "Wait for the Machine to get its addresses and nodeRef, or correct the host's name. In a "
+        "cluster without Machines, set servingPolicy for serving certificates, and for a node that "
+        "lost its client certificate, run: machine-approver recover NODE --waive NoMachine",
     )
-    MACHINE_NOT_LIVE = "MachineNotLive", "Replace the Machine: it has failed or is being deleted."
+    MACHINE_NOT_LIVE = (
+        "MachineNotLive",
+        "The Machine has failed or is being deleted. Replace it with a new one.",
+    )
     AMBIGUOUS_MACHINE = (
         "AmbiguousMachine",
-        "Delete the Machine that is wrong, or set --cluster-name.",
+        "Delete the Machine that is wrong. If it belongs to another cluster, set the approver's "
+        "--cluster-name instead.",
     )
-    MALFORMED_MACHINE = "MalformedMachine", "Correct the Machine's field, or what writes it."
-    MACHINE_TAKEN = "MachineTaken", "The Machine has had a Node before. Replace the Machine."
+    MALFORMED_MACHINE = (
+        "MalformedMachine",
+        "Correct that field of the Machine, or the controller that writes it.",
+    )
+    MACHINE_TAKEN = (
+        "MachineTaken",
+        "The Machine already had a Node, so it cannot join again. Replace it with a new one.",
+    )
     OUTSIDE_WINDOW = (
         "OutsideWindow",
-        "If hosts take this long to boot, widen nodeClientCert.window. Else replace the Machine.",
+        "If your hosts take this long to boot, raise nodeClientCert.window. To let this node in "
+        "once, run: machine-approver recover NODE --waive OutsideWindow",
     )
     SECOND_KEY = (
         "SecondKey",
-        "A kubelet that restarts asks twice. If it did not, suspect the bootstrap credential.",
+        "A kubelet that restarts while it joins asks twice. If this one did not restart, someone "
+        "else may have the bootstrap credential: rotate it and replace the node.",
     )
 
     # Recovery.
-    NODE_GONE = "NodeGone", "If this is the node, run: recover NODE --waive NodeGone"
+    NODE_GONE = (
+        "NodeGone",
+        "If you are sure that this request is from the node's own host, run: "
+        "machine-approver recover NODE --waive NodeGone",
+    )
     NODE_ALIVE = (
         "NodeAlive",
-        "A node that reports in has its certificate: find out who else is asking. If it has only "
-        "just gone silent, wait.",
+        "A node that still sends heartbeats has a working certificate, so find out who else is "
+        "asking for its name. If it stopped only recently, wait until nodeRecovery.minSilence has "
+        "passed.",
     )
     IDENTITY_MISMATCH = (
         "IdentityMismatch",
-        "The Machine and the Node are different hosts. Compare their providerIDs. Delete a Node "
-        "that reports another host's, or else the object that is out of date.",
+        "The Machine and the Node are different hosts. Compare their providerIDs. Delete the Node "
+        "if it reports another host's providerID. Otherwise delete the object that is out of date.",
     )
     HOST_SILENT = (
         "HostSilent",
-        "Check that the host is up, and that we can reach its kubelet's port.",
+        "Check that the host is up and its kubelet is running. If the approver has no route to the "
+        "kubelet's port, run: machine-approver recover NODE --waive HostSilent",
     )
-    SETTLING = "Settling", "Nothing to do: it is approved at the end of the period."
+    SETTLING = (
+        "Settling",
+        "Nothing to do. The node is approved once its checks have held for nodeRecovery.settle.",
+    )
     CONTESTED = (
         "Contested",
-        "Two keys ask for one node. Delete its pending requests: a running kubelet asks again "
-        "within about half a minute. If both come back, suspect the bootstrap credential.",
+        "Two keys ask for this node. Delete its pending requests with kubectl delete csr. A "
+        "running kubelet asks again within about half a minute. If both keys come back, someone "
+        "else may have the bootstrap credential.",
     )
 
     # Serving certificates.
     SERVING_FLOW_DISABLED = (
         "ServingFlowDisabled",
-        "Approve it by hand, or unset nodeServingCert.disabled.",
+        "Remove nodeServingCert.disabled from the config, or check the request yourself and run: "
+        "kubectl certificate approve CSR_NAME",
     )
     ADDRESS_MISMATCH = (
         "AddressMismatch",
-        "Have the Machine list the address, or stop the kubelet from reporting it (--node-ip).",
+        "Make the Machine's provider list the address in status.addresses, or set the kubelet's "
+        "--node-ip so that it stops asking for the address.",
     )
     NO_CURRENT_CERTIFICATE = (
         "NoCurrentCertificate",
-        "If this is a renewal, check that we can reach the kubelet's port.",
+        "If this is a renewal, check that the approver can reach the kubelet's port.",
     )
     RENEWAL_MISMATCH = (
         "RenewalMismatch",
-        "A renewal cannot change names or addresses. Have a Machine list the new ones.",
+        "A renewal cannot change names or addresses. Make the node's Machine list the new ones.",
     )
 
     # The serving policy.
     NAME_NOT_ALLOWED = (
         "NameNotAllowed",
-        "If the name is the node's, allow it in servingPolicy.names or extraNames.",
+        "If the name belongs to the node, add a pattern for it to the key that the failed check "
+        "names: servingPolicy.names or servingPolicy.extraNames.",
     )
     ADDRESS_NOT_ALLOWED = (
         "AddressNotAllowed",
-        "If the address is the node's, have its Node report it or, where servingPolicy.ipRanges is "
-        "set, add it there. Once set, the ranges must cover every node.",
+        "If the address belongs to the node, add it to servingPolicy.ipRanges, which must then "
+        "cover every node. Without ipRanges, the Node must report the address.",
     )
     ADDRESS_TAKEN = (
         "AddressTaken",
-        "Delete the other holder if it is gone, or list the address in "
-        "servingPolicy.sharedAddresses if they share it.",
+        "If the other Node or Machine no longer exists as a host, delete it. If they really share "
+        "the address, add it to servingPolicy.sharedAddresses.",
     )
     EXPIRATION_TOO_LONG = (
         "ExpirationTooLong",
-        "Have it ask for less, or raise servingPolicy.maxExpiration.",
+        "Raise servingPolicy.maxExpiration, or make the node ask for a shorter lifetime.",
     )
-    DNS_MISMATCH = "DNSMismatch", "Correct the DNS records, or unset servingPolicy.resolveDNS."
+    DNS_MISMATCH = (
+        "DNSMismatch",
+        "Correct the node's DNS records, or remove servingPolicy.resolveDNS from the config.",
+    )
 
-    # Every rule passes, but the approval was not written.
-    PAUSED = "Paused", "Delete ConfigMap machine-approver-pause to resume."
-    DRY_RUN = "DryRun", "Run without --dry-run to have it approved."
-    NOT_PLANNED = "NotPlanned", "Find out who filed it. Run recover again to see it in a plan."
+    # Every check passes, but the approval was not written.
+    PAUSED = (
+        "Paused",
+        "Approvals are paused. To resume them, delete the ConfigMap machine-approver-pause.",
+    )
+    DRY_RUN = (
+        "DryRun",
+        "The approver runs with --dry-run. Remove that flag to have requests approved.",
+    )
+    NOT_PLANNED = (
+        "NotPlanned",
+        "The request was not in the plan that you confirmed. Check who filed it, then run "
+        "machine-approver recover again.",
+    )
     AUDIT_LOG_BLOCKED = (
         "AuditLogBlocked",
-        "The approver cannot write its log, so it approves nothing. Free the disk of its node or "
+        "The approver cannot write its log, so it approves nothing. Free the disk of its node, "
         "restart whatever reads its standard error, or delete its pod.",
     )
-    WRITE_FAILED = "WriteFailed", "Check our right to approve, and the API server. We keep trying."
+    WRITE_FAILED = (
+        "WriteFailed",
+        "The approver could not write the approval, and keeps trying. Check its RBAC and the API "
+        "server with: machine-approver doctor",
+    )
 
-    # Only commands say these: they approve nothing, and have not watched a period pass.
+    # Only commands that read report these. They approve nothing, and measure no settle time.
     APPROVABLE = (
         "Approvable",
-        "Every rule passes, but no approver has acted yet. If that lasts, run doctor.",
+        "Every check passes, but no approver has approved the request yet. If this lasts, run: "
+        "machine-approver doctor",
     )
     RECOVERING = (
         "Recovering",
-        "The leader approves it once its host has answered for nodeRecovery.settle. If that takes "
-        "longer, read the leader's log, or run recover.",
+        "The leader approves the request once the host has answered for nodeRecovery.settle. If "
+        "that takes longer, read the leader's log, or run: machine-approver recover NODE",
     )

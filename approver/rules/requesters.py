@@ -1,10 +1,10 @@
-"""Who may ask. The API server sets the requester, so it cannot be forged."""
+"""Who may ask for a certificate. The API server sets the requester, so it cannot be forged."""
 
 from approver.model.policy import Policy
 from approver.model.request import NODE_PREFIX, Kind, Request
+from approver.rules.checks import Check, failed, listing, passed
 from approver.rules.reasons import Reason
 from approver.rules.shape import NODES_GROUP
-from approver.rules.verdict import Check, listing
 
 BOOTSTRAPPER = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper"
 BOOTSTRAPPER_GROUPS = frozenset(
@@ -19,32 +19,39 @@ _NODE_GROUPS = frozenset({NODES_GROUP, "system:authenticated"})
 
 
 def check_bootstrapper(request: Request, policy: Policy, recovering: bool = False) -> Check:
-    # On control-plane hosts, which never join through us, it lacks one of its groups.
+    # On control-plane hosts, which recover but never join, the account lacks this group.
     groups = request.groups | {"system:serviceaccounts"} if recovering else request.groups
     is_bootstrapper = request.requester == BOOTSTRAPPER and groups == BOOTSTRAPPER_GROUPS
-    return Check(
-        is_bootstrapper or _is_listed(request, policy),
-        Reason.UNKNOWN_REQUESTER,
-        "the node-bootstrapper in exactly its three groups, or one of nodeClientCert.requesters",
-        _identity(request),
+    wanted = "The requester is a bootstrap identity"
+    if is_bootstrapper or _is_listed(request, policy):
+        return passed(Reason.UNKNOWN_REQUESTER, wanted)
+    seen = (
+        f"{_identity(request)} is not listed in nodeClientCert.requesters, and is not OpenShift's "
+        "node-bootstrapper in exactly its three groups"
     )
+    return failed(Reason.UNKNOWN_REQUESTER, wanted, seen)
 
 
 def check_node_asks(request: Request) -> Check:
-    return Check(
-        is_the_node(request) and request.groups >= _NODE_GROUPS,
-        Reason.UNKNOWN_REQUESTER,
-        "the node itself, in the groups system:nodes and system:authenticated",
-        _identity(request),
+    wanted = "The requester is the node itself"
+    if is_the_node(request) and request.groups >= _NODE_GROUPS:
+        return passed(Reason.UNKNOWN_REQUESTER, wanted)
+    seen = (
+        f"{_identity(request)} may not ask for this certificate. Only {NODE_PREFIX}{request.node} "
+        "may, in the groups system:nodes and system:authenticated"
     )
+    return failed(Reason.UNKNOWN_REQUESTER, wanted, seen)
 
 
 def is_the_node(request: Request) -> bool:
     return request.requester == NODE_PREFIX + request.node
 
 
-def is_stranger(request: Request, policy: Policy) -> bool:
-    """No kubelet asks like this. Looser than the checks: a refused kubelet must raise an alarm."""
+def is_unrecognized(request: Request, policy: Policy) -> bool:
+    """Whether the requester cannot be a kubelet.
+
+    This is looser than the checks above, because a kubelet that they refuse must raise an alert.
+    """
     bootstraps = request.kind is Kind.CLIENT and (
         request.requester == BOOTSTRAPPER
         or _KUBEADM_BOOTSTRAPPERS in request.groups
@@ -59,4 +66,4 @@ def _is_listed(request: Request, policy: Policy) -> bool:
 
 
 def _identity(request: Request) -> str:
-    return f"{request.requester} in {listing(sorted(request.groups))}"
+    return f"The requester {request.requester} (groups: {listing(sorted(request.groups))})"

@@ -1,50 +1,16 @@
-"""What a decision says. A refusal is a value, never an exception."""
+"""The result of a decision. A refusal is a value, never an exception."""
 
-from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from approver.model.facts import Unknown
-from approver.model.machine import Machine
+from approver.model.host import Host
 from approver.model.request import Kind, Request
+from approver.rules.checks import Check, all_passed, describe
 from approver.rules.questions import Question
 from approver.rules.reasons import Reason
-
-
-class Check(Struct, frozen=True, gc=False):
-    passed: bool
-    reason: Reason  # What it is called when it fails.
-    wanted: str
-    seen: str  # Does not change with the time alone, so that a changed verdict is news.
-    waived: bool = False  # It counts as passed on an administrator's word.
-
-    def __str__(self) -> str:
-        return f"wanted {self.wanted}; saw {self.seen}"
-
-
-def unverified(wanted: str, fact: Unknown) -> Check:
-    return Check(False, Reason.UNVERIFIED, wanted, f"unknown: {fact.why}")
-
-
-def check_enabled(disabled: bool, section: str, reason: Reason) -> Check:
-    seen = "set" if disabled else "not set"
-    return Check(not disabled, reason, f"{section}.disabled not set", seen)
-
-
-def all_passed(checks: Iterable[Check]) -> bool:
-    return all(check.passed for check in checks)
-
-
-def listing(things: Iterable[object]) -> str:
-    return ", ".join(map(str, things)) or "none"
-
-
-def a_few(names: Collection[str], shown: int = 3) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(sorted(names)[:shown]) + more
 
 
 class Path(StrEnum):
@@ -62,12 +28,12 @@ class Path(StrEnum):
         return Kind.CLIENT if self in (Path.JOIN, Path.RECOVERY) else Kind.SERVING
 
 
-class Finding(Struct, frozen=True):
-    """How a request fares on one path. A rule that stops early does so on a failed check."""
+class RuleResult(Struct, frozen=True):
+    """The checks that one rule made on a request. A rule stops early only after a failed check."""
 
     path: Path
     checks: list[Check]
-    machine: Machine | None = None
+    host: Host | None = None
     second_keys: tuple[Request, ...] = ()
     granted: bool = False  # Only `conclude` sets it.
 
@@ -75,8 +41,8 @@ class Finding(Struct, frozen=True):
     def passed(self) -> bool:
         return self.granted and all_passed(self.checks)
 
-    def after(self, checks: list[Check]) -> "Finding":
-        """The same finding, with the checks that came before the rule's own."""
+    def after(self, checks: list[Check]) -> "RuleResult":
+        """The same result, with the checks that came before the rule's own."""
         return replace(self, checks=checks + self.checks)
 
     @property
@@ -84,21 +50,27 @@ class Finding(Struct, frozen=True):
         return list(dict.fromkeys(check.reason for check in self.checks if check.waived))
 
     @property
+    def notes(self) -> dict[str, str]:
+        """What the audit line and the Approved condition say about an unusual approval."""
+        notes = {"evidence": self.evidence, "waived": ", ".join(self.waived)}
+        return {name: note for name, note in notes.items() if note}
+
+    @property
     def evidence(self) -> str:
-        """What a recovery rests on, beside its Machine. Objects cannot show it afterwards."""
+        """The observations that allowed a recovery. No object records them afterwards."""
         shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
         held = (check for check in self.checks if check.passed and not check.waived)
-        return "; ".join(check.seen for check in held if check.reason in shown)
+        return describe(check for check in held if check.reason in shown)
 
 
 def conclude(
     path: Path,
     checks: list[Check],
-    machine: Machine | None = None,
+    host: Host | None = None,
     second_keys: tuple[Request, ...] = (),
-) -> Finding:
+) -> RuleResult:
     """Ends a rule that has made all of its checks. Nothing else can grant a request."""
-    return Finding(path, checks, machine, second_keys, granted=bool(checks) and all_passed(checks))
+    return RuleResult(path, checks, host, second_keys, granted=bool(checks) and all_passed(checks))
 
 
 class Action(StrEnum):
@@ -111,22 +83,26 @@ class Verdict(Struct, frozen=True):
     request: Request
     action: Action
     reason: Reason
-    finding: Finding | None = None  # None for what is ignored.
+    result: RuleResult | None = None  # None for what is ignored.
 
     @property
     def grounds(self) -> tuple[str, ...]:
-        """The rule that it rests on, the uid of its Machine, and what was waived."""
-        if (finding := self.finding) is None:
+        """The rule that it rests on, the uid of its host, and what was waived."""
+        if (result := self.result) is None:
             return ()
-        return finding.path, finding.machine.uid if finding.machine else "", *finding.waived
+        return result.path, result.host.uid if result.host else "", *result.waived
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.finding.checks if not check.passed] if self.finding else []
+        return [check for check in self.result.checks if not check.passed] if self.result else []
 
     @property
     def detail(self) -> str:
-        return " | ".join(map(str, self.failures))
+        return describe(self.failures)
+
+    @property
+    def next_step(self) -> str:
+        return self.reason.next_step_for(self.request)
 
 
 class Wait(Struct, frozen=True):
@@ -134,16 +110,16 @@ class Wait(Struct, frozen=True):
 
     verdict: Verdict
     since: float
-    from_stranger: bool  # The requester is neither the node nor a way to bootstrap one.
-    matters: bool  # The cluster knows the node, and no stranger is asking: worth an alarm.
+    from_unrecognized_requester: bool  # The requester is neither the node nor a bootstrap identity.
+    is_alerting: bool  # A host or a Node has the name, and the requester is recognized.
 
 
 class Decision(Struct, frozen=True):
     node: str
     verdicts: tuple[Verdict, ...]  # By kind, newest first.
     waits: tuple[Wait, ...]
-    needs: tuple[Question[Any], ...]  # With the answers, decide again.
-    look_again: float  # Seconds until time alone changes something, or infinity.
+    needs: tuple[Question[Any], ...]  # The caller fetches these answers, and decides again.
+    requeue_after: float  # Seconds until a verdict could change by time alone, or infinity.
 
     @property
     def approvals(self) -> list[Verdict]:

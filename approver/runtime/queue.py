@@ -1,7 +1,7 @@
 """A keyed workqueue.
 
-It holds keys, never payloads, so any number of wakes add up to one run. A key is worked on by one
-worker at a time, and one that is woken during its work runs exactly once more.
+It holds keys, never payloads, so adding a key many times causes one run. A key is worked on by one
+worker at a time, and one that is added during its work runs exactly once more.
 """
 
 import asyncio
@@ -26,8 +26,8 @@ class WorkQueue:
         self._lanes = Shards(SHARDS), Shards(SHARDS), Shards(SHARDS)
         self._expiring, self._urgent, self._ordinary = self._lanes
         self._working: set[str] = set()
-        self._resting: set[str] = set()
-        self._woken: set[str] = set()  # Those of `_working` and `_resting` that must run again.
+        self._cooling_down: dict[str, asyncio.TimerHandle] = {}
+        self._dirty: set[str] = set()  # Keys that were added while working or cooling down.
         self._ready = asyncio.Semaphore(0)  # Counts the keys in the shards.
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -46,11 +46,11 @@ class WorkQueue:
         """Whether an urgent key waits for a worker, or is with one."""
         return self.urgent > 0 or any(map(self._is_urgent, self._working))
 
-    def wake(self, key: str) -> None:
+    def add(self, key: str) -> None:
         """Runs the key as soon as a worker is free, whatever timer or backoff it was under."""
         self._cancel_timer(key)
-        if key in self._working or key in self._resting:
-            self._woken.add(key)
+        if key in self._working or key in self._cooling_down:
+            self._dirty.add(key)
         elif key in self._ordinary:
             if self._is_urgent(key):
                 self._ordinary.remove(key)
@@ -59,22 +59,22 @@ class WorkQueue:
             self._lane_for(key).add(key)
             self._ready.release()
 
-    def wake_after(self, key: str, delay: float) -> None:
+    def add_after(self, key: str, delay: float) -> None:
         """Sets the key's one timer. This is no retry, so nothing limits its rate."""
         self._cancel_timer(key)
-        self._timers[key] = asyncio.get_running_loop().call_later(delay, self.wake, key)
+        self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
 
     def retry(self, key: str, at_least: float = 0.0) -> None:
         """After an error: waits longer for each in a row, until `forget`."""
         self.retries += 1
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         shared = self._retry_budget.reserve(asyncio.get_running_loop().time())
-        self.wake_after(key, max(at_least, shared, RETRY_BACKOFF.delay(failures)))
+        self.add_after(key, max(at_least, shared, RETRY_BACKOFF.delay(failures)))
 
-    def rest(self, key: str, seconds: float) -> None:
-        """For the key's worker to call. Whatever wakes the key, it does not run for that long."""
-        self._resting.add(key)
-        asyncio.get_running_loop().call_later(seconds, self._release, key, self._resting)
+    def cool_down(self, key: str, seconds: float) -> None:
+        """For the key's worker to call once. The key does not run for that long, even if added."""
+        loop = asyncio.get_running_loop()
+        self._cooling_down[key] = loop.call_later(seconds, self._end_cool_down, key)
 
     def forget(self, key: str) -> None:
         self._failures.pop(key, None)
@@ -90,13 +90,23 @@ class WorkQueue:
         try:
             yield key
         finally:
-            self._release(key, self._working)
+            self._working.remove(key)
+            self._add_if_dirty(key)
 
-    def _release(self, key: str, holder: set[str]) -> None:
-        holder.discard(key)
-        if key in self._woken:
-            self._woken.remove(key)
-            self.wake(key)
+    def close(self) -> None:
+        """Cancels every timer. Call it when the workers have ended."""
+        for timers in (self._timers, self._cooling_down):
+            while timers:
+                timers.popitem()[1].cancel()
+
+    def _end_cool_down(self, key: str) -> None:
+        del self._cooling_down[key]
+        self._add_if_dirty(key)
+
+    def _add_if_dirty(self, key: str) -> None:
+        if key in self._dirty:
+            self._dirty.remove(key)
+            self.add(key)
 
     def _lane_for(self, key: str) -> Shards:
         if not self._is_urgent(key):

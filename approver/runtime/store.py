@@ -1,8 +1,9 @@
-"""An indexed copy of a collection, which knows whether it can be trusted."""
+"""An indexed cache of a collection, which knows whether it is fresh."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
 
 class Versioned(Protocol):
@@ -13,24 +14,25 @@ class Versioned(Protocol):
 
 
 R = TypeVar("R", bound=Versioned)
+OnChange: TypeAlias = Callable[[R | None, R | None], None]  # Called with the old and the new.
 
 
 class Store(Generic[R]):
-    """Records by key. Times are on the monotonic clock, and are the caller's to give."""
+    """Records by key. The caller gives all times, on the monotonic clock."""
 
     def __init__(self, name: str, **indexes: Callable[[R], Iterable[str]]) -> None:
         self.name = name
-        self.on_change: list[Callable[[R | None, R | None], None]] = []  # Given old and new.
-        self.on_trusted: list[Callable[[], None]] = []
-        self.on_distrusted: list[Callable[[], None]] = []
-        self.confirmed_at: float | None = None  # As of when it is known to be current.
-        # Since when we have seen every change. What came and went before that left no trace.
-        self.unbroken_since = math.inf
+        self.on_change: list[OnChange[R]] = []
+        self.on_synced: list[Callable[[], None]] = []
+        self.on_stale: list[Callable[[], None]] = []
+        self.synced_at: float | None = None  # As of when it is known to be current.
+        # Since when every change was seen. An object that came and went earlier left no trace.
+        self.watched_since = math.inf
         self._records: dict[str, R] = {}
         self._terms = indexes
         self._indexes: dict[str, dict[str, dict[str, R]]] = {index: {} for index in indexes}
-        self._trusted_until = -math.inf
-        self._doubt = f"{name} have not been listed yet"
+        self._fresh_until = -math.inf
+        self._stale_reason = f"{name} have not been listed yet"
 
     def __len__(self) -> int:
         return len(self._records)
@@ -48,6 +50,21 @@ class Store(Generic[R]):
     def terms(self, index: str) -> Collection[str]:
         return self._indexes[index].keys()
 
+    @contextmanager
+    def subscribed(
+        self, on_change: OnChange[R], on_freshness: Callable[[], None]
+    ) -> Iterator[None]:
+        """During the block, reports each change, and each time it becomes fresh or stale."""
+        self.on_change.append(on_change)
+        self.on_synced.append(on_freshness)
+        self.on_stale.append(on_freshness)
+        try:
+            yield
+        finally:
+            self.on_change.remove(on_change)
+            self.on_synced.remove(on_freshness)
+            self.on_stale.remove(on_freshness)
+
     def put(self, key: str, new: R | None) -> None:
         """Stores the record, or with None removes it."""
         old = self._records.get(key)
@@ -58,45 +75,45 @@ class Store(Generic[R]):
         else:
             self._records[key] = new
         self._reindex(key, old, new)
-        for tell in self.on_change:
-            tell(old, new)
+        for handler in self.on_change:
+            handler(old, new)
 
     def put_reply(self, key: str, reply: R) -> None:
-        """Stores the reply to our own write, unless the watch has told of something later."""
+        """Stores the reply to our own write, unless the watch has delivered something later."""
         held = self._records.get(key)
         if held is not None and held.uid == reply.uid and int(held.version) < int(reply.version):
             self.put(key, reply)
 
     def replace(self, listed: Mapping[str, R], now: float) -> None:
-        """Swaps in a whole list, and tells of all that differs, what vanished included."""
-        self.unbroken_since = now
+        """Swaps in a whole list, and reports every difference, including what is gone."""
+        self.watched_since = now
         for key in self._records.keys() - listed.keys():
             self.put(key, None)
         for key, record in listed.items():
             self.put(key, record)
 
-    def doubt(self, now: float) -> str | None:
+    def stale_reason(self, now: float) -> str | None:
         """Why the contents cannot be relied on, or None if they can."""
-        return None if now < self._trusted_until else self._doubt
+        return None if now < self._fresh_until else self._stale_reason
 
-    def trusted_for(self, now: float) -> float:
-        return max(0.0, self._trusted_until - now)
+    def fresh_for(self, now: float) -> float:
+        return max(0.0, self._fresh_until - now)
 
-    def trust(self, now: float, seconds: float, age: float = 0.0) -> None:
+    def mark_synced(self, now: float, seconds: float, age: float = 0.0) -> None:
         """The contents were current `age` ago, and can be relied on for `seconds` from then."""
-        doubted = now >= self._trusted_until
-        self.confirmed_at, self._trusted_until = now - age, now - age + seconds
-        self.unbroken_since = now if doubted else min(now, self.unbroken_since)
-        self._doubt = f"the cache of {self.name} is not proven to be current"
-        if doubted and age < seconds:
-            for tell in self.on_trusted:
-                tell()
+        was_stale = now >= self._fresh_until
+        self.synced_at, self._fresh_until = now - age, now - age + seconds
+        self.watched_since = now if was_stale else min(now, self.watched_since)
+        self._stale_reason = f"the cache of {self.name} is not proven to be current"
+        if was_stale and age < seconds:
+            for handler in self.on_synced:
+                handler()
 
-    def distrust(self, why: str) -> None:
-        is_news = self._trusted_until > -math.inf
-        self._trusted_until, self._doubt = -math.inf, why
-        for tell in self.on_distrusted if is_news else ():
-            tell()
+    def mark_stale(self, why: str) -> None:
+        was_synced = self._fresh_until > -math.inf
+        self._fresh_until, self._stale_reason = -math.inf, why
+        for handler in self.on_stale if was_synced else ():
+            handler()
 
     def _reindex(self, key: str, old: R | None, new: R | None) -> None:
         for name, terms in self._terms.items():

@@ -1,4 +1,4 @@
-"""Long-lived tasks that end with their owner, and whose death is loud."""
+"""Long-lived tasks that end with their owner, and whose failure ends their owner."""
 
 import asyncio
 from collections.abc import AsyncIterator

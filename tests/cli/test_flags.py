@@ -34,7 +34,7 @@ def test_the_defaults_are_the_incumbents():
         107,
         26,
     )
-    assert (given.target.machines.apis, given.listen) == (((MAPI, ""),), ("127.0.0.1", 9191))
+    assert (given.machines.apis, given.listen) == (((MAPI, ""),), ("127.0.0.1", 9191))
     assert (given.release_version, given.workers, given.tls) == ("unknown", 32, None)
 
 
@@ -63,7 +63,7 @@ def test_booleans_take_gos_forms(line, elects):
     ],
 )
 def test_lists_are_repeated_or_comma_separated(line, apis):
-    assert list(settings(line).target.machines.apis) == apis
+    assert list(settings(line).machines.apis) == apis
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_where_metrics_are_served(monkeypatch, env, line, listen):
 
 def test_each_cluster_has_its_flag_then_the_common_one_then_the_pod(monkeypatch):
     def sources(line):
-        return str(settings(line).target.workload), str(settings(line).target.management)
+        return str(settings(line).workload), str(settings(line).management)
 
     assert sources("--workload-cluster-kubeconfig=w") == (
         "kubeconfig w",

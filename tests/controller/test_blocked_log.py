@@ -9,9 +9,9 @@ import pytest
 from approver.sandbox.objects import client_csr
 from approver.sandbox.resources import CLUSTER_OPERATORS, name_of
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import PAUSE, altered, degraded_as, join
+from tests.controller.helpers import PAUSE, altered, degraded_as, join
 
-QUICK = "import approver.controller.health as health; health.LOG_GRACE = 0"
+QUICK = "import approver.reporting.health as health; health.LOG_GRACE = 0"
 
 
 async def is_blocked(approver):

@@ -10,7 +10,7 @@ from approver.sandbox.objects import client_csr, host_addresses, loopback_ip, ma
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import EVENTS, name_of
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import APPROVALS, PAUSE, altered, join, minutes, new_machine
+from tests.controller.helpers import APPROVALS, PAUSE, altered, join, minutes, new_machine
 from tests.controller.test_events import RECORD_EVENTS
 
 CSRS = "certificatesigningrequests"

@@ -3,7 +3,7 @@ from approver.sandbox.objects import conditions, node, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import CLUSTER_OPERATORS, path_of
 from approver.sandbox.waiting import consistently, eventually
-from tests.controller.scenes import (
+from tests.controller.helpers import (
     OPERATOR,
     PAUSE,
     QUICK_LEASE,
@@ -16,9 +16,7 @@ from tests.controller.scenes import (
     new_machine,
 )
 
-IMPATIENT = altered(
-    "from approver.controller import health; health.GRACE = health.RECONNECTING = 1"
-)
+IMPATIENT = altered("from approver.reporting import health; health.GRACE = health.RECONNECTING = 1")
 HEALTHY = {"Available": "True", "Degraded": "False", "Progressing": "False", "Upgradeable": "True"}
 
 

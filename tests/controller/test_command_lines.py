@@ -8,7 +8,7 @@ from approver.sandbox import rights
 from approver.sandbox.objects import MACHINE_NAMESPACE, client_csr
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA1, MACHINES
 from approver.sandbox.waiting import consistently, eventually
-from tests.controller.scenes import join
+from tests.controller.helpers import join
 
 COMMON = """--config={config} -v=2 --logtostderr --leader-elect=true
     --leader-elect-lease-duration=137s --leader-elect-renew-deadline=107s

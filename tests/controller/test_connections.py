@@ -9,17 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from approver.controller.connections import MAX_CONNECTIONS, MAX_REQUEST_BYTES
+from approver.manager.connections import MAX_CONNECTIONS, MAX_REQUEST_BYTES
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import altered, join
+from tests.controller.helpers import altered, join
 from tests.controller.test_metrics import SecurePort
 
 CLIENTS = 8300
 HALF_A_REQUEST = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
-SHORT_LIVED = altered("from approver.controller import connections; connections.LIFETIME = 2")
+SHORT_LIVED = altered("from approver.manager import connections; connections.LIFETIME = 2")
 # A page too large for the kernel's buffers, so that a client that does not read blocks the write.
 LARGE_PAGE = altered(
-    "from approver.controller import connections, server; connections.LIFETIME = 2\n"
+    "from approver.manager import connections, server; connections.LIFETIME = 2\n"
     "server.generate_latest = lambda _: bytes(30_000_000)"
 )
 

@@ -1,14 +1,14 @@
 import pytest
 
-from approver.controller import events
-from approver.controller.events import Note, Outbox
 from approver.model.request import read_request
+from approver.reporting import event_queue
+from approver.reporting.event_queue import EventQueue, PendingEvent
 from approver.rules.reasons import Reason
 from approver.sandbox import objects, rights
 from approver.sandbox.objects import client_csr, node, serving_csr
 from approver.sandbox.resources import EVENTS
 from approver.sandbox.waiting import consistently, eventually
-from tests.controller.scenes import QUICK_LEASE, A, B, join, minutes, new_machine
+from tests.controller.helpers import QUICK_LEASE, A, B, join, minutes, new_machine
 
 RECORD_EVENTS = rights.Rule(("create",), "", "events", namespace="default")
 
@@ -61,7 +61,7 @@ async def test_a_second_key_is_told_and_a_hostile_name_stays_text(cluster, start
 
     assert (told["type"], told["reason"]) == ("Warning", "SecondKey")
     assert quoted["message"].isprintable()
-    assert len(quoted["message"]) == events.MAX_MESSAGE
+    assert len(quoted["message"]) == event_queue.MAX_MESSAGE
 
 
 async def test_without_the_right_there_is_one_line_and_one_try(cluster, proxy, start_approver):
@@ -75,16 +75,16 @@ async def test_without_the_right_there_is_one_line_and_one_try(cluster, proxy, s
 
 
 class Desk:
-    """An outbox whose clock stands still until it is moved."""
+    """An queue whose clock stands still until it is moved."""
 
     def __init__(self):
         self.now = 0.0
-        self.outbox = Outbox(lambda: self.now)
+        self.queue = EventQueue(lambda: self.now)
 
     def write_all(self):
         written = []
-        while note := self.outbox.take():
-            self.outbox.mark_written(note)
+        while note := self.queue.take():
+            self.queue.mark_written(note)
             written.append(note)
         return written
 
@@ -94,29 +94,29 @@ def desk():
     return Desk()
 
 
-def note(name, uid=None, reason=Reason.NO_MACHINE, message="", matters=True):
+def note(name, uid=None, reason=Reason.NO_MACHINE, message="", is_important=True):
     request = client_csr(name, pem=b"", requester=objects.node_user(name))
     request["metadata"]["uid"] = uid or name
-    return Note(read_request(request), reason, message, matters)
+    return PendingEvent(read_request(request), reason, message, is_important)
 
 
 def test_a_flood_is_bounded_and_goes_last(desk):
-    for number in range(2 * events.MAX_QUEUED):
-        desk.outbox.offer(note(f"junk{number}", matters=False))
-    desk.outbox.offer(known := note("w1"))
+    for number in range(2 * event_queue.MAX_QUEUED):
+        desk.queue.offer(note(f"junk{number}", is_important=False))
+    desk.queue.offer(known := note("w1"))
 
     first, *rest = desk.write_all()
 
-    assert (first, len(rest)) == (known, events.MAX_QUEUED)
+    assert (first, len(rest)) == (known, event_queue.MAX_QUEUED)
 
 
 def test_a_wait_that_ends_in_time_is_not_told_but_an_approval_is(desk):
     brief, lasting, approval = note("w1"), note("w2"), note("w3", reason=Reason.SECOND_KEY)
     for each in (brief, lasting, approval):
-        desk.outbox.offer(each, delay=10)
+        desk.queue.offer(each, delay=10)
     assert desk.write_all() == []
-    desk.outbox.withdraw_wait(brief.request)
-    desk.outbox.withdraw_wait(approval.request)
+    desk.queue.withdraw_wait(brief.request)
+    desk.queue.withdraw_wait(approval.request)
     desk.now = 10
 
     assert desk.write_all() == [lasting, approval]
@@ -125,28 +125,28 @@ def test_a_wait_that_ends_in_time_is_not_told_but_an_approval_is(desk):
 def test_a_noisy_node_rests_and_then_tells_its_latest(desk):
     written = []
     for number in range(20):
-        desk.outbox.offer(note("w1", uid=f"stranger{number}", matters=False))
-        desk.outbox.offer(latest := note("w1", message=str(number)))
+        desk.queue.offer(note("w1", uid=f"stranger{number}", is_important=False))
+        desk.queue.offer(latest := note("w1", message=str(number)))
         written += desk.write_all()
-    assert [each.matters for each in written] == [True, False] * events.MAX_IN_A_ROW
+    assert [each.is_alerting for each in written] == [True, False] * event_queue.MAX_IN_A_ROW
 
-    desk.now = events.REST + 1
+    desk.now = event_queue.COOL_DOWN + 1
     assert desk.write_all()[0] == latest
 
 
 def test_an_unchanged_verdict_is_repeated_only_before_its_event_expires(desk):
     counts = []
-    for desk.now in (0, 30, events.REPEAT_AFTER + 1):
-        desk.outbox.offer(note("w1"))
+    for desk.now in (0, 30, event_queue.REPEAT_AFTER + 1):
+        desk.queue.offer(note("w1"))
         counts.append(len(desk.write_all()))
 
     assert counts == [1, 0, 1]
 
 
 def test_a_decision_during_the_write_does_not_repeat_it(desk):
-    desk.outbox.offer(note("w1"))
-    in_flight = desk.outbox.take()
-    desk.outbox.offer(note("w1"))
-    desk.outbox.mark_written(in_flight)
+    desk.queue.offer(note("w1"))
+    in_flight = desk.queue.take()
+    desk.queue.offer(note("w1"))
+    desk.queue.mark_written(in_flight)
 
     assert desk.write_all() == []

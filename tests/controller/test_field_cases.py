@@ -7,7 +7,7 @@ import pytest
 
 from approver.sandbox.objects import client_csr, host_addresses, machine, node, serving_csr
 from approver.sandbox.resources import CSRS, name_of
-from tests.controller.scenes import A, join, minutes, new_machine
+from tests.controller.helpers import A, join, minutes, new_machine
 
 
 async def approved_names(cluster):

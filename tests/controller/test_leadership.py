@@ -7,7 +7,7 @@ from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import LEASES, manifest
 from approver.sandbox.rights import NAMESPACE
 from approver.sandbox.waiting import consistently, eventually
-from tests.controller.scenes import APPROVALS, QUICK_LEASE, join
+from tests.controller.helpers import APPROVALS, QUICK_LEASE, join
 
 LEASE = manifest(LEASES, "cluster-machine-approver-leader", NAMESPACE)
 

@@ -9,7 +9,7 @@ from approver.sandbox.resources import (
     Resource,
 )
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import A, join, new_machine
+from tests.controller.helpers import A, join, new_machine
 
 CAPI = CAPI_MACHINES_V1BETA2
 BOTH = "--api-group-version=machine.openshift.io,cluster.x-k8s.io"

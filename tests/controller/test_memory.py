@@ -7,7 +7,7 @@ import pytest
 # Buffers in a cycle, with survivors between them, as broken connections leave them.
 SCRIPT = """
 import gc
-from approver.controller.memory import tidy
+from approver.manager.memory import release_memory
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1])
@@ -19,7 +19,7 @@ for _ in range(500):
     survivors.append(bytearray(1000))
 peak = resident()
 del cycle
-tidy()
+release_memory()
 print((resident() - before) / (peak - before))
 """
 

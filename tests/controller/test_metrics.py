@@ -7,7 +7,7 @@ from approver.sandbox import pki, rights
 from approver.sandbox.objects import client_csr, node, service_account, serving_csr
 from approver.sandbox.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, manifest
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import B, altered, join, minutes, new_machine
+from tests.controller.helpers import B, altered, join, minutes, new_machine
 
 
 async def test_metrics_count_nodes_by_reason_and_name_none(cluster, start_approver):
@@ -38,8 +38,8 @@ async def test_metrics_count_nodes_by_reason_and_name_none(cluster, start_approv
 
 async def test_a_fault_of_ours_is_counted_and_stops_no_other_node(cluster, start_approver):
     faulty = altered(
-        "from approver.cluster import hearing; sound = hearing.decide\n"
-        "hearing.decide = lambda view, *rest: sound(None if view.name == 'odd' else view, *rest)"
+        "from approver.engine import evaluation; sound = evaluation.decide\n"
+        "evaluation.decide = lambda view, *rest: sound(None if view.name == 'odd' else view, *rest)"
     )
     await cluster.create(client_csr("odd"))
     approver = await start_approver(command=faulty)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from approver.cluster.matcher import Matcher
+from approver.engine.matcher import Matcher
 from approver.model.facts import Known, Unknown
 from approver.rules.questions import MatchNames
 from approver.sandbox.objects import node, serving_csr

@@ -1,7 +1,7 @@
 from approver.sandbox import rights
 from approver.sandbox.objects import host_addresses, machine, node, serving_csr
 from approver.sandbox.resources import MACHINES
-from tests.controller.scenes import A, B, C
+from tests.controller.helpers import A, B, C
 
 READ_API_SERVICE = rights.Rule(("get",), "", "services", ("kubernetes",), "default")
 

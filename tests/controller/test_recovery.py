@@ -21,7 +21,7 @@ from approver.sandbox.objects import (
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import name_of
 from approver.sandbox.waiting import consistently, eventually
-from tests.controller.scenes import (
+from tests.controller.helpers import (
     GUARDED,
     QUICK_LEASE,
     A,

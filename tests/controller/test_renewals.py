@@ -8,7 +8,7 @@ from approver.sandbox.kubelet_port import saying_nothing, serving_tls
 from approver.sandbox.objects import host_addresses, loopback_ip, node, serving_csr
 from approver.sandbox.resources import EGRESS_IPS, HOST_SUBNETS, NETWORKS, manifest
 from approver.sandbox.waiting import eventually, for_each
-from tests.controller.scenes import A, B, C, join, minutes
+from tests.controller.helpers import A, B, C, join, minutes
 
 READ_EGRESS_IPS = rights.Rule(("list", "watch"), "k8s.ovn.org", "egressips")
 

@@ -1,10 +1,10 @@
 import asyncio
 import threading
 
-from approver.cluster import resolver
+from approver.engine import resolver
 from approver.model.facts import Known, Unknown
 from approver.rules.questions import Resolve
-from tests.controller.scenes import A
+from tests.controller.helpers import A
 
 
 async def test_a_nodes_slow_names_hold_one_thread_even_after_their_timeout(monkeypatch):

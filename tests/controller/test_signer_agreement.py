@@ -3,7 +3,7 @@ from cryptography import x509
 from approver.sandbox.api import ApiError
 from approver.sandbox.objects import serving_csr
 from approver.sandbox.resources import name_of
-from tests.controller.scenes import minutes, new_machine
+from tests.controller.helpers import minutes, new_machine
 from tests.odd_requests import ODD_REQUESTS
 
 

@@ -4,7 +4,7 @@ from approver.sandbox import rights
 from approver.sandbox.objects import client_csr
 from approver.sandbox.resources import CLUSTER_OPERATORS, name_of
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import PAUSE, join
+from tests.controller.helpers import PAUSE, join
 
 REJECTED = "machine_approver_config_rejected"
 

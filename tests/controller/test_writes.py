@@ -22,7 +22,7 @@ from approver.sandbox.objects import (
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import name_of, path_of
 from approver.sandbox.waiting import eventually, for_each
-from tests.controller.scenes import APPROVALS, PAUSE, join, minutes, new_machine
+from tests.controller.helpers import APPROVALS, PAUSE, join, minutes, new_machine
 
 CSR_WATCH = "certificatesigningrequests"
 

@@ -11,7 +11,7 @@ from approver.sandbox import rights
 from approver.sandbox.objects import client_csr, serving_csr
 from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
-from tests.controller.scenes import APPROVALS, PAUSE, old_machine
+from tests.controller.helpers import APPROVALS, PAUSE, old_machine
 from tests.faults.fleet import SHADOWED, insist
 from tests.faults.oracle import FRESH_FOR, PAUSE_LAG, WATCH_LAG, WRITE_TIME
 

@@ -16,7 +16,7 @@ from approver.sandbox.kubelet_port import saying_nothing
 from approver.sandbox.objects import client_csr, host_addresses, serving_csr
 from approver.sandbox.resources import CSRS, MACHINES, NODES, name_of
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import lost_node, new_machine, old_machine, report_in
+from tests.controller.helpers import lost_node, new_machine, old_machine, report_in
 
 POD = objects.service_account("default", "default")
 NEIGHBOURS_IP = "127.2.0.1"

@@ -6,7 +6,7 @@ from approver.sandbox import pki, rights
 from approver.sandbox.proxy import Fault
 from approver.sandbox.slot import OUR_FLAGS, Approver
 from approver.sandbox.workspace import LOOPBACK
-from tests.controller.scenes import APPROVALS
+from tests.controller.helpers import APPROVALS
 from tests.faults.oracle import SETTLE
 
 TOKEN, CERTIFICATE = "token", "certificate"

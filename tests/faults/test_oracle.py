@@ -13,7 +13,7 @@ from approver.sandbox.objects import (
     timestamp,
 )
 from approver.sandbox.resources import name_of
-from tests.controller.scenes import PAUSE, A, B, lost_node, new_machine, old_machine
+from tests.controller.helpers import PAUSE, A, B, lost_node, new_machine, old_machine
 from tests.faults.history import History
 from tests.faults.oracle import PAUSE_NAME, Oracle
 from tests.faults.soak import growth

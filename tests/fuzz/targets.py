@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-from argparse import Namespace
 from base64 import b64encode
 from contextlib import redirect_stdout, suppress
 from io import StringIO
@@ -16,30 +15,32 @@ from approver.cli import status
 from approver.cli.explain_view import show_explanation
 from approver.cli.flags import Parser
 from approver.cli.output import print_data
-from approver.cli.setup import dumped_scene
+from approver.cli.setup import setup_options
 from approver.cli.status_view import StatusView
-from approver.cluster.state import ClusterState, MachineScope
+from approver.commands.context import open_dump
+from approver.commands.explain import explain
+from approver.commands.status import find_status
 from approver.config import ConfigError, describe, parse_config
+from approver.engine.state import ClusterState
 from approver.errors import UserError
+from approver.hosts.machines import MachineScope, MachineSource
 from approver.kube.decoding import decode
 from approver.kube.errors import KubeError
 from approver.model.duration import parse_duration
 from approver.model.facts import Now
-from approver.model.policy import Policy, Recovery, RecoveryMode, ServingPolicy
+from approver.model.policy import Policy, NodeRecovery, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
-from approver.ops.explain import explain
-from approver.ops.status import find_status
 from approver.rules.decide import decide
 from approver.rules.shape import check_shape
 from approver.sandbox import objects
 from tests import odd_requests as odd
+from tests.commands.deployments import openshifts
 from tests.fuzz.mutators import change_der, change_json
-from tests.ops.deployments import openshifts
 from tests.test_config import EVERY_KEY
 
 SEPARATOR = b"\xfe\xfe"
 EVERYTHING_ON = Policy(
-    node_recovery=Recovery(RecoveryMode.GUARDED), serving_policy=ServingPolicy(resolve_dns=True)
+    node_recovery=NodeRecovery(RecoveryMode.GUARDED), serving_policy=ServingPolicy(resolve_dns=True)
 )
 
 
@@ -58,15 +59,16 @@ def csr(data):
 
 def watch(data):
     """Any stream is refused as a KubeError, or leaves stores on which every node can be decided."""
-    state = ClusterState(MachineScope(), lambda: Now(1_800_000_000, 0), keep_abandoned=True)
-    mirrors = list(state.mirrors().values())
+    machines = MachineSource(MachineScope())
+    state = ClusterState([machines], lambda: Now(1_800_000_000, 0), keep_abandoned=True)
+    reflectors = list((state.reflectors | machines.reflectors).values())
     for line in data.split(b"\n"):
         with suppress(KubeError):
             event = decode(line)
-            for mirror in mirrors:
-                mirror.apply(event)
-    for mirror in mirrors:
-        mirror.store.trust(0, math.inf)
+            for reflector in reflectors:
+                reflector.apply(event)
+    for reflector in reflectors:
+        reflector.store.mark_synced(0, math.inf)
     for name in state.requests.terms("node"):
         decide(state.view(name, lambda _: None, 0), EVERYTHING_ON, state.now())
 
@@ -75,9 +77,9 @@ def dump(data):
     """Any file is refused with a message, or `status` and `explain` can show what it holds."""
 
     async def look(path):
-        scene = await dumped_scene(Namespace(**vars(_DEFAULT_FLAGS) | {"dumps": [path]}))
-        StatusView("wide", is_dump=True).show(found := await find_status(scene))
-        explanation = await explain(scene, "w1")
+        async with open_dump([path], None, setup_options(_DEFAULT_FLAGS)) as context:
+            StatusView("wide", is_dump=True).show(found := await find_status(context))
+            explanation = await explain(context, "w1")
         show_explanation(explanation, wide=True, is_dump=True)
         print_data([found, explanation], "json")
 

@@ -2,7 +2,7 @@ import pytest
 
 from approver.sandbox.machine_sets import sets_of
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA2, MACHINES
-from tests.ops.conftest import command
+from tests.commands.conftest import command
 
 __all__ = ["command"]
 

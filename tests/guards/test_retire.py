@@ -6,10 +6,10 @@ from subprocess import DEVNULL
 
 import pytest
 
-from approver.cluster.live import Target, connect
-from approver.cluster.state import MachineScope
+from approver.hosts.machines import MachineScope
+from approver.kube.client import connect
 from approver.kube.credentials import Kubeconfig
-from approver.ops.retire import carry_out, make_plan
+from approver.machinesets.retire import carry_out, make_plan
 from approver.sandbox.machine_sets import delete_mark, sets_of
 from approver.sandbox.objects import machine
 from approver.sandbox.proxy import Fault
@@ -30,8 +30,8 @@ async def pool(cluster):
 @pytest.fixture
 async def client(cluster, proxy):
     source = Kubeconfig(str(cluster.plane.kubeconfig(url=proxy.url)))
-    async with connect(Target(source, source, MachineScope())) as live:
-        yield live.management
+    async with connect(source) as client:
+        yield client
 
 
 async def retire(client, *names, patience=0):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from approver.model.labels import read_selector
+from approver.machinesets.machineset import read_machine_set
+from approver.machinesets.replica import read_replica
+from approver.machinesets.retirement import SetState, judge
+from approver.machinesets.selector import read_selector
 from approver.model.machine import CLUSTER_API, MACHINE_API, read_machine
-from approver.model.machineset import read_machine_set
-from approver.model.replica import read_replica
-from approver.rules.retirement import Scene, judge
 
 NOW = 1_800_000_000
 LONG_AGO = {"creationTimestamp": "2020-01-01T00:00:00Z"}
@@ -36,7 +36,7 @@ def reason(group, target=None, other=None, spec=None, metadata=None, status=None
     home = read_machine_set(build(group, "set", metadata or {}, spec=spec, status=status))
     changes = {"target": target, "other": other, "third": None}
     machines = {name: read_replica(member(group, name, **c or {})) for name, c in changes.items()}
-    return judge({"target"}, Scene(home, machines, NOW))["target"].reason
+    return judge({"target"}, SetState(home, machines, NOW))["target"].reason
 
 
 def noted(key, value):
@@ -48,7 +48,7 @@ def test_what_both_apis_refuse(group):
     mark, least = f"{group}/delete-machine", f"{group}/cluster-api-autoscaler-node-group-min-size"
     recorded = noted("machine-approver/retired", "target")
     role = {"machine.openshift.io/cluster-api-machine-role": "master"}
-    for wanted, scene in [
+    for wanted, state in [
         (None, {}),
         (None, {"target": noted(mark, OURS)}),
         (None, {"metadata": noted(least, "2")}),
@@ -80,11 +80,11 @@ def test_what_both_apis_refuse(group):
         ("OtherVictim", {"other": noted(mark, "yes")}),
         ("OtherVictim", {"other": noted(mark, OURS)}),
     ]:
-        assert reason(group, **scene) == wanted, scene
+        assert reason(group, **state) == wanted, state
 
 
 @pytest.mark.parametrize(
-    ("scene", "refusing"),
+    ("state", "refusing"),
     [
         ({"other": {"status": {"errorReason": "InvalidConfiguration"}}}, MACHINE_API),
         ({"other": LONG_AGO, "spec": {"deletePolicy": "Oldest"}}, MACHINE_API),
@@ -95,9 +95,9 @@ def test_what_both_apis_refuse(group):
         ({"other": noted(f"{CLUSTER_API}/delete-machine", "")}, CLUSTER_API),
     ],
 )
-def test_the_apis_rank_victims_differently(scene, refusing):
+def test_the_apis_rank_victims_differently(state, refusing):
     for group in (MACHINE_API, CLUSTER_API):
-        assert reason(group, **scene) == ("OtherVictim" if group == refusing else None)
+        assert reason(group, **state) == ("OtherVictim" if group == refusing else None)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ from approver.sandbox.resources import (
 from approver.sandbox.scale_up import replay
 from approver.sandbox.slot import OUR_COMMAND
 from manifests.render import CHART
-from tests.controller.scenes import lost_node, old_machine
+from tests.controller.helpers import lost_node, old_machine
 from tests.install.pod import RunningPod
 from tests.install.site import PODS, SECRETS
 

@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from approver.cluster.state import NODES
+from approver.engine.state import NODES
 from approver.kube import credentials
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials, InCluster, Kubeconfig

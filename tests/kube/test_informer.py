@@ -6,15 +6,15 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from approver.cluster.state import NODES
+from approver.engine.state import NODES
 from approver.kube import client, freshness, informer
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials, Kubeconfig
 from approver.kube.informer import Informer
-from approver.kube.mirror import Mirror
+from approver.kube.reflector import Reflector
 from approver.model.node import read_node
+from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.store import Store
-from approver.runtime.troubles import Troubles
 from approver.sandbox.objects import client_csr, node
 from approver.sandbox.proxy import Fault
 from approver.sandbox.waiting import eventually, in_background
@@ -24,14 +24,14 @@ EXPIRED = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too o
 
 class Watching:
     def __init__(self):
-        self.store, self.troubles, self.changes = Store("nodes"), Troubles(), []
+        self.store, self.errors, self.changes = Store("nodes"), ErrorTracker(), []
         self.store.on_change.append(lambda old, new: self.changes.append((str(old), str(new))))
 
     async def has(self, *names):
         await eventually(lambda: self.is_fresh() and set(map(str, self.store.all())) == set(names))
 
     def is_fresh(self):
-        return self.store.doubt(time.monotonic()) is None
+        return self.store.stale_reason(time.monotonic()) is None
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ async def watch(cluster, proxy):
             kubeconfig = Kubeconfig(str(await cluster.kubeconfig(url=proxy.url)))
             api = await stack.enter_async_context(Client(Credentials(kubeconfig)))
             watching = Watching()
-            mirror = Mirror(watching.store, lambda obj, _: read_node(obj))
-            job = Informer(api, replace(NODES, page_size=2), mirror).run(watching.troubles)
+            reflector = Reflector(watching.store, lambda obj, _: read_node(obj))
+            job = Informer(api, replace(NODES, page_size=2), reflector).run(watching.errors)
             await stack.enter_async_context(in_background(job))
             await eventually(lambda: proxy.open_watches("nodes"))
             return watching
@@ -122,13 +122,13 @@ async def test_a_reply_that_is_not_what_it_should_be_is_tried_again(
     watching = await watch()
     await cluster.create(node("a"))
     await watching.has("a")
-    assert watching.troubles.lasting(0) == {}
+    assert watching.errors.lasting(0) == {}
 
 
 async def test_a_watch_that_is_put_off_once_is_no_trouble(proxy, watch):
     proxy.inject(Fault("watch", times=1, status=429, body=b"storage is (re)initializing"))
     proxy.freeze("nodes")  # So that no event clears it.
-    assert (await watch()).troubles.lasting(0) == {}
+    assert (await watch()).errors.lasting(0) == {}
 
 
 async def test_it_honours_retry_after(proxy, watch):
@@ -164,13 +164,13 @@ async def test_a_watch_that_works_proves_nothing_without_a_consistent_read(
 ):
     watching = await watch()
     refusal = proxy.inject(Fault("list", status=500, body=b"etcd is away"))
-    await eventually(lambda: "etcd is away" in watching.troubles.lasting(0).get("nodes", ""))
+    await eventually(lambda: "etcd is away" in watching.errors.lasting(0).get("nodes", ""))
     await cluster.create(node("a"))
     await eventually(lambda: watching.store.get("a"))  # It keeps its watch.
     assert not watching.is_fresh()
     proxy.remove(refusal)
     await watching.has("a")
-    await eventually(lambda: not watching.troubles.lasting(0))
+    await eventually(lambda: not watching.errors.lasting(0))
     assert len(lists(proxy)) == 1
 
 
@@ -180,13 +180,13 @@ async def test_a_bookmark_proves_a_quiet_store_without_a_comparison(
     monkeypatch.setattr(freshness, "PROVE_EVERY", (2, 2))
     watching = await watch()
     for attempt in range(4):  # etcd skips a progress notification after an event.
-        before, compared = watching.store.confirmed_at, len(comparisons(proxy))
+        before, compared = watching.store.synced_at, len(comparisons(proxy))
         await cluster.create(client_csr(f"n{attempt}"))  # The revision moves, but no Node changes.
-        await eventually(lambda before=before: watching.store.confirmed_at > before)
+        await eventually(lambda before=before: watching.store.synced_at > before)
         if len(comparisons(proxy)) == compared:
             break
     assert len(comparisons(proxy)) == compared
-    assert watching.store.confirmed_at <= proxy.calls("list")[-1].received_at
+    assert watching.store.synced_at <= proxy.calls("list")[-1].received_at
 
 
 async def test_a_store_without_bookmarks_is_proven_by_a_comparison(
@@ -196,7 +196,7 @@ async def test_a_store_without_bookmarks_is_proven_by_a_comparison(
     watching = await watch()
     await cluster.create(client_csr("elsewhere"))
     filed = time.monotonic()
-    await eventually(lambda: watching.store.confirmed_at > filed)
+    await eventually(lambda: watching.store.synced_at > filed)
     assert (bool(comparisons(proxy)), len(lists(proxy))) == (True, 1)
 
 
@@ -230,7 +230,7 @@ async def test_a_list_is_as_old_as_its_first_page(cluster, proxy, watch):
     await cluster.create_all(map(node, "abcde"))
     proxy.inject(Fault("list", delay=0.3))
     watching = await watch()
-    assert watching.store.confirmed_at <= lists(proxy)[0].received_at
+    assert watching.store.synced_at <= lists(proxy)[0].received_at
 
 
 @pytest.mark.parametrize("fault", [{"status": 429}, {"status": 503}, {"drop_reply": True}])
@@ -258,17 +258,17 @@ async def test_lists_that_work_do_not_end_the_backoff_of_a_watch_that_does_not(p
     await eventually(lambda: len(lists(proxy)) >= 5)
     fourth, fifth = lists(proxy)[3:5]
     assert fifth.received_at - fourth.received_at > 1
-    assert "nodes" in watching.troubles.lasting(0)
+    assert "nodes" in watching.errors.lasting(0)
 
 
 async def test_a_broken_watch_is_a_gap_until_a_comparison_has_passed(cluster, proxy, watch):
     watching = await watch()
     refusal = proxy.inject(Fault("list", status=500))
     proxy.cut("nodes")
-    await eventually(lambda: watching.store.unbroken_since == math.inf)
+    await eventually(lambda: watching.store.watched_since == math.inf)
     await cluster.create(node("a"))
     await watching.has("a")
     allowed = time.monotonic()
     proxy.remove(refusal)
-    await eventually(lambda: watching.store.unbroken_since < math.inf)
-    assert allowed < watching.store.unbroken_since
+    await eventually(lambda: watching.store.watched_since < math.inf)
+    assert allowed < watching.store.watched_since

@@ -89,7 +89,7 @@ def test_compiling_is_quick(text):
 
 
 def test_re2_is_not_loaded_without_a_pattern():
-    script = "import sys, approver.controller.process; sys.exit('re2' in sys.modules)"
+    script = "import sys, approver.manager.process; sys.exit('re2' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -8,7 +8,7 @@ from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, node, service_account, serving_csr
 from approver.sandbox.resources import CLUSTER_OPERATORS
 from approver.sandbox.waiting import consistently
-from tests.controller.scenes import OPERATOR, A, B, degraded, degraded_as, minutes, new_machine
+from tests.controller.helpers import OPERATOR, A, B, degraded, degraded_as, minutes, new_machine
 from tests.monitoring.prometheus import scraped
 
 LIVE_FOR = 5  # Seconds that are left to the last request when the story begins.

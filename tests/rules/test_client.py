@@ -71,7 +71,8 @@ def test_the_window_runs_from_just_before_the_machine_to_two_hours_after(world, 
 def test_slow_hardware_is_told_which_setting_widens_the_window(world):
     world.add(machine(), age=2 * HOUR + 10 * MINUTE)
     request = world.add(client_csr("w1"))
-    assert "(nodeClientCert.window); saw 2h10m after" in world.detail(request)
+    assert "filed 2h10m after Machine openshift-machine-api/w1 was created. It must be filed "
+        "from 10s before to 2h after (nodeClientCert.window)" in world.detail(request)
     world.configure("nodeClientCert: {window: 3h}")
     assert world.reason(request) == "Approved"
 
@@ -131,9 +132,9 @@ def test_a_store_in_doubt_holds_a_join(world, store):
     world.add(machine())
     request = world.add(client_csr("w1"))
     doubted = getattr(world.state, store)
-    (list(doubted.values())[-1] if store == "machines" else doubted).distrust("forbidden")
+    (list(doubted.values())[-1] if store == "machines" else doubted).mark_stale("forbidden")
     assert world.reason(request) == "Unverified"
-    assert "unknown: forbidden" in world.detail(request)
+    assert "could not be read: forbidden" in world.detail(request)
 
 
 def test_a_second_live_key_is_approved_and_reported(world):
@@ -145,7 +146,7 @@ def test_a_second_live_key_is_approved_and_reported(world):
     world.add(client_csr("w1", key=key), age=MINUTE)
     verdict = world.verdict(world.add(client_csr("w1", key=key)))
     assert verdict.reason == "Approved"
-    assert [each.name for each in verdict.finding.second_keys] == [rival["metadata"]["name"]]
+    assert [each.name for each in verdict.result.second_keys] == [rival["metadata"]["name"]]
 
 
 def mirror(addresses=(), provider_id="i-1", **options):

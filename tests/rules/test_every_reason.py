@@ -5,11 +5,11 @@ import inspect
 import pytest
 
 from approver.model.facts import Absent, Known
-from approver.rules.questions import Knock, NodeLease, Resolve, ServedCertificate
+from approver.rules.questions import NodeLease, Resolve, ServedCertificate, TcpProbe
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
+from tests.commands import test_recover, test_status_and_wait
 from tests.controller import test_blocked_log, test_switches, test_writes
-from tests.ops import test_recover, test_status_and_wait
 from tests.rules.test_recovery import its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
 from tests.rules.world import HOUR, MINUTE, A, B, World, changed, issued, machine, settled
@@ -17,7 +17,7 @@ from tests.rules.world import HOUR, MINUTE, A, B, World, changed, issued, machin
 JOIN, SERVE = client_csr("w1"), serving_csr("w1", ["w1"])
 RUNNING = node("w1", [("InternalIP", A)], kubelet_port=1)
 GUARDED, POLICY = "nodeRecovery: {mode: guarded}", "servingPolicy: {}"
-USUAL_ANSWERS = {NodeLease: Absent(), Knock: Known(0), Resolve: Absent()}
+USUAL_ANSWERS = {NodeLease: Absent(), TcpProbe: Known(0), Resolve: Absent()}
 
 
 def scene(request, *others, config="", age=0, answers=None):

@@ -71,5 +71,5 @@ def test_a_request_that_a_fast_date_had_dropped_still_delays_a_recovery():
     skew(world, DAY)
     world.add(stamped(START), age=1)
     skew(world, -DAY)
-    since = world.state.view("w1", lambda _: None, world.now.monotonic).undisturbed_since
+    since = world.state.view("w1", lambda _: None, world.now.monotonic).earliest_settle_start
     assert (len(world.state.requests), since.value) == (0, world.now.monotonic + 15 * MINUTE)

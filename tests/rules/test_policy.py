@@ -139,7 +139,7 @@ def test_what_cannot_be_read_approves_nothing(doubted):
     if doubted == "service":
         world.answers[ApiServiceIPs] = Unknown("no answer")
     else:
-        world.state.essential[-1 if doubted == "machines" else 1].distrust("forbidden")
+        world.state.essential_stores[-1 if doubted == "machines" else 1].mark_stale("forbidden")
     assert world.reason(request) == "Unverified"
 
 

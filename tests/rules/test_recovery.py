@@ -8,7 +8,7 @@ from approver.model.facts import Absent, Known, Observation, Unknown
 from approver.model.fields import format_time
 from approver.model.machine import read_machine
 from approver.model.node import read_node
-from approver.rules.questions import CaughtUp, Knock, LiveLease, LiveMachine, LiveNode, NodeLease
+from approver.rules.questions import CaughtUp, LiveHost, LiveLease, LiveNode, NodeLease, TcpProbe
 from approver.rules.reasons import Reason
 from approver.rules.waivers import Waivers
 from approver.sandbox import pki
@@ -56,8 +56,8 @@ def with_a_lost_node():
     world.add(lost_node(), age=40 * DAY)
     world.add(its_machine(), age=40 * DAY)
     world.answers = {
-        Knock: Absent(),
-        Knock(A, PORT): Known(0),
+        TcpProbe: Absent(),
+        TcpProbe(A, PORT): Known(0),
         NodeLease: Absent(),
         LiveLease: Absent(),
         CaughtUp: Known(None),
@@ -74,7 +74,7 @@ def settled_request(world, **options):
 def assert_approved_after(world, request, seconds):
     world.advance(seconds - 1)
     assert world.reason(request) == "Settling"
-    assert world.decide().look_again == 1
+    assert world.decide().requeue_after == 1
     world.advance(1)
     assert world.reason(request) == "Approved"
 
@@ -86,8 +86,8 @@ def test_of_a_days_requests_only_the_newest_is_approved_and_only_after_the_perio
     ]
     assert_approved_after(world, requests[0], SETTLE)
     [verdict] = world.decide().approvals
-    assert verdict.finding.path == "recovery"
-    assert f"{A} port {PORT} open" in verdict.finding.evidence
+    assert verdict.result.path == "recovery"
+    assert f"{A} port {PORT} open" in verdict.result.evidence
 
 
 @pytest.mark.parametrize(("left", "reason"), [(6, "Approved"), (4, "Settling")])
@@ -145,7 +145,7 @@ def test_without_a_node_only_a_machine_that_had_one_is_a_recovery(world):
 def test_a_link_local_address_is_not_tried(world):
     world.add(its_machine([("InternalDNS", "w1"), ("InternalIP", "169.254.0.1")]))
     assert world.reason(settled_request(world)) == "HostSilent"
-    assert not any(isinstance(each, Knock) for each in world.asked)
+    assert not any(isinstance(each, TcpProbe) for each in world.asked)
 
 
 @pytest.mark.parametrize(
@@ -167,14 +167,14 @@ def test_a_request_that_fails_another_rule_is_not_recovered_and_costs_nothing(wo
         (LiveNode, Known(read_node(lost_node(ready="True"))), "NodeAlive"),
         (LiveNode, Known(replace(read_node(lost_node()), uid="new")), "IdentityMismatch"),
         (LiveNode, Absent(), "NodeGone"),
-        (LiveMachine, Known(read_machine(deleting(its_machine()))), "MachineNotLive"),
+        (LiveHost, Known(read_machine(deleting(its_machine()))), "MachineNotLive"),
         (
-            LiveMachine,
+            LiveHost,
             Known(read_machine(its_machine([("InternalDNS", "w1")]))),
             "IdentityMismatch",
         ),
-        (LiveMachine, Known(replace(read_machine(its_machine()), uid="new")), "Unverified"),
-        (LiveMachine, Absent(), "Unverified"),
+        (LiveHost, Known(replace(read_machine(its_machine()), uid="new")), "Unverified"),
+        (LiveHost, Absent(), "Unverified"),
     ],
 )
 def test_live_reads_have_the_last_word(world, question, fact, reason):
@@ -182,7 +182,7 @@ def test_live_reads_have_the_last_word(world, question, fact, reason):
     assert world.reason(settled_request(world)) == reason
 
 
-@pytest.mark.parametrize(("question", "fact"), [(CaughtUp(), None), (Knock(A, PORT), 0)])
+@pytest.mark.parametrize(("question", "fact"), [(CaughtUp(), None), (TcpProbe(A, PORT), 0)])
 def test_what_closes_the_period_must_begin_after_it(world, question, fact):
     request = settled_request(world)
     just_before = world.now.monotonic - 0.1
@@ -192,7 +192,7 @@ def test_what_closes_the_period_must_begin_after_it(world, question, fact):
 
 def test_a_request_that_lay_in_wait_settles_only_from_when_the_host_answers(world):
     request = settled_request(world)
-    world.answers[Knock(A, PORT)] = Known(world.now.monotonic)
+    world.answers[TcpProbe(A, PORT)] = Known(world.now.monotonic)
     assert_approved_after(world, request, SETTLE)
 
 
@@ -244,18 +244,18 @@ def test_what_is_no_rival(world):
 def test_a_gap_in_our_watch_starts_the_period_again(world, disturbance):
     request, state, now = settled_request(world), world.state, world.now.monotonic
     if disturbance == "new leader":
-        state.on_duty_since = now
+        state.active_since = now
     elif disturbance == "relist":
         state.requests.replace({each.name: each for each in state.requests.all()}, now)
     else:
-        state.nodes.distrust("stale")
+        state.nodes.mark_stale("stale")
         assert world.reason(request) == "Unverified"
-        state.nodes.trust(now, DAY)
+        state.nodes.mark_synced(now, DAY)
     assert_approved_after(world, request, SETTLE)
 
 
 def test_only_one_who_has_watched_can_end_a_period(world):
-    world.state.on_duty_since = None
+    world.state.active_since = None
     assert "only the leader" in world.detail(settled_request(world))
 
 
@@ -268,7 +268,7 @@ def waive(world, *codes, nodes=(), csrs=()):
     [
         ("HostSilent", lambda world: world.add(lost_node(kubelet_port=2)), False),
         ("NoMachine", lambda world: world.remove(its_machine()), False),
-        ("Settling", lambda world: setattr(world.state, "on_duty_since", 1e9), True),
+        ("Settling", lambda world: setattr(world.state, "active_since", 1e9), True),
         ("NodeAlive", lambda world: world.add(lost_node(ready="True")), True),
         ("NodeAlive", lambda world: world.answers.update({LiveLease: Known(START)}), True),
         ("NodeGone", lambda world: world.remove(lost_node()), True),
@@ -276,7 +276,7 @@ def waive(world, *codes, nodes=(), csrs=()):
     ],
 )
 def test_a_waiver_sets_its_own_check_aside_and_is_recorded(world, code, spoil, must_be_named):
-    world.answers[Knock(A, 10250)] = Known(0)
+    world.answers[TcpProbe(A, 10250)] = Known(0)
     spoil(world)
     request = settled_request(world)
     waive(world, *(set(Reason) - {code, "NodeGone"}), nodes=["w1"])
@@ -284,14 +284,14 @@ def test_a_waiver_sets_its_own_check_aside_and_is_recorded(world, code, spoil, m
     waive(world, code)
     assert world.reason(request) == (code if must_be_named else "Approved")
     waive(world, code, nodes=["w1"])
-    assert (world.reason(request), world.verdict(request).finding.waived) == ("Approved", [code])
+    assert (world.reason(request), world.verdict(request).result.waived) == ("Approved", [code])
 
 
 def test_a_missed_window_can_be_waived_for_a_join(world):
     world.remove(lost_node())
     world.add(its_machine(node_ref=None), age=DAY)
     waive(world, "OutsideWindow")
-    assert world.verdict(world.add(client_csr("w1"))).finding.waived == ["OutsideWindow"]
+    assert world.verdict(world.add(client_csr("w1"))).result.waived == ["OutsideWindow"]
     assert len(world.decide().approvals) == 1
 
 
@@ -313,7 +313,7 @@ def test_a_waiver_of_no_machine_does_not_silence_a_machine_that_names_the_node(w
 
 def test_an_address_that_is_not_tried_says_whose_it_is(world):
     world.add(node("w2", [("InternalIP", A)]))
-    assert world.detail(settled_request(world)).endswith(f"{A}, which Node w2 lists too")
+    assert world.detail(settled_request(world)).endswith(f"Node w2 also lists {A}")
 
 
 def test_a_name_that_nothing_knows_stays_out_unless_it_is_named(world):

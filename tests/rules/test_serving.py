@@ -78,7 +78,7 @@ def test_a_store_in_doubt_holds_only_the_verdicts_that_use_it(world):
     world.add(machine(node_ref="w1"))
     request = world.add(serving_csr("w1", [A]))
     for store in (world.state.nodes, world.state.kubelet_ca, world.state.egress_ips):
-        store.distrust("stale")
+        store.mark_stale("stale")
     assert world.reason(request) == "Approved"
-    next(iter(world.state.machines.values())).distrust("stale")
+    next(iter(world.machines.stores)).mark_stale("stale")
     assert world.reason(request) == "Unverified"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from approver.commands.near_matches import near_matches
 from approver.model.facts import Absent
-from approver.ops.near_matches import near_matches
 from approver.rules.questions import ApiServiceIPs, NetworkType, ServedCertificate
 from approver.rules.reasons import Reason
 from approver.rules.waivers import WAIVABLE, Waivers
@@ -51,7 +51,7 @@ def test_the_robbed_host_is_told_of_the_thief_and_of_no_waiver(world, mode, reas
     for obj in (machine("a", host_addresses("a", A)), ROBBED, node("a")):
         world.add(obj)
     verdict = world.verdict(world.add(client_csr("b")))
-    [hint] = near_matches(world.state, verdict)
+    [hint] = near_matches(world.state, world.machines, verdict)
     assert verdict.reason is reason
     assert hint.startswith("Node a is linked to Machine openshift-machine-api/b")
     assert "waive" not in hint + reason.next_step

@@ -9,7 +9,7 @@ from tests.rules.world import HOUR, MINUTE, START, A, B, issued, machine, settle
 
 def waits(world):
     return [
-        (wait.verdict.reason, (world.now.server - wait.since) / MINUTE, wait.matters)
+        (wait.verdict.reason, (world.now.server - wait.since) / MINUTE, wait.is_alerting)
         for wait in world.decide().waits
     ]
 
@@ -30,12 +30,12 @@ def test_a_certificate_ends_the_wait_but_an_approval_alone_does_not(world):
     world.add(client_csr("w1"), age=15 * MINUTE)
     request = world.add(settled(client_csr("w1"), "Approved"))
     assert waits(world) == [("Issuing", 15, True)]
-    assert world.decide().look_again == MINUTE
+    assert world.decide().requeue_after == MINUTE
     world.advance(MINUTE)
     assert waits(world) == [("NotIssued", 16, True)]
     world.add(issued(request))
     assert waits(world) == []
-    assert world.decide().look_again == math.inf
+    assert world.decide().requeue_after == math.inf
 
 
 def test_a_swept_approval_does_not_bring_its_older_sibling_back(world):
@@ -48,7 +48,7 @@ def test_a_nodes_own_renewal_is_reported_only_when_it_stays_pending(world):
     world.add(node("w1"))
     world.add(client_csr("w1", requester=node_user("w1")))
     assert waits(world) == []
-    world.advance(world.decide().look_again)
+    world.advance(world.decide().requeue_after)
     assert waits(world) == [("NotOurs", 1, True)]
 
 

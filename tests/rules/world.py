@@ -3,14 +3,15 @@
 import itertools
 import math
 
-from approver.cluster.state import ClusterState, MachineScope
 from approver.config import parse_config
+from approver.engine.state import ClusterState
+from approver.hosts.machines import MachineScope, MachineSource
 from approver.model.facts import Absent, Known, Now, Observation
 from approver.model.fields import format_time
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.model.policy import Policy
 from approver.rules.decide import decide
-from approver.rules.questions import LiveMachine, LiveNode
+from approver.rules.questions import LiveHost, LiveNode
 from approver.rules.waivers import NO_WAIVERS
 from approver.sandbox import objects
 from approver.sandbox.resources import resource_of
@@ -50,14 +51,17 @@ class World:
         self.now = Now(START, 10_000.0)
         self.answers = {}  # By question or type of question: a fact, or a whole observation.
         self.asked = []
-        scope = MachineScope(((MACHINE_API, ""), (CLUSTER_API, "")))
-        self.state = ClusterState(scope, lambda: self.now, keep_abandoned)
-        self.state.on_duty_since = 0
+        self.machines = MachineSource(MachineScope(((MACHINE_API, ""), (CLUSTER_API, ""))))
+        self.state = ClusterState([self.machines], lambda: self.now, keep_abandoned=keep_abandoned)
+        self.state.active_since = 0
         self.waivers = NO_WAIVERS
-        self._mirrors = {(r.group, r.plural): m for r, m in self.state.mirrors().items()}
+        self._reflectors = {
+            (r.group, r.plural): m
+            for r, m in (self.state.reflectors | self.machines.reflectors).items()
+        }
         self._serial = itertools.count(1)
-        for mirror in self._mirrors.values():
-            mirror.store.trust(0, math.inf)
+        for reflector in self._reflectors.values():
+            reflector.store.mark_synced(0, math.inf)
 
     def configure(self, config):
         self.policy = parse_config(config.encode(), "config") or Policy()
@@ -73,14 +77,14 @@ class World:
         defaults = {"uid": f"uid-{serial}", "creationTimestamp": format_time(self.now.server - age)}
         obj = obj | {"metadata": defaults | obj["metadata"] | {"resourceVersion": serial}}
         # What is old already was found in a list. MODIFIED is read as a list's object is.
-        self._mirror(obj).apply({"type": "MODIFIED" if age else "ADDED", "object": obj})
+        self._reflector(obj).apply({"type": "MODIFIED" if age else "ADDED", "object": obj})
         return obj
 
     def remove(self, obj):
-        self._mirror(obj).apply({"type": "DELETED", "object": obj})
+        self._reflector(obj).apply({"type": "DELETED", "object": obj})
 
     def decide(self, node="w1"):
-        view = self.state.view(node, self._recall, self.now.monotonic)
+        view = self.state.view(node, self._find_answer, self.now.monotonic)
         return decide(view, self.policy, self.state.now(), self.waivers)
 
     def verdict(self, request):
@@ -96,11 +100,11 @@ class World:
     def detail(self, request):
         return self.verdict(request).detail
 
-    def _mirror(self, obj):
+    def _reflector(self, obj):
         resource = resource_of(obj)
-        return self._mirrors[resource.group, resource.plural]
+        return self._reflectors[resource.group, resource.plural]
 
-    def _recall(self, question):
+    def _find_answer(self, question):
         self.asked.append(question)
         answer = self.answers.get(question, self.answers.get(type(question), self._truth(question)))
         if answer is None or isinstance(answer, Observation):
@@ -112,8 +116,8 @@ class World:
         if isinstance(question, LiveNode):
             node = self.state.nodes.get(question.name)
             return Known(node) if node else Absent()
-        if isinstance(question, LiveMachine):
+        if isinstance(question, LiveHost):
             group = question.api_version.partition("/")[0]
-            store = self._mirrors[group, "machines"].store
+            store = self._reflectors[group, "machines"].store
             return Known(store.get(f"{question.namespace}/{question.name}"))
         return None

@@ -44,7 +44,7 @@ async def test_one_worker_at_a_time_and_exactly_one_more_run_after_a_wake(seed):
     for _ in range(300):
         key = chance.choice("abcdefgh")
         history[key] += "w"
-        queue.wake(key)
+        queue.add(key)
         if chance.random() < 0.6:
             await asyncio.sleep(chance.choice([0, 0.01, 0.05]))
     await asyncio.sleep(10)
@@ -66,16 +66,16 @@ async def test_known_keys_go_first_also_when_they_become_known_in_the_queue():
     known = set()
     queue = WorkQueue(is_urgent=known.__contains__)
     for key in [*map(str, range(1000)), "late"]:
-        queue.wake(key)
+        queue.add(key)
     known.add("late")
-    queue.wake("late")
+    queue.add("late")
     assert (len(queue), await next_key(queue)) == (1001, "late")
 
 
 async def test_of_the_known_keys_those_that_expire_go_first():
     queue = WorkQueue(lambda key: "known" in key, is_expiring=lambda key: "expiring" in key)
     for key in 2 * ["expiring stranger", "known", "known and expiring"]:
-        queue.wake(key)
+        queue.add(key)
     assert (len(queue), queue.urgent) == (3, 2)
     order = [await next_key(queue) for _ in range(3)]
     assert order == ["known and expiring", "known", "expiring stranger"]
@@ -83,15 +83,15 @@ async def test_of_the_known_keys_those_that_expire_go_first():
 
 async def test_a_timer_wakes_its_key_and_a_later_timer_replaces_it(queue):
     began = now()
-    queue.wake_after("a", 5)
-    queue.wake_after("a", 30)
+    queue.add_after("a", 5)
+    queue.add_after("a", 30)
     assert (await next_key(queue), now() - began) == ("a", 30)
 
 
 async def test_a_wake_runs_at_once_and_cancels_the_timer(queue):
     began = now()
     queue.retry("a", at_least=30)
-    queue.wake("a")
+    queue.add("a")
     assert (await next_key(queue), now() - began) == ("a", 0)
     await asyncio.sleep(60)
     assert len(queue) == 0
@@ -115,16 +115,16 @@ async def test_retries_share_a_budget_but_wakes_do_not(queue):
     await asyncio.sleep(1)
     for number in range(5 * RETRIES_PER_SECOND):
         queue.retry(f"failed {number}")
-        queue.wake(f"woken {number}")
+        queue.add(f"woken {number}")
     await asyncio.sleep(1)
     assert len(queue) == pytest.approx(7 * RETRIES_PER_SECOND, abs=2)
 
 
 async def test_a_key_is_given_back_when_its_worker_fails(queue):
-    queue.wake("a")
+    queue.add("a")
     with pytest.raises(ZeroDivisionError):  # noqa: PT012
         async with queue.take():
-            queue.wake("a")
+            queue.add("a")
             raise ZeroDivisionError
     assert await next_key(queue) == "a"
 
@@ -148,12 +148,12 @@ async def test_a_backoff_has_jitter_and_survives_any_number_of_failures():
 
 
 async def test_a_resting_key_runs_once_when_its_rest_is_over_and_delays_no_other(queue):
-    queue.wake("noisy")
+    queue.add("noisy")
     async with queue.take() as key:
-        queue.rest(key, 9)
-        queue.wake(key)
+        queue.cool_down(key, 9)
+        queue.add(key)
     began = now()
     for key in ("noisy", "other", "noisy"):
-        queue.wake(key)
+        queue.add(key)
     assert (await next_key(queue), now() - began) == ("other", 0)
     assert (await next_key(queue), now() - began, len(queue)) == ("noisy", 9, 0)

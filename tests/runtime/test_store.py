@@ -3,7 +3,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from approver.kube.mirror import Mirror
+from approver.kube.reflector import Reflector
 from approver.runtime.store import Store
 
 NAMES, TAGS = st.sampled_from("abcd"), "xyz"
@@ -30,11 +30,11 @@ class StoreAgainstServer(RuleBasedStateMachine):
         self.server, self.version = {}, 0
         self.undelivered, self.replies, self.in_gap = [], [], False
         self.store = Store("things", tag=lambda record: record.tags)
-        self.mirror = Mirror(self.store, read)
+        self.mirror = Reflector(self.store, read)
         self.told = {}
-        self.store.on_change.append(self.hear)
+        self.store.on_change.append(self.on_change)
 
-    def hear(self, old, new):
+    def on_change(self, old, new):
         name = (old or new).name
         assert self.told.pop(name, None) == old != new
         if new:
@@ -99,23 +99,23 @@ TestStoreAgainstServer = StoreAgainstServer.TestCase
 
 def test_a_store_is_trusted_for_a_while_and_tells_when_trust_returns():
     store, returns = Store("things"), []
-    store.on_trusted.append(lambda: returns.append(store.unbroken_since))
-    assert store.doubt(0) == "things have not been listed yet"
-    store.trust(0, 45)
-    store.trust(30, 45)
-    assert store.doubt(74) is None
-    assert store.doubt(75) == "the cache of things is not proven to be current"
-    store.trust(80, 45)
-    store.distrust("forbidden")
-    assert store.doubt(81) == "forbidden"
-    store.trust(90, 45)
+    store.on_synced.append(lambda: returns.append(store.watched_since))
+    assert store.stale_reason(0) == "things have not been listed yet"
+    store.mark_synced(0, 45)
+    store.mark_synced(30, 45)
+    assert store.stale_reason(74) is None
+    assert store.stale_reason(75) == "the cache of things is not proven to be current"
+    store.mark_synced(80, 45)
+    store.mark_stale("forbidden")
+    assert store.stale_reason(81) == "forbidden"
+    store.mark_synced(90, 45)
     assert returns == [0, 80, 90]
 
 
 def test_trust_counts_from_when_the_contents_were_current():
     store, returns = Store("things"), []
-    store.on_trusted.append(lambda: returns.append(store.confirmed_at))
-    store.trust(75, 45, age=75)
-    assert store.doubt(75)
-    store.trust(100, 45, age=10)
-    assert (store.doubt(134), bool(store.doubt(135)), returns) == (None, True, [90])
+    store.on_synced.append(lambda: returns.append(store.synced_at))
+    store.mark_synced(75, 45, age=75)
+    assert store.stale_reason(75)
+    store.mark_synced(100, 45, age=10)
+    assert (store.stale_reason(134), bool(store.stale_reason(135)), returns) == (None, True, [90])

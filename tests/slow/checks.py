@@ -6,7 +6,7 @@ import time
 from approver.sandbox.objects import client_csr, loopback_ip, serving_csr
 from approver.sandbox.resources import name_of
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import PAUSE, join, new_machine, old_machine
+from tests.controller.helpers import PAUSE, join, new_machine, old_machine
 from tests.faults.oracle import FRESH_FOR, PAUSE_LAG
 
 STALLED_WATCH_LIMIT = 120

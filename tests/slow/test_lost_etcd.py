@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from approver.sandbox.second_api_server import SecondApiServer
-from tests.controller.scenes import PAUSE, join
+from tests.controller.helpers import PAUSE, join
 from tests.faults.oracle import FRESH_FOR
 from tests.slow import checks
 

@@ -5,7 +5,7 @@ import pytest
 from approver.sandbox.etcd import entry_for
 from approver.sandbox.proxy import Fault
 from approver.sandbox.waiting import eventually
-from tests.controller.scenes import join, old_machine
+from tests.controller.helpers import join, old_machine
 from tests.slow import checks
 
 pytestmark = pytest.mark.timeout(420)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from approver.sandbox.waiting import in_background
-from tests.controller.scenes import old_machine
+from tests.controller.helpers import old_machine
 from tests.slow import checks
 
 pytestmark = pytest.mark.timeout(420)

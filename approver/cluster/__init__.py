@@ -1,1 +1,0 @@
-"""A node as the cluster shows it, the loop around `decide`, and the one writer."""

@@ -1,0 +1,1 @@
+"""What the commands compute. They return records, and never print."""

@@ -1,0 +1,48 @@
+"""Answers the rules' questions for an overview or a dump, with no request for any one node."""
+
+import time
+from typing import Any
+
+from approver.commands.objects import Objects
+from approver.engine.evaluation import FactProvider
+from approver.engine.live_facts import API_SERVICE, SERVICES
+from approver.engine.matcher import Matcher
+from approver.engine.state import ClusterState
+from approver.model.facts import Absent, Fact, Known, Observation, Unknown
+from approver.model.service import read_service_ips
+from approver.rules import questions as q
+
+
+class CachedFactProvider:
+    def __init__(self, state: ClusterState, objects: Objects, live: FactProvider | None) -> None:
+        self._state, self._objects, self._live = state, objects, live
+        self._service_ips: Fact[Any] | None = None
+        self._matcher = Matcher()
+
+    async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
+        fact = await self._answer(question)
+        now = time.monotonic()
+        return Observation(fact, now, now)
+
+    async def aclose(self) -> None:
+        await self._matcher.aclose()
+
+    async def _answer(self, question: q.Question[Any]) -> Fact[Any]:
+        match question:
+            case q.LiveNode(name):  # Nothing is approved by this answer, so the cache will do.
+                node = self._state.nodes.get(name)
+                return Known(node) if node else Absent()
+            case q.MatchNames():
+                return await self._matcher.match(question)
+            case q.NodeLease():  # The rule goes on without it, as it does if the RBAC is missing.
+                return Absent("The node's Lease was not read")
+            case q.ApiServiceIPs() if self._live:  # The answer is the same for every node.
+                if self._service_ips is None:
+                    self._service_ips = (await self._live.fetch(question)).fact
+                return self._service_ips
+            case q.ApiServiceIPs():  # It is seldom dumped, and the rule goes on without it too.
+                found = await self._objects.find(SERVICES, API_SERVICE)
+                if isinstance(found, Known):
+                    return Known(read_service_ips(found.value))
+                return Absent()
+        return Unknown("only the explain command does that" if self._live else "this is a dump")

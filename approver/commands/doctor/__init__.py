@@ -1,0 +1,50 @@
+"""Is it set up right? Each check yields findings, and changes nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from approver.commands.context import CommandContext
+from approver.commands.doctor import cluster, deployment, recovery, rights, strays
+from approver.commands.doctor.finding import Finding, Result, unknown
+from approver.commands.setup import EffectiveConfig
+from approver.kube.errors import KubeError
+
+CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
+    "approver": deployment.check_deployment,
+    "leader": deployment.check_leader,
+    "rights": rights.check_rights,
+    "machines": cluster.check_machine_apis,
+    "strays": strays.check_strays,
+    "ca-bundle": cluster.check_ca_bundle,
+    "signer": cluster.check_signer,
+    "clocks": cluster.check_clocks,
+    "recovery": recovery.check_recovery,
+}
+
+
+class Diagnosis(Struct, frozen=True):
+    basis: EffectiveConfig
+    checks: dict[str, list[Finding]]
+
+    def count(self, result: Result) -> int:
+        return sum(each.result is result for found in self.checks.values() for each in found)
+
+
+async def diagnose(context: CommandContext) -> Diagnosis:
+    with suppress(KubeError):  # Each store keeps why it is unknown, for the checks that use it.
+        await context.load()
+    found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
+    return Diagnosis(context.setup.effective_config, dict(zip(CHECKS, found, strict=True)))
+
+
+async def _gather(check: AsyncIterator[Finding]) -> list[Finding]:
+    findings = []
+    try:
+        async for finding in check:
+            findings.append(finding)
+    except KubeError as error:
+        findings.append(unknown(str(error)))
+    return findings

@@ -1,0 +1,179 @@
+"""One node's case, or one request's: every check, what nearly fits, and the next step."""
+
+from difflib import get_close_matches
+
+from msgspec import Struct
+
+from approver.commands.context import CommandContext
+from approver.commands.near_matches import near_matches
+from approver.commands.setup import EffectiveConfig
+from approver.engine.state import CSRS
+from approver.errors import UserError
+from approver.model.facts import Known
+from approver.model.fields import format_time, text
+from approver.model.pkcs10 import Content
+from approver.model.request import SIGNERS, Kind, Request
+from approver.rules.checks import Check
+from approver.rules.reasons import Reason
+from approver.rules.requesters import is_unrecognized
+from approver.rules.verdict import Action, Decision, Verdict
+
+_DIALLED = (Reason.HOST_SILENT, Reason.NO_CURRENT_CERTIFICATE)
+_CSR_PREFIXES = ("csr", "certificatesigningrequest", "certificatesigningrequests")
+_NODE_PREFIXES = ("no", "node", "nodes")
+
+
+class Checked(Struct, frozen=True):
+    result: str  # pass, fail or unknown
+    reason: Reason  # What it is called when it fails.
+    wanted: str
+    seen: str
+
+
+class Explained(Struct, frozen=True, kw_only=True, rename="camel"):
+    csr: str
+    kind: Kind
+    created: str
+    requester: str
+    sans: tuple[str, ...]
+    action: Action
+    reason: Reason
+    waiting_seconds: int | None  # Of the node, if this is the request that it waits on.
+    rule: str
+    machine: str
+    checks: list[Checked]
+    hints: list[str]
+    next_step: str
+
+
+class Other(Struct, frozen=True):
+    csr: str
+    kind: Kind
+    created: str
+    reason: Reason
+
+
+class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
+    as_of: str
+    basis: EffectiveConfig
+    unknown: list[str]
+    node: str
+    requests: list[Explained]
+    other_requests: list[Other]
+
+
+async def explain(context: CommandContext, subject: str) -> Explanation:
+    node, request = await _find(context, subject)
+    decision, paused = await context.evaluate_live(node), await context.is_paused()
+    if request:
+        shown = [each for each in decision.verdicts if each.request.name == request.name]
+    else:
+        shown = _telling(decision)
+    return Explanation(
+        as_of=format_time(context.state.now().server),
+        basis=context.setup.effective_config,
+        unknown=context.stale_reasons,
+        node=node,
+        requests=[_explain(context, decision, verdict, paused) for verdict in shown],
+        other_requests=[
+            Other(
+                each.request.name,
+                each.request.kind,
+                format_time(each.request.created),
+                context.reason_for(each, paused),
+            )
+            for each in decision.verdicts
+            if each not in shown
+        ],
+    )
+
+
+async def _find(context: CommandContext, subject: str) -> tuple[str, Request | None]:
+    """A name is a request's before it is a node's, unless `node/` or `csr/` says which."""
+    state = context.state
+    prefix, _, name = subject.rpartition("/")
+    prefix = prefix.lower().partition(".")[0]
+    if prefix and prefix not in _CSR_PREFIXES + _NODE_PREFIXES:
+        raise UserError(f"{subject[:300]}: expected NAME, node/NAME or csr/NAME")
+    if prefix not in _NODE_PREFIXES and (request := state.requests.get(name)):
+        return request.node, request
+    name = name.removeprefix("system:node:")
+    if prefix not in _CSR_PREFIXES and (state.requests.find("node", name) or state.knows(name)):
+        return name, None
+
+    found = await context.objects.find(CSRS, name) if name.strip(".") else None
+    signer = text(found.value, "spec", "signerName") if isinstance(found, Known) else ""
+    if signer and signer not in SIGNERS:
+        raise UserError(f"{name} is for signer {signer}: no kubelet's request, so it is left alone")
+    names = {*state.requests.terms("node"), *(node.name for node in state.nodes.all())}
+    near = [each for each in sorted(names) if each.partition(".")[0] == name.partition(".")[0]]
+    near = near or get_close_matches(name[:300], names, n=1, cutoff=0.8)
+    guess = f"; did you mean {near[0]}?" if near else ""
+    raise UserError(f"no kubelet's request, Node or Machine has the name {name[:300]}{guess}")
+
+
+def _telling(decision: Decision) -> list[Verdict]:
+    """Of each kind, those that somebody waits on, or else the newest."""
+    shown = []
+    for kind in Kind:
+        waits = sorted(decision.waits, key=lambda wait: wait.from_unrecognized_requester)
+        awaited = [wait.verdict for wait in waits if wait.verdict.request.kind is kind]
+        shown += awaited or [each for each in decision.verdicts if each.request.kind is kind][:1]
+        # An older request that passes is approved, though a newer one fails.
+        shown += [v for v in decision.approvals if v.request.kind is kind and v not in shown][:1]
+    return shown
+
+
+def _explain(
+    context: CommandContext, decision: Decision, verdict: Verdict, paused: bool | None
+) -> Explained:
+    request, result, reason = verdict.request, verdict.result, context.reason_for(verdict, paused)
+    since = next((wait.since for wait in decision.waits if wait.verdict == verdict), None)
+    stranger = verdict.action is Action.HOLD and is_unrecognized(request, context.setup.policy)
+    return Explained(
+        csr=request.name,
+        kind=request.kind,
+        created=format_time(request.created),
+        requester=request.requester,
+        sans=request.content.names.sans if isinstance(request.content, Content) else (),
+        action=verdict.action,
+        reason=reason,
+        waiting_seconds=(
+            None if since is None or stranger else max(0, int(context.state.now().server - since))
+        ),
+        rule=result.path if result else "",
+        machine=str(result.host or "") if result else "",
+        checks=[_checked(check) for check in result.checks] if result else [],
+        hints=(
+            ["The requester is no kubelet that we know of, so this raises no alert."]
+            if stranger
+            else [
+                *near_matches(context.state, context.machines, verdict),
+                *_caveats(context, verdict, reason),
+            ]
+        ),
+        next_step=(
+            "Find out why that account asks. Only a node may have its serving certificate."
+            if stranger and request.kind is Kind.SERVING
+            else reason.next_step_for(request)
+        ),
+    )
+
+
+def _checked(check: Check) -> Checked:
+    result = "pass" if check.passed else "unknown" if check.reason is Reason.UNVERIFIED else "fail"
+    return Checked(result, check.reason, check.wanted, check.seen)
+
+
+def _caveats(context: CommandContext, verdict: Verdict, reason: Reason) -> list[str]:
+    caveats, deployed = [], context.setup.deployed
+    if context.live and any(check.reason in _DIALLED for check in verdict.failures):
+        caveats.append(
+            "Kubelets are dialled from here. The approver may have a route that we lack."
+        )
+    if reason is Reason.APPROVABLE and deployed and not deployed.is_from_our_chart:
+        caveats.append(
+            "OpenShift's own approver approves nothing while pending requests outnumber the "
+            "Machines or Nodes by over 100. The recover command has no such limit."
+        )
+    return caveats

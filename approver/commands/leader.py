@@ -1,0 +1,42 @@
+"""Who holds the approver's Lease."""
+
+from msgspec import Struct
+
+from approver.commands.context import CommandContext
+from approver.commands.objects import or_unknown
+from approver.kube.lease import leases
+from approver.model.facts import Known, Unknown
+from approver.model.fields import dig, format_time, text, timestamp
+
+
+class Leader(Struct, frozen=True, kw_only=True, rename="camel"):
+    state: str  # held, expired, none, off or unknown
+    lease: str = ""
+    holder: str = ""
+    renewed: str = ""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return {
+            "held": self.holder,
+            "expired": f"none: {self.holder} last renewed Lease {self.lease} at {self.renewed}",
+            "none": f"none: nobody holds Lease {self.lease}",
+            "off": "no election",
+        }.get(self.state, f"unknown: {self.detail}")
+
+
+async def find_leader(context: CommandContext) -> Leader:
+    setup = context.setup
+    if not setup.lease:
+        return Leader(state="off")
+    name = f"{setup.namespace}/{setup.lease}"
+    found = await or_unknown(context.objects.find(leases(setup.namespace), setup.lease))
+    if isinstance(found, Unknown):
+        return Leader(state="unknown", lease=name, detail=found.why)
+    spec = dig(found.value, "spec") if isinstance(found, Known) else None
+    if not (holder := text(spec, "holderIdentity")):
+        return Leader(state="none", lease=name)
+    renewed, lasts = timestamp(spec, "renewTime") or 0, dig(spec, "leaseDurationSeconds")
+    is_held = isinstance(lasts, int) and context.state.now().server - renewed <= lasts
+    state = "held" if is_held else "expired"
+    return Leader(state=state, lease=name, holder=holder, renewed=format_time(renewed))

@@ -1,0 +1,47 @@
+"""Fills a command's caches with one list each. What cannot be listed stays stale."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from approver.engine.live_cluster import LiveCluster
+from approver.engine.state import ClusterState
+from approver.hosts.machines import MachineSource
+from approver.kube.errors import KubeError
+from approver.kube.informer import Informer
+
+
+def informers_of(cluster: LiveCluster, machines: MachineSource) -> list[Informer[Any]]:
+    return [*cluster.informers.values(), *machines.informers.values()]
+
+
+async def load_caches(
+    cluster: LiveCluster, machines: MachineSource, fresh_for: float = math.inf
+) -> None:
+    await _load_each(informers_of(cluster, machines), lambda each: each.load(fresh_for))
+
+
+async def load_caches_quickly(cluster: LiveCluster, machines: MachineSource) -> None:
+    """Reads the API server's own cache, which may lag. Use it for an overview only."""
+    await _load_each(informers_of(cluster, machines), Informer.list_cached)
+
+
+def require_requests_and_nodes(state: ClusterState) -> None:
+    """Raises KubeError unless both were listed. No command can do without them."""
+    for store in (state.requests, state.nodes):
+        if why := store.stale_reason(time.monotonic()):
+            raise KubeError(why)
+
+
+async def _load_each(
+    informers: list[Informer[Any]], load: Callable[[Informer[Any]], Awaitable[None]]
+) -> None:
+    async def load_or_mark_stale(informer: Informer[Any]) -> None:
+        try:
+            await load(informer)
+        except KubeError as error:
+            informer.store.mark_stale(str(error))
+
+    await asyncio.gather(*map(load_or_mark_stale, informers))

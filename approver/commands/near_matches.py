@@ -1,0 +1,130 @@
+"""What nearly fits a request that is held. Hints for a person: nothing is approved by them."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from approver.engine.state import ClusterState
+from approver.hosts.machines import MachineSource
+from approver.model.address import DNS_TYPES, INTERNAL_DNS, IP_TYPES, parse_ip, values
+from approver.model.host import Host
+from approver.model.pkcs10 import Content, Names
+from approver.model.request import Kind
+from approver.rules.checks import listing
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Path, Verdict
+
+MAX_HINTS = 12
+MACHINES_SHOWN = 5
+
+
+def near_matches(state: ClusterState, machines: MachineSource, verdict: Verdict) -> list[str]:
+    return list(islice(dict.fromkeys(_hints(state, machines, verdict)), MAX_HINTS))
+
+
+def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> Iterator[str]:
+    request, failed = verdict.request, {check.reason for check in verdict.failures}
+    if not failed or not isinstance(request.content, Content):
+        return
+    if _is_localhost(request.node):
+        yield (
+            f"{request.node} is a host-name fault: the kubelet started before the host had its "
+            "name. Check DHCP and reverse DNS, then restart the kubelet."
+        )
+    if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
+        yield from _for_taken_machine(state, request.node)
+    if Reason.NO_MACHINE in failed:
+        has_policy = verdict.result is not None and verdict.result.path is Path.POLICY
+        yield from _for_no_machine(machines, request.node, request.kind, has_policy)
+    if Reason.ADDRESS_MISMATCH in failed and verdict.result and verdict.result.host:
+        yield from _for_missing_sans(
+            state, request.node, verdict.result.host, request.content.names
+        )
+
+
+def _for_taken_machine(state: ClusterState, name: str) -> Iterator[str]:
+    for machine in state.find_hosts(name):
+        for node in machine.node_refs:
+            owners = [each for each in state.find_hosts(node) if each.has_name(node)]
+            if owners and not machine.has_name(node):
+                yield (
+                    f"Node {node} is linked to Machine {machine}, but its name belongs to Machine "
+                    f"{listing(owners)}. It may have registered with another host's providerID: "
+                    "treat its host as compromised, delete the Node, and replace both Machines."
+                )
+
+
+def _for_no_machine(
+    machines: MachineSource, name: str, kind: Kind, has_policy: bool
+) -> Iterator[str]:
+    listing_it = machines.find(name)
+    for machine in listing_it:
+        types = listing(each.type for each in machine.addresses if each.value == name)
+        if kind is Kind.SERVING:
+            ref = f"its nodeRef is {listing(machine.node_refs)}"
+            yield f"Machine {machine} has {name} as {types}, but {ref}."
+        elif name in values(machine.addresses, *DNS_TYPES):
+            yield f"Machine {machine} has {name} as {types}; only {INTERNAL_DNS} counts for a join."
+        else:
+            yield f"Machine {machine} has {name} as its nodeRef, but not as {INTERNAL_DNS}."
+    if listing_it:
+        return
+
+    fleet = sorted(machines.all(), key=lambda each: (-each.created, each.name))
+    alike = (hint for machine in fleet for hint in _other_forms(machine, name))
+    yield from islice(alike, MACHINES_SHOWN)
+    if free := [machine for machine in fleet if machine.is_live and not machine.node_refs]:
+        shown = [f"{each.name} ({_internal_names(each)})" for each in free[:MACHINES_SHOWN]]
+        more = f", and {len(free) - len(shown)} more" if len(free) > len(shown) else ""
+        yield f"Machines still without a Node: {listing(shown)}{more}."
+    elif not fleet and has_policy:
+        yield "There is no Machine at all, so it waits for its Node: check that it registers."
+    elif not fleet:
+        need = "a servingPolicy" if kind is Kind.SERVING else "recover --waive NoMachine"
+        yield (
+            "There is no Machine at all. Check which Machines were counted; on a cluster that has "
+            f"none, this takes {need}."
+        )
+
+
+def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -> Iterator[str]:
+    if not own.addresses:
+        yield f"Machine {own} has no addresses yet: its provider fills them in."
+        return
+    missing = own.lacks(names)
+    for san in missing.sans:
+        wanted = IP_TYPES if san in missing.ips else DNS_TYPES
+        if types := [each.type for each in own.addresses if each.value == san]:
+            yield f"The Machine has {san} as {listing(types)}, not as {' or '.join(wanted)}."
+        if _is_localhost(san):
+            yield f"The SAN {san} is a host-name fault: check DHCP and reverse DNS."
+        yield from _other_forms(own, san)
+        for other in state.find_hosts(san):
+            if other.uid != own.uid:
+                yield f"{san} belongs to another Machine, {other}."
+        for holder in state.nodes.find("mention", san):
+            if holder.name != node:
+                yield f"{san} is reported by another Node, {holder}."
+    held = {_family(ip) for ip in values(own.addresses, *IP_TYPES)}
+    for family in sorted({_family(ip) for ip in missing.ips} - held):
+        yield f"The Machine has no {family} address at all."
+
+
+def _other_forms(machine: Host, name: str) -> Iterator[str]:
+    label = name.partition(".")[0]
+    for other in dict.fromkeys(values(machine.addresses, *DNS_TYPES)):
+        if other != name and other.partition(".")[0] == label and not parse_ip(other):
+            form = "short name" if other == label else "full name" if name == label else "name"
+            yield f"Machine {machine} has the {form} {other}, not {name}. Names must match whole."
+
+
+def _internal_names(machine: Host) -> str:
+    names = values(machine.addresses, INTERNAL_DNS)
+    return f"{INTERNAL_DNS} {listing(names)}" if names else f"no {INTERNAL_DNS} yet"
+
+
+def _is_localhost(name: str) -> bool:
+    return name.partition(".")[0] in ("localhost", "localhost4", "localhost6")
+
+
+def _family(ip: str) -> str:
+    return "IPv6" if ":" in ip else "IPv4"

@@ -1,1 +1,0 @@
-"""The long-running controller: wiring, what wakes what, reporting and the HTTP server."""

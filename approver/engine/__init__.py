@@ -1,0 +1,1 @@
+"""Approves the requests of one cluster. Start reading at `engine.py`."""

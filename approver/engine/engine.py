@@ -1,0 +1,145 @@
+"""One cluster's approver: its caches, workqueue, workers and writer.
+
+The way of a CSR:
+
+1. An informer (`kube/informer.py`) puts it into a cache (`state.py`).
+2. An event handler (`handlers.py`) adds the name of its node to the workqueue.
+3. A worker (`reconciler.py`) evaluates that node (`evaluation.py`), which calls the rules
+   (`rules/decide.py`) and fetches the facts that they ask for.
+4. If a rule grants the request and the write gate is open (`write_gate.py`), the writer
+   (`writer.py`) sends the approval.
+5. The outcome is published (`outcomes.py`) to the log, the metrics and the Events.
+
+An engine knows nothing of the process: not of signals, the Lease or the HTTP server.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager, closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from approver.engine.background import BackgroundFetcher
+from approver.engine.evaluation import Evaluator
+from approver.engine.handlers import EventHandlers
+from approver.engine.live_cluster import LiveCluster
+from approver.engine.node_lookup import BatchedNodeLookup
+from approver.engine.outcomes import LeadershipChanged, OutcomeStream
+from approver.engine.pause import Pause
+from approver.engine.reconciler import Reconciler
+from approver.engine.state import EGRESS_IPS
+from approver.engine.write_gate import ApproveEverythingGranted, Plan, WriteGate
+from approver.engine.writer import Writer
+from approver.hosts.source import HostSource
+from approver.kube.client import Client
+from approver.kube.informer import Informer
+from approver.model.policy import Policy
+from approver.rules.verdict import Decision
+from approver.rules.waivers import NO_WAIVERS, Waivers
+from approver.runtime.error_tracker import ErrorTracker
+from approver.runtime.logsink import LogSink
+from approver.runtime.queue import WorkQueue
+from approver.runtime.store import Store
+from approver.runtime.tasks import owning_tasks
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EngineOptions:
+    policy: Callable[[], Policy]  # Call `requeue_all` when what it returns has changed.
+    pause_namespace: str  # If empty, a pause in any namespace counts.
+    log_sink: LogSink  # Nothing is approved while it cannot take an audit line.
+    is_leader: Callable[[], bool] = lambda: True  # Call `leadership_changed` when it changes.
+    dry_run: bool = False
+    dial_loopback: bool = True
+    workers: int = 32
+    waivers: Waivers = NO_WAIVERS
+    plan: Plan = field(default_factory=ApproveEverythingGranted)
+
+
+class Engine:
+    """It runs once. To start again, create a new one."""
+
+    def __init__(self, client: Client, hosts: Sequence[HostSource], options: EngineOptions) -> None:
+        self.cluster = LiveCluster(client, hosts, dial_loopback=options.dial_loopback)
+        state = self.cluster.state
+        self.outcomes = OutcomeStream()
+        self.errors = ErrorTracker()
+        self.queue = WorkQueue(is_urgent=state.knows, is_expiring=state.is_about_to_drop_a_key)
+        self.pause = Pause(client, options.pause_namespace)
+        self.gate = WriteGate(
+            options.is_leader, self.pause, options.log_sink, options.dry_run, options.plan
+        )
+        # No node can join while one of these is stale.
+        self.required_stores = [*state.essential_stores, self.pause.store]
+        self.watched_stores: list[Store[Any]] = [*state.host_stores]
+        self._options = options
+        self._evaluator = Evaluator(
+            state, options.policy, self.cluster.facts, waivers=options.waivers
+        )
+        self._handlers = EventHandlers(state, self.pause.store, self.queue)
+        self._writer = Writer(client, state.requests, self.gate, self.outcomes)
+        self._informers = [
+            *(each for resource, each in self.cluster.informers.items() if resource != EGRESS_IPS),
+            self.pause.informer,
+        ]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Approves requests until the block ends. If one of its tasks fails, so does the block."""
+        with self._handlers.subscribed(), closing(self.queue):
+            async with aclosing(self.cluster), owning_tasks() as tasks:
+                self.leadership_changed()
+                self._start_tasks(tasks)
+                yield
+                await self.stop_writing()
+
+    async def stop_writing(self) -> None:
+        """Sends no further approval, and waits for the replies to those that were sent."""
+        self.gate.close()
+        await self._writer.drain()
+
+    def leadership_changed(self) -> None:
+        """Only the leader evaluates nodes, so every settle time starts again."""
+        self.cluster.state.active_since = time.monotonic()
+        self.outcomes.publish(LeadershipChanged())
+        self.requeue_all()
+
+    def requeue_all(self) -> None:
+        self._handlers.requeue_all()
+
+    def evaluate_cached(self, node: str) -> Decision:
+        """Decides on the caches alone. It fetches, approves and publishes nothing."""
+        return self._evaluator.start(node).decide()
+
+    def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
+        cluster, options = self.cluster, self._options
+        node_lookup = BatchedNodeLookup(cluster.client, self.queue, cluster.state.nodes)
+        fetcher = BackgroundFetcher(cluster.facts, self.queue.add, self.errors, tasks)
+        evaluator = replace(self._evaluator, background=(node_lookup, fetcher))
+        reconciler = Reconciler(self.queue, evaluator, self._writer, self.gate, self.outcomes)
+
+        for informer in self._informers:
+            tasks.create_task(self._watch(informer), name=informer.store.name)
+        tasks.create_task(self._watch_egress_ips(), name="egress IPs")
+        tasks.create_task(self.pause.run_reads(), name="pause")
+        tasks.create_task(node_lookup.run(), name="node lookup")
+        for number in range(options.workers):
+            tasks.create_task(self._work(reconciler), name=f"worker {number}")
+
+    async def _watch(self, informer: Informer[Any]) -> None:
+        self.watched_stores.append(informer.store)
+        await informer.run(self.errors)
+
+    async def _watch_egress_ips(self) -> None:
+        # Few clusters have them, and the RBAC of cluster-machine-approver does not cover them.
+        await self.cluster.facts.ovn_found.wait()
+        await self._watch(self.cluster.informers[EGRESS_IPS])
+
+    async def _work(self, reconciler: Reconciler) -> None:
+        # Before the first lists, every node would be reported as Unverified.
+        for informer in self._informers:
+            await informer.first_list_ended.wait()
+        for source in self.cluster.state.hosts:
+            await source.wait_for_first_list()
+        await reconciler.work()

@@ -1,0 +1,116 @@
+"""The loop around the pure `decide`: decide, fetch the facts that it asks for, decide again."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from approver.engine.state import ClusterState
+from approver.kube.errors import KubeError
+from approver.model.facts import Observation, Unknown
+from approver.model.policy import Policy
+from approver.rules.decide import decide
+from approver.rules.questions import LiveRead, Question
+from approver.rules.verdict import Decision, Verdict
+from approver.rules.waivers import NO_WAIVERS, Waivers
+
+# An answer leads to another question only a few times. More rounds mean that answers are expiring.
+MAX_ROUNDS = 8
+
+
+class FactProvider(Protocol):
+    async def fetch(self, question: Question[Any]) -> Observation[Any]:
+        """Raises KubeError if the API server does not answer."""
+
+
+class BackgroundProvider(Protocol):
+    """Fetches answers that no worker should wait for, and requeues the node when it has one."""
+
+    def find_answer(self, question: Question[Any]) -> Observation[Any] | None: ...
+
+    def submit(self, question: Question[Any], node: str) -> bool:
+        """Returns False for a question that it does not handle."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluator:
+    """Everything that is needed to decide on any node. The engine and the commands share it."""
+
+    state: ClusterState
+    policy: Callable[[], Policy]
+    facts: FactProvider
+    background: Sequence[BackgroundProvider] = ()
+    waivers: Waivers = NO_WAIVERS
+
+    def start(self, node: str) -> "Evaluation":
+        return Evaluation(self, node)
+
+
+class Evaluation:
+    """One node's evaluation, with the answers that were fetched for it."""
+
+    def __init__(self, evaluator: Evaluator, node: str) -> None:
+        self.error: KubeError | None = None  # Why a fetch failed, if one did.
+        self.used_only_caches = True
+        self.cpu_seconds = 0.0
+        self._evaluator, self._node = evaluator, node
+        self._answers: dict[Question[Any], Observation[Any]] = {}
+
+    def decide(self) -> Decision:
+        """Decides on the caches and the answers as they are now. It fetches nothing."""
+        evaluator, began = self._evaluator, time.thread_time()
+        now = evaluator.state.now()
+        view = evaluator.state.view(self._node, self._find_answer, now.monotonic)
+        decision = decide(view, evaluator.policy(), now, evaluator.waivers)
+        self.cpu_seconds += time.thread_time() - began
+        return decision
+
+    async def resolve(self) -> Decision:
+        """Decides and fetches, until all open questions are being fetched in the background."""
+        decision = self.decide()
+        for _ in range(MAX_ROUNDS):
+            questions = [each for each in decision.needs if not self._submit(each)]
+            if not questions:
+                break
+            await self._fetch_all(questions)
+            decision = self.decide()
+        return decision
+
+    async def refresh_live_reads(self) -> None:
+        """Repeats the consistent reads that have expired while a write was waiting."""
+        await self._fetch_all([each for each in self.decide().needs if isinstance(each, LiveRead)])
+
+    def still_approves(self, verdict: Verdict) -> bool:
+        """Whether this version of the request would be approved now, on the same grounds."""
+        return any(
+            again.request == verdict.request and again.grounds == verdict.grounds
+            for again in self.decide().approvals
+        )
+
+    def _submit(self, question: Question[Any]) -> bool:
+        return any(each.submit(question, self._node) for each in self._evaluator.background)
+
+    def _find_answer(self, question: Question[Any]) -> Observation[Any] | None:
+        self.used_only_caches = False
+        answer = self._answers.get(question)
+        for provider in self._evaluator.background:
+            answer = answer or provider.find_answer(question)
+        return answer
+
+    async def _fetch_all(self, questions: list[Question[Any]]) -> None:
+        if len(questions) == 1:  # The usual case, which needs no task.
+            await self._fetch(questions[0])
+        else:
+            await asyncio.gather(*map(self._fetch, questions))
+
+    async def _fetch(self, question: Question[Any]) -> None:
+        try:
+            self._answers[question] = await self._evaluator.facts.fetch(question)
+        except KubeError as error:
+            self.error, self._answers[question] = error, unanswered(error)
+
+
+def unanswered(error: Exception) -> Observation[Any]:
+    now = time.monotonic()
+    return Observation(Unknown(str(error)), now, now)

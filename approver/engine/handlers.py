@@ -1,0 +1,75 @@
+"""Event handlers: a change in any cache requeues the nodes whose verdicts it could change."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from approver.engine.state import ClusterState
+from approver.hosts.source import HostSource
+from approver.model.configmap import ConfigMap
+from approver.model.egress import EgressIP
+from approver.model.host import Host
+from approver.model.node import Node
+from approver.model.request import Request, State
+from approver.runtime.queue import WorkQueue
+from approver.runtime.store import OnChange, Store
+
+
+class EventHandlers:
+    def __init__(self, state: ClusterState, pause: Store[ConfigMap], queue: WorkQueue) -> None:
+        self._state, self._pause, self._queue = state, pause, queue
+
+    @contextmanager
+    def subscribed(self) -> Iterator[None]:
+        """Host sources outlive an engine, so the handlers are removed when the block ends."""
+        state = self._state
+        handlers: list[tuple[Store[Any], OnChange[Any]]] = [
+            (state.requests, self._request_changed),
+            (state.nodes, self._node_changed),
+            (state.egress_ips, self._egress_changed),
+            (state.kubelet_ca, lambda *_: self.requeue_all()),
+            (self._pause, lambda *_: self.requeue_all()),
+        ]
+        for source in state.hosts:
+            handlers += [(store, partial(self._host_changed, source)) for store in source.stores]
+        with ExitStack() as stack:
+            for store, handler in handlers:
+                stack.enter_context(store.subscribed(handler, on_freshness=self.requeue_all))
+            yield
+
+    def requeue_all(self) -> None:
+        self._requeue_if_asking(self._state.requests.terms("node"))
+
+    def _request_changed(self, *versions: Request | None) -> None:
+        for request in filter(None, versions):
+            self._queue.add(request.node)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and new and (old.addresses, old.ready) == (new.addresses, new.ready):
+            self._requeue_if_asking([new.name])  # A heartbeat does not affect other nodes.
+        else:
+            versions = filter(None, (old, new))
+            self._requeue_users_of(each for node in versions for each in node.mentions)
+
+    def _host_changed(self, source: HostSource, *versions: Host | None) -> None:
+        hosts = source.affected_by(list(filter(None, versions)))
+        self._requeue_users_of(each for host in hosts for each in host.mentions)
+
+    def _egress_changed(self, *versions: EgressIP | None) -> None:
+        assignments = (each for egress in filter(None, versions) for each in egress.assigned)
+        self._requeue_if_asking(node for node, _ in assignments)
+
+    def _requeue_users_of(self, names_and_addresses: Iterable[str]) -> None:
+        """The nodes that have one as their name, report one, or ask for one as a SAN."""
+        state, terms = self._state, set(names_and_addresses)
+        reporting = {node.name for term in terms for node in state.nodes.find("mention", term)}
+        asking = {csr.node for term in terms for csr in state.requests.find("pending_san", term)}
+        self._requeue_if_asking(terms | reporting | asking)
+
+    def _requeue_if_asking(self, names: Iterable[str]) -> None:
+        """Skips nodes without an open request, so that status updates cost no evaluation."""
+        for name in names:
+            requests = self._state.requests.find("node", name)
+            if any(each.state is not State.ISSUED for each in requests):
+                self._queue.add(name)

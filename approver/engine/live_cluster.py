@@ -1,0 +1,39 @@
+"""A cluster that the approver is connected to: its client, its caches and their informers."""
+
+import time
+from collections.abc import Sequence
+
+from approver.engine.live_facts import LiveFactProvider
+from approver.engine.state import CSRS, ClusterState
+from approver.hosts.source import HostSource
+from approver.kube.client import Client
+from approver.kube.informer import Informer
+from approver.model.facts import Now
+
+
+class LiveCluster:
+    """An engine runs its informers. A command that only reads may list them once instead."""
+
+    def __init__(
+        self,
+        client: Client,
+        hosts: Sequence[HostSource],
+        *,
+        dial_loopback: bool,
+        keep_abandoned: bool = False,
+    ) -> None:
+        self.client = client
+        self.state = ClusterState(
+            hosts, self.now, keep_abandoned=keep_abandoned, dial_loopback=dial_loopback
+        )
+        self.informers = {
+            resource: Informer(client, resource, reflector)
+            for resource, reflector in self.state.reflectors.items()
+        }
+        self.facts = LiveFactProvider(client, hosts, self.informers[CSRS].catch_up)
+
+    def now(self) -> Now:
+        return Now(self.client.clock.now(), time.monotonic())
+
+    async def aclose(self) -> None:
+        await self.facts.aclose()

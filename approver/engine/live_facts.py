@@ -1,0 +1,148 @@
+"""Answers the rules' questions, by reading the API or dialling a host."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import structlog
+
+from approver.engine import kubelet_probes
+from approver.engine.matcher import Matcher
+from approver.engine.resolver import Resolver
+from approver.engine.state import NODES
+from approver.hosts.source import HostSource
+from approver.kube.client import Client
+from approver.kube.errors import KubeError, has_code
+from approver.kube.lease import leases
+from approver.kube.resource import Resource, named
+from approver.model.egress import OVN, read_host_subnet
+from approver.model.facts import Absent, Fact, Known, Observation
+from approver.model.fields import Json, text, timestamp
+from approver.model.node import read_node
+from approver.model.service import read_service_ips
+from approver.rules import questions as q
+
+NETWORKS = Resource("networks", "config.openshift.io", "v1", custom=True)
+HOST_SUBNETS = Resource("hostsubnets", "network.openshift.io", "v1", custom=True)
+NODE_LEASES = leases("kube-node-lease")
+SERVICES = Resource("services", "", "v1", "default")
+API_SERVICE = "kubernetes"
+
+# Dials are cheap, and the bound is wide so that hundreds of silent kubelets cannot fill it.
+MAX_DIALS = 512
+MAX_BACKGROUND_READS = 16
+
+log = structlog.get_logger()
+
+
+class LiveFactProvider:
+    def __init__(
+        self, client: Client, hosts: Sequence[HostSource], catch_up: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.ovn_found = asyncio.Event()
+        self._client, self._catch_up = client, catch_up
+        self._host_sources = {source.kind: source for source in hosts}
+        self._prober, self._resolver = kubelet_probes.TcpProber(), Resolver()
+        self._matcher = Matcher()
+        self._dials = asyncio.Semaphore(MAX_DIALS)
+        self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
+        self._forbidden: set[Resource] = set()
+
+    async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
+        began = time.monotonic()
+        fact = await self._answer(question)
+        return Observation(fact, began, time.monotonic())
+
+    async def aclose(self) -> None:
+        self._resolver.close()
+        await self._matcher.aclose()
+
+    async def _answer(self, question: q.Question[Any]) -> Fact[Any]:
+        match question:
+            case q.LiveNode(name):
+                return _read(await self._client.find(NODES.path_of(name)), read_node)
+            case q.LiveHost(kind):
+                host = await self._host_sources[kind].read_live(question)
+                return Absent() if host is None else Known(host)
+            case q.LiveLease(name):
+                return await self._last_renewal(name)
+            case q.CaughtUp():
+                await self._catch_up()
+                return Known(None)
+            case q.TcpProbe():
+                async with self._dials:
+                    return await self._prober.probe(question)
+            case q.ServedCertificate():
+                async with self._dials:
+                    return await kubelet_probes.read_certificate(question)
+            case q.Resolve():
+                return await self._resolver.resolve(question)
+            case q.MatchNames():
+                return await self._matcher.match(question)
+        async with self._background_reads:
+            return await self._read_in_background(question)
+
+    async def _read_in_background(self, question: q.Question[Any]) -> Fact[Any]:
+        match question:
+            case q.NodeLease(name):
+                return await self._last_renewal(name)
+            case q.NetworkType():
+                network = await self._find_custom(NETWORKS, "cluster")
+                if _network_type(network) == OVN:
+                    self.ovn_found.set()
+                return _read(network, _network_type)
+            case q.HostSubnet(name):
+                return _read(await self._find_custom(HOST_SUBNETS, name), read_host_subnet)
+            case q.ApiServiceIPs():
+                loss = "the policy does not know the address of the kubernetes Service"
+                service = await self._find_if_allowed(SERVICES, API_SERVICE, loss)
+                return _read(service, read_service_ips)
+        raise NotImplementedError(question)
+
+    async def _last_renewal(self, node: str) -> Fact[float]:
+        loss = "recovery goes by a Node's heartbeat alone, without its Lease"
+        renewed = timestamp(
+            await self._find_if_allowed(NODE_LEASES, node, loss), "spec", "renewTime"
+        )
+        return (
+            Absent("The node has no Lease that the approver may read")
+            if renewed is None
+            else Known(renewed)
+        )
+
+    async def _find_if_allowed(self, resource: Resource, name: str, loss: str) -> Json | None:
+        """For an optional permission, which cluster-machine-approver's RBAC does not grant."""
+        for _ in range(1 if resource in self._forbidden else 2):
+            try:
+                found = await self._client.find(resource.path_of(name))
+            except KubeError as error:
+                if not has_code(error, 403):
+                    raise
+            else:
+                self._forbidden.discard(resource)
+                return found
+            if resource not in self._forbidden:
+                # An API server that is starting forbids everything, and then this raises.
+                await self._client.select(NODES.path(), named(name))
+        if resource not in self._forbidden:
+            self._forbidden.add(resource)
+            log.warning("missing right", get=f"{resource.namespace}/{resource.plural}", so=loss)
+        return None
+
+    async def _find_custom(self, resource: Resource, name: str) -> Json | None:
+        try:
+            return await self._client.find(resource.path_of(name))
+        except KubeError as error:
+            # Where the API is not served, the permission may be missing too, which is no error.
+            if has_code(error, 403, 404) and await resource.locate(self._client) is None:
+                return None
+            raise
+
+
+def _read(obj: Json | None, reader: Callable[[Json], object]) -> Fact[Any]:
+    return Absent() if obj is None else Known(reader(obj))
+
+
+def _network_type(network: Json | None) -> str:
+    return text(network, "status", "networkType")

@@ -1,0 +1,138 @@
+"""The workers. Each takes a node from the queue, evaluates it, and approves what passes."""
+
+import asyncio
+import math
+import random
+from typing import NoReturn
+
+import structlog
+from cachetools import LRUCache, TTLCache
+from msgspec.structs import replace
+
+from approver.engine.evaluation import Evaluation, Evaluator
+from approver.engine.outcomes import Evaluated, EvaluationFailed, OutcomeStream, WouldApprove
+from approver.engine.write_gate import WriteGate
+from approver.engine.writer import Writer, WriteResult
+from approver.kube.errors import KubeError
+from approver.rules.checks import Check, failed
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Action, Decision, Verdict, Wait
+from approver.runtime.queue import WorkQueue
+
+# A change requeues a held node at once. The resync covers what cannot be watched, and bugs.
+RESYNC_PERIOD = (25.0, 35.0)
+MAX_RESYNCS_PER_SECOND = 40  # For nodes whose verdicts depend on the caches alone.
+REPORT_AFTER_TRIES = 5  # A conflict or a withheld write is normal until it repeats this often.
+COSTLY_EVALUATION = 0.005  # Seconds of CPU. An ordinary node takes a twentieth of that.
+COOL_DOWN_FACTOR = 9  # So one name with thousands of requests gets a tenth of the core.
+LONGEST_COOL_DOWN = 30
+
+_WHY_NOT_WRITTEN = {
+    WriteResult.CONFLICT: "each try ends in a conflict, so something keeps changing the request",
+    WriteResult.WITHHELD: "the reads that it depends on expire before it can be sent",
+}
+
+log = structlog.get_logger()
+
+
+class Reconciler:
+    def __init__(
+        self,
+        queue: WorkQueue,
+        evaluator: Evaluator,
+        writer: Writer,
+        gate: WriteGate,
+        outcomes: OutcomeStream,
+    ) -> None:
+        self._queue, self._evaluator, self._writer = queue, evaluator, writer
+        self._gate, self._outcomes = gate, outcomes
+        # Both are keyed by the CSR's uid.
+        self._failed_tries: TTLCache[str, int] = TTLCache(maxsize=100_000, ttl=60)
+        self._published_in_dry_run = LRUCache[str, bool](maxsize=100_000)
+
+    async def work(self) -> NoReturn:
+        while True:
+            async with self._queue.take() as node:
+                try:
+                    if self._gate.may_evaluate(node):
+                        await self._reconcile(node)
+                except Exception as error:  # A bug that one node triggers must not stop the others.
+                    self._outcomes.publish(EvaluationFailed(node, error))
+                    self._queue.retry(node, at_least=RESYNC_PERIOD[0])
+            await asyncio.sleep(0)  # A held node awaits nothing, and a flood would hog the loop.
+
+    async def _reconcile(self, node: str) -> None:
+        evaluation = self._evaluator.start(node)
+        decision = await evaluation.resolve()
+        retry_after = evaluation.error.retry_after if evaluation.error else None
+        blockers: dict[str, Check] = {}
+        for verdict in decision.approvals:
+            blocker, delay = await self._approve(verdict, evaluation)
+            if blocker:
+                blockers[verdict.request.uid] = blocker
+            if delay is not None:
+                retry_after = max(retry_after or 0.0, delay)
+        if self._gate.is_active():
+            waits = [_with_blocker(wait, blockers) for wait in decision.waits]
+            self._outcomes.publish(Evaluated(decision, blockers, waits))
+        self._requeue(decision, evaluation, retry_after)
+
+    async def _approve(
+        self, verdict: Verdict, evaluation: Evaluation
+    ) -> tuple[Check | None, float | None]:
+        """Returns the blocker to report, if any, and how soon to retry, if at all."""
+        request = verdict.request
+        if blocker := self._gate.known_blocker(verdict):
+            if self._gate.dry_run and request.uid not in self._published_in_dry_run:
+                self._published_in_dry_run[request.uid] = True
+                self._outcomes.publish(WouldApprove(verdict))
+            return blocker, None
+        try:
+            result = await self._writer.approve(verdict, evaluation)
+        except KubeError as error:
+            return _write_failed(str(error)), error.retry_after
+        if isinstance(result, Check):
+            return result, 0.0
+        if result is WriteResult.APPROVED:
+            return None, None
+        log.debug(result.value, node=request.node, csr=request.name)
+        tries = self._failed_tries[request.uid] = self._failed_tries.get(request.uid, 0) + 1
+        return _write_failed(_WHY_NOT_WRITTEN[result]) if tries >= REPORT_AFTER_TRIES else None, 0.0
+
+    def _requeue(self, decision: Decision, evaluation: Evaluation, retry: float | None) -> None:
+        node = decision.node
+        if evaluation.cpu_seconds > COSTLY_EVALUATION:
+            seconds = min(COOL_DOWN_FACTOR * evaluation.cpu_seconds, LONGEST_COOL_DOWN)
+            self._queue.cool_down(node, seconds)
+        if retry is not None:
+            self._queue.retry(node, at_least=retry)
+            return
+        self._queue.forget(node)
+        delay = decision.requeue_after
+        if any(verdict.action is Action.HOLD for verdict in decision.verdicts):
+            delay = min(delay, self._resync_delay(evaluation))
+        if delay < math.inf:
+            self._queue.add_after(node, delay)
+
+    def _resync_delay(self, evaluation: Evaluation) -> float:
+        """A fetched fact can change without an event, so only the other resyncs may slow down."""
+        period = random.uniform(*RESYNC_PERIOD)
+        if not evaluation.used_only_caches:
+            return period
+        all_resyncs_take = len(self._evaluator.state.requests) / MAX_RESYNCS_PER_SECOND
+        return period * max(1.0, all_resyncs_take / RESYNC_PERIOD[0])
+
+
+def _write_failed(why: str) -> Check:
+    seen = f"The approval could not be written: {why}"
+    return failed(Reason.WRITE_FAILED, "The API server stores the approval", seen)
+
+
+def _with_blocker(wait: Wait, blockers: dict[str, Check]) -> Wait:
+    """A node that passes every rule and is still not approved is waiting too."""
+    verdict = wait.verdict
+    blocker = blockers.get(verdict.request.uid)
+    if blocker is None or verdict.result is None:
+        return wait
+    result = replace(verdict.result, checks=[*verdict.result.checks, blocker])
+    return replace(wait, verdict=Verdict(verdict.request, Action.HOLD, blocker.reason, result))

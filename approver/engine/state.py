@@ -1,0 +1,150 @@
+"""One cluster's caches, and one node's view of them. Every lookup uses an index."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+from approver.engine.competing_requests import PastCompetingRequests
+from approver.engine.request_reader import RequestReader
+from approver.hosts.source import HostSource
+from approver.kube.reflector import Reflector
+from approver.kube.resource import Resource
+from approver.model.configmap import ConfigMap, read_configmap
+from approver.model.duration import MINUTE
+from approver.model.egress import EgressIP, Ranges, read_egress_ip
+from approver.model.facts import Absent, Fact, Known, Now, Unknown
+from approver.model.host import Host
+from approver.model.node import Node, read_node
+from approver.model.pkcs10 import Content
+from approver.model.request import Request, State
+from approver.rules.view import FindAnswer, View
+from approver.runtime.store import R, Store
+
+CSRS = Resource("certificatesigningrequests", "certificates.k8s.io", "v1")
+NODES = Resource("nodes", version="v1", page_size=100)  # Each is 15 KB, and more once decoded.
+KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-controller-ca")
+EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
+
+EXPIRING_WITHIN = 3 * MINUTE  # The default settle time, and a minute for the signer.
+# A kubelet files 8 requests an hour. Looking at more would make a flood for one name quadratic.
+REQUESTS_CHECKED_FOR_EXPIRY = 16
+
+
+class ClusterState:
+    def __init__(
+        self,
+        hosts: Sequence[HostSource],
+        now: Callable[[], Now],
+        *,
+        keep_abandoned: bool,
+        dial_loopback: bool = True,
+    ) -> None:
+        """Without `keep_abandoned`, a request that is over an hour old on arrival is dropped."""
+        self.hosts, self.dial_loopback = hosts, dial_loopback
+        # Set by an engine: a settle time cannot start before this replica became the leader.
+        self.active_since: float | None = None
+        self.requests = Store[Request](
+            "certificatesigningrequests", node=lambda csr: [csr.node], pending_san=_pending_sans
+        )
+        self.nodes = Store[Node]("nodes", mention=lambda node: node.mentions)
+        self.kubelet_ca = Store[ConfigMap]("configmaps/csr-controller-ca")
+        self.egress_ips = Store[EgressIP](
+            "egressips.k8s.ovn.org", node=lambda egress: (node for node, _ in egress.assigned)
+        )
+        self.host_stores = [store for source in hosts for store in source.stores]
+        # Every client certificate depends on these.
+        self.essential_stores: list[Store[Any]] = [self.requests, self.nodes, *self.host_stores]
+
+        self._clocks = now
+        self._host_kind = " or ".join(source.kind for source in hosts) or Host.kind
+        self._reader = RequestReader(now, keep_abandoned)
+        self._past_competing = PastCompetingRequests(self.now)
+        self.requests.on_change.append(self._past_competing.request_changed)
+        # These fill the caches, from a watch, a list or a dump.
+        self.reflectors: dict[Resource, Reflector[Any]] = {
+            CSRS: Reflector(self.requests, self._reader.read, self._reader.read_added),
+            NODES: Reflector(self.nodes, lambda obj, _: read_node(obj)),
+            KUBELET_CA: Reflector(self.kubelet_ca, lambda obj, _: read_configmap(obj)),
+            EGRESS_IPS: Reflector(self.egress_ips, lambda obj, _: read_egress_ip(obj)),
+        }
+
+    def now(self) -> Now:
+        """A command that only reads has seen no request arrive, so it goes by the Date header."""
+        now = self._clocks()
+        return now if self.active_since is None else self._reader.with_uncertainty(now)
+
+    def view(self, name: str, find_answer: FindAnswer, now: float) -> View:
+        hosts = self.find_hosts(name)
+        stale = next(filter(None, (store.stale_reason(now) for store in self.host_stores)), None)
+        return View(
+            name=name,
+            requests=tuple(self.requests.find("node", name)),
+            requests_stale_reason=self.requests.stale_reason(now),
+            hosts=Unknown(stale) if stale else Known(hosts),
+            host_kind=self._host_kind,
+            node=_look_up(self.nodes, name, now),
+            is_known=bool(hosts) or self.nodes.get(name) is not None,
+            kubelet_ca=self._kubelet_ca(now),
+            egress_ips=self._egress_ips(name, now),
+            earliest_settle_start=self._earliest_settle_start(name),
+            owners_of=self._owners_of,
+            find_answer=find_answer,
+            dial_loopback=self.dial_loopback,
+        )
+
+    def find_hosts(self, name_or_address: str) -> tuple[Host, ...]:
+        found: tuple[Host, ...] = ()
+        for source in self.hosts:
+            found += source.find(name_or_address)
+        return found
+
+    def knows(self, name: str) -> bool:
+        """Whether a Node or a host has the name."""
+        return self.nodes.get(name) is not None or bool(self.find_hosts(name))
+
+    def is_about_to_drop_a_key(self, name: str) -> bool:
+        """In a burst the signer falls behind, and a certificate for a dropped key is useless."""
+        now = self.now().server
+        return any(
+            request.state is State.PENDING
+            and request.is_live(now)
+            and not request.is_live(now + EXPIRING_WITHIN)
+            for request in islice(self.requests.find("node", name), REQUESTS_CHECKED_FOR_EXPIRY)
+        )
+
+    def _kubelet_ca(self, now: float) -> Fact[str]:
+        found = _look_up(self.kubelet_ca, f"{KUBELET_CA.namespace}/{KUBELET_CA.only}", now)
+        return Known(found.value.ca_bundle) if isinstance(found, Known) else found
+
+    def _egress_ips(self, name: str, now: float) -> Fact[Ranges]:
+        if stale := self.egress_ips.stale_reason(now):
+            return Unknown(stale)
+        assigning = self.egress_ips.find("node", name)
+        return Known(tuple(each for egress in assigning for each in egress.ranges(name)))
+
+    def _owners_of(self, name_or_address: str) -> list[Host | Node]:
+        return [*self.find_hosts(name_or_address), *self.nodes.find("mention", name_or_address)]
+
+    def _earliest_settle_start(self, name: str) -> Known[float] | Unknown:
+        if self.active_since is None:
+            return Unknown("only the leader watches for long enough")
+        return Known(
+            max(
+                self.active_since,
+                self._past_competing.last_ended(name),
+                self._reader.dropped_competes_until(name),
+                *(store.watched_since for store in self.essential_stores),
+            )
+        )
+
+
+def _pending_sans(request: Request) -> tuple[str, ...]:
+    is_open = request.state is State.PENDING
+    return request.content.names.sans if is_open and isinstance(request.content, Content) else ()
+
+
+def _look_up(store: Store[R], key: str, now: float) -> Fact[R]:
+    if stale := store.stale_reason(now):
+        return Unknown(stale)
+    record = store.get(key)
+    return Absent() if record is None else Known(record)

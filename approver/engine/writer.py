@@ -1,0 +1,138 @@
+"""The one place that changes a CSR. All it can do is add the Approved condition."""
+
+import asyncio
+import time
+from enum import StrEnum
+
+import orjson
+
+from approver.engine.evaluation import Evaluation
+from approver.engine.outcomes import Approved, OutcomeStream, Unconfirmed
+from approver.engine.state import CSRS
+from approver.engine.write_gate import WriteGate
+from approver.kube.client import Client
+from approver.kube.errors import KubeError, StatusError
+from approver.kube.resource import named
+from approver.model.fields import Json, text
+from approver.model.request import Request, preserved_fields, read_request
+from approver.rules.checks import Check
+from approver.rules.verdict import Action, Verdict
+from approver.runtime.store import Store
+
+APPROVAL_REASON = "NodeCSRApprove"
+REFRESH_AFTER = 0.1  # After a longer wait, the reads behind the verdict may have expired.
+
+
+class WriteResult(StrEnum):
+    """The values are the names of debug log events."""
+
+    APPROVED = "approved"
+    WITHHELD = "withheld"  # The gate closed or the verdict changed, so nothing was sent.
+    CONFLICT = "lost race"  # Someone else changed, approved or deleted the request.
+
+
+class _WithheldError(Exception):
+    pass
+
+
+class Writer:
+    def __init__(
+        self, client: Client, requests: Store[Request], gate: WriteGate, outcomes: OutcomeStream
+    ) -> None:
+        self._client, self._requests = client, requests
+        self._gate, self._outcomes = gate, outcomes
+        self._in_flight = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    async def approve(self, verdict: Verdict, evaluation: Evaluation) -> WriteResult | Check:
+        """Returns the gate's blocker, if it has one. Raises KubeError if an API request fails.
+
+        The gate is checked and the node is decided once more when only the send is left. So no wait
+        for the rate limiter or for a connection comes between a fact and the write that it allows.
+        """
+        began = time.monotonic()
+        preserved = verdict.request.preserved or await self._read_preserved(verdict.request)
+        if preserved is None:
+            return WriteResult.CONFLICT
+        await self._client.wait_for_rate_limit()
+        blocker = await self._gate.wait_until_open()
+        if not blocker and time.monotonic() - began > REFRESH_AFTER:
+            # Together, because on a slow API server one read would expire during the other.
+            await asyncio.gather(self._gate.wait_until_open(), evaluation.refresh_live_reads())
+            blocker = await self._gate.wait_until_open()
+        if blocker:
+            return blocker
+        self._in_flight += 1
+        self._idle.clear()
+        try:
+            return await self._send(verdict, evaluation, preserved)
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._idle.set()
+
+    async def drain(self) -> None:
+        """Waits for the replies to what has been sent. Close the gate first."""
+        await self._idle.wait()
+
+    async def _read_preserved(self, request: Request) -> str | None:
+        """None if the request has changed. It is a list, because the RBAC grants no `get`."""
+        for obj in await self._client.select(CSRS.path(), named(request.name)):
+            metadata = obj["metadata"]
+            if (metadata["uid"], metadata["resourceVersion"]) == (request.uid, request.version):
+                return preserved_fields(obj)
+        return None
+
+    async def _send(self, verdict: Verdict, evaluation: Evaluation, preserved: str) -> WriteResult:
+        sends = 0  # aiohttp sends again by itself, if a connection that it reused breaks.
+
+        def before_send() -> None:
+            nonlocal sends
+            if not (self._gate.is_open(verdict) and evaluation.still_approves(verdict)):
+                raise _WithheldError
+            sends += 1
+
+        request, body = verdict.request, _approval(verdict, preserved)
+        path = f"{CSRS.path_of(request.name)}/approval"
+        try:
+            reply = await self._client.write_now("PUT", path, body, before_send)
+        except (_WithheldError, KubeError, asyncio.CancelledError) as error:
+            refusals = 1 if isinstance(error, StatusError) and error.code < 500 else 0
+            if sends > refusals:  # One may have been stored, and every approval must be logged.
+                self._outcomes.publish(Unconfirmed(verdict))
+            if isinstance(error, _WithheldError):
+                return WriteResult.WITHHELD
+            if isinstance(error, StatusError) and error.reason in ("Conflict", "NotFound"):
+                return WriteResult.CONFLICT
+            raise
+        self._outcomes.publish(Approved(verdict))
+        if text(reply, "metadata", "uid") == request.uid and (
+            approved := read_request(reply, request)
+        ):
+            self._requests.put_reply(request.name, approved)
+        return WriteResult.APPROVED
+
+
+def _approval(verdict: Verdict, preserved: str) -> Json:
+    """The API server takes the spec from storage, but the metadata from this body."""
+    request, result = verdict.request, verdict.result
+    assert result is not None
+    assert verdict.action is Action.APPROVE
+    metadata, conditions = orjson.loads(preserved)
+    for_host = f", for {result.host.kind} {result.host}" if result.host else ""
+    notes = "".join(f". {name.title()}: {note}" for name, note in result.notes.items())
+    approved = {  # Without times, which the server then takes from its own clock.
+        "type": "Approved",
+        "status": "True",
+        "reason": APPROVAL_REASON,
+        "message": f"Approved by machine-approver under its {result.path} rule{for_host}{notes}",
+    }
+    # With these, the write approves exactly the request that was judged, or it conflicts.
+    metadata |= {"name": request.name, "uid": request.uid, "resourceVersion": request.version}
+    return {
+        "apiVersion": "certificates.k8s.io/v1",
+        "kind": "CertificateSigningRequest",
+        "metadata": metadata,
+        "status": {"conditions": [*conditions, approved]},
+    }

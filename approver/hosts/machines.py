@@ -1,0 +1,100 @@
+"""Machines as a host source, from the Machine API, Cluster API or both."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from approver.hosts.source import HostSource
+from approver.kube.client import Client
+from approver.kube.informer import Informer
+from approver.kube.reflector import Reflector
+from approver.kube.resource import Resource
+from approver.model.fields import Json
+from approver.model.host import Host, merge_copies
+from approver.model.machine import MACHINE_API, Machine, cluster_of, read_machine
+from approver.rules.questions import LiveHost
+from approver.runtime.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class MachineScope:
+    """Which Machines may vouch for a cluster's nodes."""
+
+    apis: tuple[tuple[str, str], ...] = ((MACHINE_API, ""),)  # Group, and version if chosen.
+    namespace: str = ""
+    cluster_name: str = ""
+
+    def resources(self) -> list[Resource]:
+        return [
+            Resource("machines", group, version, self.namespace, custom=True)
+            for group, version in self.apis
+        ]
+
+
+class MachineSource(HostSource):
+    kind = Machine.kind
+
+    def __init__(self, scope: MachineScope, client: Client | None = None) -> None:
+        """With a client, the owner runs `informers`. Without one, it feeds `reflectors` itself."""
+        self.scope, self._client = scope, client
+        self.by_api = {
+            resource: Store[Machine](
+                f"machines.{resource.group}/{resource.version}".rstrip("/"),
+                mention=lambda machine: machine.mentions,
+                instance=lambda machine: filter(None, [machine.provider_id]),
+            )
+            for resource in scope.resources()
+        }
+        self.stores = list(self.by_api.values())
+        self.reflectors = {
+            resource: Reflector(store, self._reader_for(resource.group))
+            for resource, store in self.by_api.items()
+        }
+        self.informers = {
+            resource: Informer(client, resource, reflector)
+            for resource, reflector in self.reflectors.items()
+            if client
+        }
+
+    def find(self, name_or_address: str) -> tuple[Machine, ...]:
+        found = self._find_in("mention", [name_or_address])
+        if len(self.stores) == 1:
+            return tuple(found.values())
+        return merge_copies((self._copies_of(found.values()) | found).values())
+
+    def all(self) -> tuple[Machine, ...]:
+        by_uid = {each.uid: each for store in self.by_api.values() for each in store.all()}
+        return merge_copies(by_uid.values())
+
+    async def read_live(self, wanted: LiveHost) -> Machine | None:
+        assert self._client, "only a source with a client is given to an engine"
+        group, _, version = wanted.api_version.partition("/")
+        path = Resource("machines", group, version, wanted.namespace).path_of(wanted.name)
+        found = await self._client.find(path)
+        return None if found is None else read_machine(found)
+
+    def affected_by(self, changed: Sequence[Host]) -> Iterable[Host]:
+        # The copy in the other API may be the only one that has the node's name.
+        return [*changed, *self._copies_of(changed).values()]
+
+    async def wait_for_first_list(self) -> None:
+        for informer in self.informers.values():
+            await informer.first_list_ended.wait()
+
+    def _copies_of(self, hosts: Iterable[Host]) -> dict[str, Machine]:
+        return self._find_in("instance", [host.provider_id for host in hosts])
+
+    def _find_in(self, index: str, terms: list[str]) -> dict[str, Machine]:
+        # Keyed by uid, because one group may be watched in two versions.
+        return {
+            machine.uid: machine
+            for store in self.by_api.values()
+            for term in terms
+            for machine in store.find(index, term)
+        }
+
+    def _reader_for(self, group: str) -> Callable[[Json, Machine | None], Machine | None]:
+        def read(obj: Json, _: Machine | None) -> Machine | None:
+            wanted = self.scope.cluster_name
+            return None if wanted and cluster_of(obj, group) != wanted else read_machine(obj)
+
+        return read

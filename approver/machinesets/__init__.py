@@ -1,0 +1,1 @@
+"""The MachineSet tools: `retire`, and the count of stray Machines. No approval uses them."""

@@ -1,0 +1,95 @@
+"""Counts stray Machines: a MachineSet owns them but does not select them, so it makes more."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import NoReturn
+
+import structlog
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from approver.hosts.machines import MachineSource
+from approver.kube.client import Client
+from approver.kube.errors import FORBIDDEN_BACKOFF, KubeError
+from approver.kube.informer import Informer
+from approver.machinesets.informer import machine_sets_of
+from approver.machinesets.machineset import MachineSet
+from approver.model.duration import MINUTE
+from approver.model.machine import Machine
+from approver.model.owner import Membership
+from approver.runtime.error_tracker import ErrorTracker
+from approver.runtime.store import Store
+
+log = structlog.get_logger()
+
+
+class StrayMachines(Collector):
+    def __init__(self, machines: MachineSource, client: Client) -> None:
+        self._counters = [
+            _StrayCounter(store, machine_sets_of(resource, client))
+            for resource, store in machines.by_api.items()
+        ]
+
+    async def run(self) -> None:
+        await asyncio.gather(*(counter.run() for counter in self._counters))
+
+    def collect(self) -> Iterator[Metric]:
+        family = GaugeMetricFamily(
+            "machine_approver_stray_machines",
+            "Machines that a MachineSet controls but its selector misses.",
+            labels=["api_group", "machine_namespace", "machine_set"],
+        )
+        counts = {  # One group may be watched in two versions.
+            (owner.group, owner.namespace, owner.name): count
+            for counter in self._counters
+            for owner, count in counter.strays().items()
+        }
+        for labels, count in counts.items():
+            family.add_metric(labels, count)
+        yield family
+
+
+class _StrayCounter:
+    """Counts Machines by set and labels, so that neither an event nor a scrape scans the fleet."""
+
+    def __init__(self, machines: Store[Machine], sets: Informer[MachineSet]) -> None:
+        self._machines, self._sets = machines, sets
+        self._counts = Counter[Membership]()
+        self._is_needed = asyncio.Event()
+        machines.on_change.append(self._machine_changed)
+
+    async def run(self) -> NoReturn:
+        await self._is_needed.wait()  # So an API without sets costs not one request.
+        has_warned, refusals = False, 0
+        while True:
+            began = time.monotonic()
+            try:
+                # With its own tracker, because these errors must not make the approver Degraded.
+                await self._sets.run(ErrorTracker(), give_up_on=(403,))
+            except KubeError:
+                if not has_warned:
+                    loss = "stray Machines are not counted"
+                    log.warning("missing right", list_and_watch=self._sets.store.name, so=loss)
+                has_warned = True
+            refusals = 1 if time.monotonic() - began > MINUTE else refusals + 1
+            await asyncio.sleep(FORBIDDEN_BACKOFF.delay(refusals))
+
+    def strays(self) -> Counter[MachineSet]:
+        """For each set that has Machines. Empty while either cache is stale."""
+        strays, now = Counter[MachineSet](), time.monotonic()
+        if not (self._sets.store.stale_reason(now) or self._machines.stale_reason(now)):
+            sets = {each.uid: each for each in self._sets.store.all()}
+            for membership, count in self._counts.items():
+                if owner := sets.get(membership.set_uid):
+                    strays[owner] += count if owner.selector.misses(membership.labels) else 0
+        return strays
+
+    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+        for machine, change in ((old, -1), (new, 1)):
+            if machine and machine.membership and not machine.deleting:
+                self._counts[machine.membership] += change
+                if not self._counts[machine.membership]:
+                    del self._counts[machine.membership]
+                self._is_needed.set()

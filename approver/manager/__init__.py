@@ -1,0 +1,1 @@
+"""The controller process: signals, leader election, the HTTP server, and its engine."""

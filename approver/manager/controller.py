@@ -1,0 +1,121 @@
+"""Connects an engine to its host source, to leader election and to reporting.
+
+Every task has a name, and if one fails, the process ends.
+"""
+
+import asyncio
+import time
+
+import structlog
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from approver.engine.engine import Engine, EngineOptions
+from approver.hosts.machines import MachineSource
+from approver.kube.client import Client
+from approver.kube.lease import Elector
+from approver.machinesets.strays import StrayMachines
+from approver.manager.configfile import ConfigFile
+from approver.manager.settings import Settings
+from approver.model.configmap import ConfigMap
+from approver.reporting.audit_log import log_outcome
+from approver.reporting.clusteroperator import ClusterOperator
+from approver.reporting.events import EventRecorder
+from approver.reporting.gauges import Gauges
+from approver.reporting.health import Health
+from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.waiting_nodes import WaitingNodes
+from approver.rules.reasons import Reason
+from approver.runtime.logsink import LogSink
+from approver.runtime.tasks import owning_tasks
+
+log = structlog.get_logger()
+
+
+class Controller:
+    def __init__(
+        self,
+        settings: Settings,
+        config: ConfigFile,
+        log_sink: LogSink,
+        *,
+        workload: Client,
+        management: Client,
+        lease_client: Client,
+    ) -> None:
+        self._settings, self._config, self._workload = settings, config, workload
+        self._machines = MachineSource(settings.machines, management)
+        options = EngineOptions(
+            policy=lambda: config.policy,
+            pause_namespace=settings.namespace,
+            log_sink=log_sink,
+            is_leader=self._is_leader,
+            dry_run=settings.dry_run,
+            dial_loopback=settings.dial_loopback,
+            workers=settings.workers,
+        )
+        engine = self.engine = Engine(workload, [self._machines], options)
+        election = settings.election
+        on_change = engine.leadership_changed
+        self._elector = Elector(lease_client, election, on_change) if election else None
+
+        self.registry = CollectorRegistry()
+        self._waiting = WaitingNodes()
+        metrics = OutcomeMetrics(self.registry, workload.clock.now)
+        self._events = EventRecorder(workload, engine.gate, self.registry)
+        engine.outcomes.subscribe(
+            log_outcome, metrics.on_outcome, self._waiting.on_outcome, self._events.on_outcome
+        )
+        engine.pause.store.on_change.append(_log_pause)
+
+        self._strays = StrayMachines(self._machines, management)
+        clients = {"workload": workload, "management": management}
+        ProcessCollector(registry=self.registry)
+        self.registry.register(Gauges(engine, self._waiting, clients, lambda: config.rejected))
+        self.registry.register(self._strays)
+
+    def readiness_problems(self) -> list[str]:
+        """What keeps every node from joining."""
+        now = time.monotonic()
+        stale = [store.name for store in self.engine.required_stores if store.stale_reason(now)]
+        problems = [f"not fresh: {', '.join(stale)}"] if stale else []
+        if blocked := self.engine.gate.log_sink.problem():
+            problems.append(f"audit log blocked: {blocked}")
+        return problems
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Once told to stop, it finishes the writes in flight before it releases the Lease."""
+        try:
+            async with owning_tasks() as tasks, self.engine.running():
+                self._start_tasks(tasks)
+                await stop.wait()
+        finally:
+            if self._elector:
+                await self._elector.release()
+
+    def _is_leader(self) -> bool:
+        return self._elector is None or self._elector.is_leader()
+
+    def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
+        settings, engine = self._settings, self.engine
+        for informer in self._machines.informers.values():
+            tasks.create_task(informer.run(engine.errors), name=informer.store.name)
+        tasks.create_task(self._config.follow(engine.requeue_all), name="config")
+        tasks.create_task(self._strays.run(), name="stray Machines")
+        if not settings.dry_run:
+            tasks.create_task(self._events.run(), name="events")
+        if self._elector:
+            tasks.create_task(self._elector.run(engine.errors), name="election")
+        if (version := settings.release_version) is not None:
+            health = Health(engine, self._waiting)
+            operator = ClusterOperator(
+                self._workload, version, settings.namespace, engine.gate, health
+            )
+            tasks.create_task(operator.informer.run(engine.errors), name="clusteroperator watch")
+            tasks.create_task(operator.run(engine.errors), name="clusteroperator")
+
+
+def _log_pause(old: ConfigMap | None, new: ConfigMap | None) -> None:
+    if old is None:
+        log.warning("paused", next_step=Reason.PAUSED.next_step)
+    elif new is None:
+        log.info("resumed")

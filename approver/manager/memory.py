@@ -1,0 +1,29 @@
+"""Keeps resident memory near to what is in use, without slowing a burst."""
+
+import asyncio
+import ctypes
+import gc
+from typing import NoReturn
+
+COLLECT_EVERY = 10_000  # New objects.
+RELEASE_EVERY = 30  # Seconds.
+
+
+def tune_garbage_collector() -> None:
+    """Reference counting frees nearly everything, yet each page of a list would start a run."""
+    gc.freeze()  # What was imported stays for good, and need not be searched again.
+    gc.set_threshold(COLLECT_EVERY)
+
+
+async def release_memory_periodically() -> NoReturn:
+    while True:
+        await asyncio.sleep(RELEASE_EVERY)
+        release_memory()
+
+
+def release_memory() -> None:
+    # Failed requests leave cycles with TLS buffers in them, too few to reach the threshold.
+    gc.collect()
+    # glibc keeps the pages of freed buffers, so each wave of connections would touch a few more.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -1,0 +1,106 @@
+"""The controller as a process: connections, the HTTP port, and signals."""
+
+import asyncio
+import resource
+import signal
+from contextlib import AsyncExitStack
+from importlib.metadata import version
+
+import structlog
+from prometheus_client import disable_created_metrics
+
+from approver.hosts.machines import MachineScope
+from approver.kube.client import connect
+from approver.manager.configfile import ConfigFile
+from approver.manager.controller import Controller
+from approver.manager.memory import release_memory_periodically, tune_garbage_collector
+from approver.manager.metrics_auth import MetricsAuthorizer
+from approver.manager.server import build_app, serving, serving_locally
+from approver.manager.settings import Settings
+from approver.manager.tls import ServingCertificate
+from approver.model.machine import CLUSTER_API
+from approver.runtime.limiter import TokenBucket
+from approver.runtime.logsink import LogSink
+from approver.runtime.tasks import owning_tasks
+
+OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
+
+log = structlog.get_logger()
+
+
+async def run_controller(settings: Settings, log_sink: LogSink) -> None:
+    """Returns after SIGTERM or SIGINT. Raises UserError only while starting."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _raise_file_limit()
+    tune_garbage_collector()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    config = ConfigFile(settings.config)
+
+    async with AsyncExitStack() as stack:
+        workload, management = [
+            await stack.enter_async_context(
+                connect(each, TokenBucket(settings.qps, settings.burst))
+            )
+            for each in (settings.workload, settings.management)
+        ]
+        # It has its own connections, so that a burst of approvals cannot cost us the Lease.
+        lease_client = await stack.enter_async_context(workload.separate())
+        controller = Controller(
+            settings,
+            config,
+            log_sink,
+            workload=workload,
+            management=management,
+            lease_client=lease_client,
+        )
+        certificate = _find_certificate(settings)
+        if settings.listen:
+            reviews = await stack.enter_async_context(workload.separate())
+            authorizer = (
+                MetricsAuthorizer(reviews, controller.engine.errors) if certificate else None
+            )
+            app = build_app(controller.registry, controller.readiness_problems, authorizer)
+            tls = certificate.context if certificate else None
+            await stack.enter_async_context(serving(app, *settings.listen, tls))
+        if settings.probe_socket:
+            app = build_app(controller.registry, controller.readiness_problems, authorizer=None)
+            await stack.enter_async_context(serving_locally(app, settings.probe_socket))
+
+        log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
+        _warn_of_other_clusters(settings.machines)
+        async with owning_tasks() as tasks:
+            tasks.create_task(release_memory_periodically(), name="memory")
+            if certificate:
+                tasks.create_task(certificate.follow(), name="certificate")
+            await controller.run(stop)
+    log.info("stopped")
+
+
+def _warn_of_other_clusters(scope: MachineScope) -> None:
+    if CLUSTER_API in dict(scope.apis) and not (scope.cluster_name or scope.namespace):
+        log.warning(
+            "the Machines of every Cluster count",
+            so="another Cluster's Machine can vouch for a node of this one",
+            next_step="Set --cluster-name and --machine-namespace.",
+        )
+
+
+def _find_certificate(settings: Settings) -> ServingCertificate | None:
+    if settings.tls is None:
+        return None
+    if any(path.exists() for path in settings.tls.files):
+        return ServingCertificate(settings.tls)
+    log.warning(
+        "no serving certificate: /metrics is plain HTTP, open to all",
+        metrics_cert_dir=str(settings.tls.cert_dir),
+    )
+    return None
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        raised = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))

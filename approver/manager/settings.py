@@ -1,0 +1,28 @@
+"""What the command line tells the controller."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from approver.hosts.machines import MachineScope
+from approver.kube.credentials import Source
+from approver.kube.lease import Election
+from approver.manager.tls import TlsSettings
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    workload: Source  # The cluster that has the CSRs, the Nodes and the Lease.
+    management: Source  # The cluster that has the Machines.
+    machines: MachineScope
+    config: Path | None
+    namespace: str  # Of the Lease and of the pause.
+    election: Election | None
+    dry_run: bool
+    dial_loopback: bool
+    workers: int
+    qps: float
+    burst: int
+    listen: tuple[str, int] | None  # An empty host is every interface.
+    tls: TlsSettings | None
+    probe_socket: Path | None
+    release_version: str | None  # None leaves the ClusterOperator alone.

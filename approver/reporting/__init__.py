@@ -1,0 +1,1 @@
+"""Reports what an engine does: the log, metrics, Events and the ClusterOperator."""

@@ -1,0 +1,55 @@
+"""Logs every approval. Once Kubernetes has deleted the CSR, this line is the only record of it."""
+
+import structlog
+
+from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, Unconfirmed, WouldApprove
+from approver.model.fields import Json
+from approver.model.pkcs10 import Content
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Verdict
+
+log = structlog.get_logger()
+
+
+def log_outcome(outcome: Outcome) -> None:
+    """Subscribe it to every engine, before any other subscriber."""
+    match outcome:
+        case Approved(verdict):
+            log.info("approved", **_audit_fields(verdict))
+            _warn_of_second_keys(verdict)
+        case Unconfirmed(verdict):
+            log.warning("approval unconfirmed", **_audit_fields(verdict))
+        case WouldApprove(verdict):
+            log.info("would approve", **_audit_fields(verdict))
+        case EvaluationFailed(node, error):
+            log.error("cannot decide", node=node, exc_info=error)
+
+
+def _audit_fields(verdict: Verdict) -> Json:
+    request, result = verdict.request, verdict.result
+    assert result is not None
+    assert isinstance(request.content, Content)
+    return {
+        "node": request.node,
+        "kind": request.kind.value,
+        "csr": request.name,
+        "uid": request.uid,
+        "requester": request.requester,
+        "sans": list(request.content.names.sans),
+        "key": f"sha256:{request.key}",
+        "machine": str(result.host or ""),
+        "machine_uid": result.host.uid if result.host else "",
+        "rule": result.path.value,
+    } | result.notes
+
+
+def _warn_of_second_keys(verdict: Verdict) -> None:
+    if verdict.result and verdict.result.second_keys:
+        log.warning(
+            "second key",
+            node=verdict.request.node,
+            csr=verdict.request.name,
+            reason=Reason.SECOND_KEY.value,
+            others=[other.name for other in verdict.result.second_keys],
+            next_step=Reason.SECOND_KEY.next_step,
+        )

@@ -1,0 +1,141 @@
+"""Records Events on CSRs, for `kubectl describe csr`. No approval waits for one."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter
+
+from approver.engine.outcomes import Approved, Evaluated, LeadershipChanged, Outcome
+from approver.engine.write_gate import NotLeaderError, WriteGate
+from approver.kube.client import Client
+from approver.kube.errors import FORBIDDEN_BACKOFF, KubeError, has_code
+from approver.kube.resource import Resource
+from approver.model.fields import Json, format_time
+from approver.model.request import Request
+from approver.reporting.event_queue import EventQueue, PendingEvent
+from approver.reporting.messages import as_message
+from approver.reporting.waiting_nodes import MAX_DETAIL, worth_reporting
+from approver.rules.checks import listing
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Path, RuleResult, Verdict, Wait
+
+# An Event about a cluster-scoped object cannot go into the approver's own namespace.
+EVENTS = Resource("events", "", "v1", "default")
+
+INTERVAL = 0.5  # Between any two Events.
+REPORT_WAIT_AFTER = 10.0  # In a scale-up, nearly every node waits for a moment.
+RETRY_AFTER_ERROR = 5.0
+MAX_MESSAGE = 1024
+_NORMAL = (Reason.APPROVED, Reason.SETTLING)
+
+log = structlog.get_logger()
+
+
+class EventRecorder:
+    def __init__(self, client: Client, gate: WriteGate, registry: CollectorRegistry) -> None:
+        self._client, self._gate, self._queue = client, gate, EventQueue()
+        self._waiting: dict[str, list[Request]] = {}  # By node, the requests that got an offer.
+        self._was_forbidden, self._refusals = False, 0
+        events = Counter(
+            "machine_approver_events",
+            "Events on CSRs, by whether the API server accepted them.",
+            ["outcome"],
+            registry=registry,
+        )
+        self._written, self._failed = events.labels("written"), events.labels("failed")
+
+    def on_outcome(self, outcome: Outcome) -> None:
+        match outcome:
+            case Approved(Verdict(request=request, result=RuleResult() as result)):
+                # The CSR's condition shows an ordinary approval. An Event would double the writes.
+                is_unusual = result.second_keys or result.path is Path.RECOVERY
+                if is_unusual or self._queue.has_written_for(request):
+                    self._queue.offer(_about_approval(request, result))
+            case Evaluated() if not outcome.is_provisional:
+                self._update_waits(outcome.decision.node, worth_reporting(outcome.waits))
+            case LeadershipChanged():
+                self._waiting.clear()
+                self._queue.clear()
+
+    async def run(self) -> NoReturn:
+        async with self._client.separate() as client:  # Events must not slow approvals down.
+            while True:
+                await asyncio.sleep(INTERVAL)
+                if event := self._queue.take():
+                    await self._record(client, event)
+
+    def _update_waits(self, node: str, waits: list[Wait]) -> None:
+        current = {wait.verdict.request.uid for wait in waits}
+        for request in self._waiting.pop(node, ()):
+            if request.uid not in current:
+                self._queue.withdraw_wait(request)
+        for wait in waits:
+            delay = wait.since + REPORT_WAIT_AFTER - self._client.clock.now()
+            self._queue.offer(_about_wait(wait), delay)
+        if waits:
+            self._waiting[node] = [wait.verdict.request for wait in waits]
+
+    async def _record(self, client: Client, event: PendingEvent) -> None:
+        body = _as_object(event, self._client.clock.now())
+        try:
+            await client.write("POST", EVENTS.path(), body, self._gate.require_may_write)
+        except NotLeaderError:
+            pass
+        except KubeError as error:
+            self._failed.inc()
+            await asyncio.sleep(self._delay_after(error))
+        else:
+            self._refusals = 0
+            self._written.inc()
+            self._queue.mark_written(event)
+
+    def _delay_after(self, error: KubeError) -> float:
+        if not has_code(error, 403):
+            log.debug("event not written", problem=str(error))
+            return max(RETRY_AFTER_ERROR, error.retry_after)
+        if not self._was_forbidden:
+            self._was_forbidden = True
+            log.warning("missing right", create="default/events", so="CSRs get no Events")
+        self._refusals += 1
+        return FORBIDDEN_BACKOFF.delay(self._refusals)
+
+
+def _about_wait(wait: Wait) -> PendingEvent:
+    verdict, request = wait.verdict, wait.verdict.request
+    # The next step comes before the detail, which may be truncated.
+    message = f"{request.node} is waiting for a {request.kind} certificate. {verdict.next_step}"
+    if detail := verdict.detail[:MAX_DETAIL]:
+        message += f" | Failed: {detail}"
+    return PendingEvent(request, verdict.reason, message, wait.is_alerting)
+
+
+def _about_approval(request: Request, result: RuleResult) -> PendingEvent:
+    message = f"Approved for {request.node} under the {result.path} rule."
+    if not result.second_keys:
+        message = f"{message} {result.evidence}".strip()
+        return PendingEvent(request, Reason.APPROVED, message, is_important=True)
+    others = listing(other.name for other in result.second_keys)
+    message += f" {Reason.SECOND_KEY.next_step} These requests have another key: {others}"
+    return PendingEvent(request, Reason.SECOND_KEY, message, is_important=True)
+
+
+def _as_object(event: PendingEvent, now: float) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": "machine-approver-"},  # A CSR's name may be invalid here.
+        "involvedObject": {
+            "apiVersion": "certificates.k8s.io/v1",
+            "kind": "CertificateSigningRequest",
+            "name": event.request.name,
+            "uid": event.request.uid,
+        },
+        "type": "Normal" if event.reason in _NORMAL else "Warning",
+        "reason": event.reason.value,
+        "message": as_message(event.message, MAX_MESSAGE),
+        "source": {"component": "machine-approver"},
+        "firstTimestamp": format_time(now),
+        "lastTimestamp": format_time(now),
+        "count": 1,
+    }

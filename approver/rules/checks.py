@@ -1,0 +1,55 @@
+"""One check that a rule makes, and the sentences that report it."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from approver.model.facts import Unknown
+from approver.rules.reasons import Reason
+
+
+class Check(Struct, frozen=True, gc=False):
+    """`wanted` and `seen` are each a whole sentence, without the final period."""
+
+    passed: bool
+    reason: Reason  # The reason code to report if it fails.
+    wanted: str  # The requirement, worded so that it is true when the check passes.
+    seen: str  # What was found. It holds no running clock, since each change of it is logged.
+    waived: bool = False  # It failed, and an administrator has set it aside.
+
+    def __str__(self) -> str:
+        return self.seen
+
+
+def check_that(condition: bool, reason: Reason, wanted: str, otherwise: str) -> Check:
+    return Check(condition, reason, wanted, wanted if condition else otherwise)
+
+
+def passed(reason: Reason, wanted: str, seen: str = "") -> Check:
+    return Check(True, reason, wanted, seen or wanted)
+
+
+def failed(reason: Reason, wanted: str, seen: str) -> Check:
+    return Check(False, reason, wanted, seen)
+
+
+def unverified(wanted: str, problem: str, fact: Unknown) -> Check:
+    """`problem` says what could not be done, and the fact says why."""
+    return Check(False, Reason.UNVERIFIED, wanted, f"{problem}: {fact.why}")
+
+
+def all_passed(checks: Iterable[Check]) -> bool:
+    return all(check.passed for check in checks)
+
+
+def describe(checks: Iterable[Check]) -> str:
+    return ". ".join(check.seen for check in checks)
+
+
+def listing(things: Iterable[object]) -> str:
+    return ", ".join(map(str, things)) or "none"
+
+
+def a_few(names: Collection[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(sorted(names)[:shown]) + more

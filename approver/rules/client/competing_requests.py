@@ -1,0 +1,41 @@
+"""Whether only one key asks for a node's name. It matters where the host's age proves nothing."""
+
+import math
+
+from approver.model.fields import format_time
+from approver.model.request import Request
+from approver.rules.checks import Check, failed, listing, passed
+from approver.rules.context import RuleContext
+from approver.rules.reasons import Reason
+
+
+def check_no_competing_request(context: RuleContext, request: Request) -> Check:
+    wanted = "No request with another key is live"
+    competing = [
+        other
+        for other in context.other_keys(request)
+        if context.has_time_left(other.competes_for(context.now))
+    ]
+    if not competing:
+        return passed(Reason.CONTESTED, wanted, f"Only the key of {request.name} is asking")
+    last = competing[0].competes_until
+    seen = (
+        f"Another key asks for this node in {listing(sorted(each.name for each in competing))}, "
+        f"which counts until {format_time(last) if last < math.inf else 'it is deleted'}"
+    )
+    contested = failed(Reason.CONTESTED, wanted, seen)
+    # The newest request may be an attacker's, so an administrator must name the kubelet's.
+    return context.unless_waived(contested) if request.name in context.waivers.csrs else contested
+
+
+def check_is_the_named_request(context: RuleContext, request: Request) -> list[Check]:
+    """Once `recover --csr` names one of a node's requests, no other can pass or supersede it."""
+    named = context.waivers.csrs
+    if (
+        named
+        and request.name not in named
+        and any(each.name in named for each in context.view.requests)
+    ):
+        wanted = "This is the request that --csr names"
+        return [failed(Reason.CONTESTED, wanted, "--csr names another request of this node")]
+    return []

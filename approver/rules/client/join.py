@@ -1,0 +1,73 @@
+"""The rule for a new node: its host was created a short while ago, and has no Node yet."""
+
+from approver.model.duration import format_duration
+from approver.model.facts import Absent, Fact, Unknown
+from approver.model.host import Host
+from approver.model.node import Node
+from approver.model.request import Request
+from approver.rules import hosts
+from approver.rules.checks import Check, all_passed, check_that, failed, listing, passed, unverified
+from approver.rules.client.competing_requests import check_no_competing_request
+from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
+from approver.rules.questions import LiveNode
+from approver.rules.reasons import Reason
+from approver.rules.requesters import check_bootstrapper
+from approver.rules.verdict import Path, RuleResult, conclude
+
+CLOCK_SKEW = 10  # A Machine in a management cluster has a timestamp from another clock.
+
+
+def judge_join(context: RuleContext, request: Request) -> RuleResult:
+    name = request.node
+    host_checks, host = hosts.by_internal_dns(context.view)
+    checks = [
+        check_bootstrapper(request, context.policy),
+        _check_no_node(name, context.view.node, f"Node {name} does not exist yet"),
+        *host_checks,
+    ]
+    if host is not None:
+        is_new = _check_not_linked(host), _check_window(context, request, host)
+        checks += map(context.unless_waived, is_new)
+    if any(check.waived for check in checks):  # With a waiver, a competing request blocks the join.
+        checks.append(check_no_competing_request(context, request))
+    if not (context.preconditions_passed and all_passed(checks)):
+        return RuleResult(Path.JOIN, checks, host)
+
+    # The cache may be behind, and a certificate for an existing Node is a stolen identity.
+    live = context.ask(LiveNode(name), LIVE_READ_MAX_AGE)
+    checks.append(_check_no_node(name, live, "A consistent read finds no such Node either"))
+    # A kubelet that restarts asks twice, so a second key is reported but not refused.
+    second_keys = (each for each in context.other_keys(request) if each.is_live(context.now.server))
+    return conclude(Path.JOIN, checks, host, tuple(second_keys))
+
+
+def _check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:
+    if isinstance(node, Unknown):
+        return unverified(wanted, f"Node {name} could not be read", node)
+    is_absent = isinstance(node, Absent)
+    return check_that(is_absent, Reason.NODE_EXISTS, wanted, f"Node {name} already exists")
+
+
+def _check_not_linked(host: Host) -> Check:
+    wanted = f"The {host.kind} has no nodeRef yet"
+    if not host.node_refs:
+        return passed(Reason.MACHINE_TAKEN, wanted)
+    seen = f"{host.kind} {host} is already linked to Node {listing(host.node_refs)}"
+    return failed(Reason.MACHINE_TAKEN, wanted, seen)
+
+
+def _check_window(context: RuleContext, request: Request, host: Host) -> Check:
+    window = context.policy.node_client_cert.window
+    wanted = f"The request was filed within {format_duration(window)} of the {host.kind}'s creation"
+    if host.created is None:
+        seen = f"{host.kind} {host} has no creation time, so no join can be matched to it"
+        return failed(Reason.OUTSIDE_WINDOW, wanted, seen)
+    delay = request.created - host.created
+    if -CLOCK_SKEW <= delay <= window:
+        return passed(Reason.OUTSIDE_WINDOW, wanted)
+    seen = (
+        f"The request was filed {format_duration(delay)} {'before' if delay < 0 else 'after'} "
+        f"{host.kind} {host} was created. It must be filed from {CLOCK_SKEW}s before to "
+        f"{format_duration(window)} after (nodeClientCert.window)"
+    )
+    return failed(Reason.OUTSIDE_WINDOW, wanted, seen)

@@ -1,0 +1,164 @@
+"""The rule for a known node that has lost its client certificate.
+
+A running kubelet without a certificate always has a live request, but for about a minute between
+two. So if the node's host answers for longer than that, and only one key asks, that key is the
+kubelet's. Whoever holds just the bootstrap credential shows up as a second key.
+"""
+
+from msgspec.structs import replace
+
+from approver.model.duration import format_duration
+from approver.model.facts import Absent, Fact, Known, Unknown
+from approver.model.fields import format_time
+from approver.model.host import Host, merge_copies
+from approver.model.node import Node
+from approver.model.request import Request
+from approver.rules import hosts
+from approver.rules.checks import Check, all_passed, check_that, failed, listing, passed, unverified
+from approver.rules.client.settle_time import SettleTime
+from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
+from approver.rules.questions import CaughtUp, LiveHost, LiveLease, LiveNode, NodeLease
+from approver.rules.reasons import Reason
+from approver.rules.requesters import check_bootstrapper
+from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.view import View
+
+CATCH_UP_MAX_AGE = 10
+# The first read of the Lease only saves a useless settle time. It is read again before the write.
+LEASE_MAX_AGE = 50
+
+
+def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
+    """These checks replace a join's NodeExists, MachineTaken and OutsideWindow."""
+    node_checks, host = _check_lost_node(context, context.view)
+    checks = [check_bootstrapper(request, context.policy, recovering=True), *node_checks]
+    if not (context.preconditions_passed and all_passed(checks)):
+        return RuleResult(Path.RECOVERY, checks, host)
+
+    checks.append(_check_lease(context, context.ask(NodeLease(request.node), LEASE_MAX_AGE)))
+    if all_passed(checks):
+        settle_time = SettleTime(context, request, host)
+        checks += settle_time.checks
+        if all_passed(checks):
+            checks.append(_check_caught_up(context, settle_time.end))
+        if all_passed(checks):
+            return conclude(Path.RECOVERY, checks + _check_live(context, host, settle_time), host)
+    return RuleResult(Path.RECOVERY, checks, host)
+
+
+def check_same_instance(name: str, node: Node | None, host: Host) -> Check:
+    wanted = f"{host.kind} {host} is linked to Node {name}, and their providerIDs agree"
+    if host.node_refs != (name,):
+        seen = f"The nodeRef of {host.kind} {host} is {listing(host.node_refs)}, not {name}"
+        return failed(Reason.IDENTITY_MISMATCH, wanted, seen)
+    of_node, of_host = node.provider_id if node else "", host.provider_id
+    return check_that(
+        not (of_node and of_host) or of_node.lower() == of_host.lower(),
+        Reason.IDENTITY_MISMATCH,
+        wanted,
+        otherwise=f"Node {name} has the providerID {of_node}, but {host.kind} {host} has {of_host}",
+    )
+
+
+def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Host | None]:
+    name = view.name
+    if isinstance(view.node, Unknown):
+        return [
+            unverified(f"Node {name} exists", f"Node {name} could not be read", view.node)
+        ], None
+    node = view.node.value if isinstance(view.node, Known) else None
+    checks = [
+        # If the Node was deleted, its kubelet may still have a certificate and would not compete.
+        check_that(
+            node is not None and not node.deleting,
+            Reason.NODE_GONE,
+            f"Node {name} exists",
+            otherwise=f"Node {name} {'is being deleted' if node else 'does not exist'}",
+        )
+    ]
+    if node is not None:
+        checks.append(_check_no_heartbeat(context, node))
+    host_checks, host = hosts.by_internal_dns(view)
+    checks += host_checks
+    if host is not None:
+        # If another Node has taken the host, report that first: it is why this Node is missing.
+        is_taken = bool(host.node_refs) and name not in host.node_refs
+        checks.insert(0 if is_taken else len(checks), check_same_instance(name, node, host))
+    return [context.unless_waived(check) for check in checks], host
+
+
+def _check_no_heartbeat(context: RuleContext, node: Node) -> Check:
+    silence = context.policy.node_recovery.min_silence
+    wanted = f"Node {node} is Unknown, and has sent no heartbeat for {format_duration(silence)}"
+    if node.ready != "Unknown" or node.heartbeat is None:
+        seen = f"The Ready condition of Node {node} is {node.ready or 'missing'}"
+        seen += " and has no heartbeat time" if node.ready == "Unknown" else ", not Unknown"
+        return failed(Reason.NODE_ALIVE, wanted, seen)
+    seen = f"Node {node} sent its last heartbeat at {format_time(node.heartbeat)}"
+    if context.is_before(node.heartbeat + silence):
+        return failed(Reason.NODE_ALIVE, wanted, f"{seen},{_too_recent(silence)}")
+    return passed(Reason.NODE_ALIVE, wanted, seen)
+
+
+def _check_lease(context: RuleContext, renewal: Fact[float]) -> Check:
+    silence = context.policy.node_recovery.min_silence
+    wanted = f"The node has not renewed its Lease for {format_duration(silence)}"
+    match renewal:
+        case Unknown() as unknown:
+            return unverified(wanted, "The node's Lease could not be read", unknown)
+        case Absent(why):
+            return passed(Reason.NODE_ALIVE, wanted, why)
+        case Known(renewed) if context.is_before(renewed + silence):
+            seen = f"The node renewed its Lease{_too_recent(silence)}"
+            return context.unless_waived(failed(Reason.NODE_ALIVE, wanted, seen))
+        case Known(renewed):
+            seen = f"The node last renewed its Lease at {format_time(renewed)}"
+            return passed(Reason.NODE_ALIVE, wanted, seen)
+
+
+def _too_recent(silence: float) -> str:
+    return f" less than {format_duration(silence)} ago (nodeRecovery.minSilence)"
+
+
+def _check_caught_up(context: RuleContext, settle_end: float) -> Check:
+    """A stalled watch looks just like a settle time in which no other key asked."""
+    wanted = "The CSRs were read again after the settle time"
+    caught_up = context.ask(CaughtUp(), CATCH_UP_MAX_AGE, since=settle_end)
+    if isinstance(caught_up, Unknown):
+        return unverified(wanted, "The CSRs could not be read again", caught_up)
+    return passed(Reason.UNVERIFIED, wanted)
+
+
+def _check_live(context: RuleContext, host: Host | None, settle_time: SettleTime) -> list[Check]:
+    """Repeats the checks on the Node, its Lease and its host, with consistent reads."""
+    view = context.view
+    lease = _check_lease(context, context.ask(LiveLease(view.name), LIVE_READ_MAX_AGE))
+    node = context.ask(LiveNode(view.name), LIVE_READ_MAX_AGE)
+    live = replace(view, node=node, hosts=_read_live(context, host))
+    node_checks, live_host = _check_lost_node(context, live)
+    if failures := [check for check in (*node_checks, lease) if not check.passed]:
+        return failures
+    unchanged = check_that(
+        _uid(node) == _uid(view.node) and settle_time.is_endpoint_still_listed(live, live_host),
+        Reason.IDENTITY_MISMATCH,
+        f"Consistent reads find the same Node, {view.host_kind} and address",
+        otherwise=f"Node {view.name} or its address changed during the settle time",
+    )
+    return [*(check for check in (*node_checks, lease) if check.waived), unchanged]
+
+
+def _read_live(context: RuleContext, host: Host | None) -> Known[tuple[Host, ...]] | Unknown:
+    copies = (host.copies or (host,)) if host else ()
+    answers = [context.ask(LiveHost.of(copy), LIVE_READ_MAX_AGE) for copy in copies]
+    found = []
+    for copy, answer in zip(copies, answers, strict=True):
+        if isinstance(answer, Unknown):
+            return answer
+        if isinstance(answer, Absent) or answer.value.uid != copy.uid:
+            return Unknown(f"{copy.kind} {copy} is gone, but is still in the cache")
+        found.append(answer.value)
+    return Known(merge_copies(found))
+
+
+def _uid(node: Fact[Node]) -> str | None:
+    return node.value.uid if isinstance(node, Known) else None

@@ -1,0 +1,95 @@
+"""What every rule is given, and how a rule asks for what it lacks."""
+
+import math
+from functools import cached_property
+from heapq import nlargest
+from operator import methodcaller
+from typing import Any
+
+from msgspec.structs import replace
+
+from approver.model.facts import Fact, Known, Now, Unknown
+from approver.model.policy import Policy
+from approver.model.request import Kind, Request
+from approver.rules.checks import Check, all_passed
+from approver.rules.questions import Answer, Question
+from approver.rules.reasons import Reason
+from approver.rules.view import View
+from approver.rules.waivers import Waivers
+
+LIVE_READ_MAX_AGE = 2  # From the reply of a consistent read to the sending of the approval.
+ANSWER_MAX_AGE = 20  # For facts that seldom change.
+MAX_OTHER_KEYS = 6
+NOT_FETCHED = Unknown("the result is not in yet")
+
+
+class RuleContext:
+    """The inputs of one decision on one node. It collects the questions that the rules ask."""
+
+    def __init__(self, view: View, policy: Policy, now: Now, waivers: Waivers) -> None:
+        self.view, self.policy, self.now, self.waivers = view, policy, now, waivers
+        self.needs: dict[Question[Any], None] = {}
+        self.requeue_after = math.inf  # In seconds from now.
+        # The checks that the current request must pass, whichever rule grants it.
+        self.preconditions: list[Check] = []
+        self._request_seen = 0.0
+        self._answered_after: dict[Question[Any], float] = {}
+
+    def begin_request(self, request: Request) -> None:
+        """Moves on to the node's next request. The newest comes first."""
+        self._request_seen, self.preconditions = request.seen, []
+
+    @property
+    def preconditions_passed(self) -> bool:
+        """Rules ask no question otherwise, so a bad request causes no read and no connection."""
+        return all_passed(self.preconditions)
+
+    def ask(self, question: Question[Answer], max_age: float, since: float = 0) -> Fact[Answer]:
+        """The answer, if it is recent and its fetch began after `since` and after the request came.
+
+        Otherwise the question is added to `needs`. An older request needs as new an answer as a
+        newer one did, or it could be approved while the newer one is still waiting for that answer.
+        """
+        earliest = max(self._request_seen, self._answered_after.get(question, 0))
+        self._answered_after[question] = earliest
+        answer = self.view.find_answer(question)
+        if (
+            answer is not None
+            and answer.began >= max(since, earliest)
+            and self.now.monotonic - answer.answered <= max_age
+        ):
+            return answer.fact
+        self.needs[question] = None
+        return NOT_FETCHED
+
+    def other_keys(self, request: Request) -> list[Request]:
+        """One client request for each of a few other keys. The one that competes longest leads."""
+        return [each for each in self._longest_competing if each.key != request.key]
+
+    @cached_property
+    def _longest_competing(self) -> list[Request]:
+        # Computed once and kept short, or thousands of requests for one name would be quadratic.
+        client = (each for each in self.view.requests if each.kind is Kind.CLIENT)
+        competes_for = methodcaller("competes_for", self.now)
+        by_key = {each.key: each for each in sorted(client, key=competes_for)}
+        return nlargest(MAX_OTHER_KEYS, by_key.values(), key=competes_for)
+
+    def is_before(self, server_time: float) -> bool:
+        """Whether that time is still to come. If so, the node is requeued for that time."""
+        return self.has_time_left(server_time - self.now.server)
+
+    def has_time_left(self, seconds: float) -> bool:
+        """Whether `seconds` is positive. If so, the node is requeued for when they have passed."""
+        if seconds > 0:
+            self.requeue_in(seconds)
+        return seconds > 0
+
+    def requeue_in(self, seconds: float) -> None:
+        self.requeue_after = min(self.requeue_after, seconds)
+
+    def unless_waived(self, check: Check) -> Check:
+        if check.passed or not self.waivers.cover(check.reason, self.view.name):
+            return check
+        if check.reason is Reason.NO_MACHINE and self.view.hosts != Known(()):
+            return check  # A host mentions the name, and the waiver must not skip its checks.
+        return replace(check, passed=True, waived=True)

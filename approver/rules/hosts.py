@@ -1,0 +1,80 @@
+"""Finds the host that vouches for a node."""
+
+from approver.model.address import INTERNAL_DNS, Address
+from approver.model.facts import Known, Unknown
+from approver.model.host import Host
+from approver.rules.checks import Check, failed, listing, passed, unverified
+from approver.rules.reasons import Reason
+from approver.rules.view import View
+
+# The checks that a search made, and the host if they all passed.
+Search = tuple[list[Check], Host | None]
+
+
+def by_internal_dns(view: View) -> Search:
+    """Exactly one live host lists the node's name as an InternalDNS address."""
+    link = f"the InternalDNS address {view.name}"
+    if isinstance(view.hosts, Unknown):
+        return _unreadable(view, link, view.hosts)
+    address = Address(INTERNAL_DNS, view.name)
+    named = [host for host in view.hosts.value if address in host.addresses]
+    live = [host for host in named if host.is_live]
+    if named and not live:
+        wanted = f"The {named[0].kind} has not failed and is not being deleted"
+        seen = f"{named[0].kind} {listing(named)} has failed or is being deleted"
+        return [failed(Reason.MACHINE_NOT_LIVE, wanted, seen)], None
+    return _exactly_one(view, live, link)
+
+
+def by_node_ref(view: View) -> Search:
+    """Exactly one live host's nodeRef names the node or, if no live one does, one other's.
+
+    A node that is being drained still has logs to serve.
+    """
+    link = f"the nodeRef {view.name}"
+    if isinstance(view.hosts, Unknown):
+        return _unreadable(view, link, view.hosts)
+    return _exactly_one(view, _linked_to(view.name, view.hosts.value), link)
+
+
+def check_node_ref_not_stolen(view: View) -> list[Check]:
+    """Cluster API sets nodeRef by the providerID that a Node reports, and a Node can report any."""
+    name, hosts = view.name, view.hosts.value if isinstance(view.hosts, Known) else ()
+    named = [host for host in hosts if host.has_name(name)]
+    linked = _linked_to(name, hosts)
+    if not (named and linked) or any(host.has_name(name) for host in linked):
+        return []
+    wanted = f"Node {name} is linked to the {named[0].kind} that has its name"
+    seen = (
+        f"Node {name} is linked to {linked[0].kind} {listing(linked)}, but its name belongs to "
+        f"{named[0].kind} {listing(named)}"
+    )
+    return [failed(Reason.IDENTITY_MISMATCH, wanted, seen)]
+
+
+def _linked_to(node: str, hosts: tuple[Host, ...]) -> list[Host]:
+    linked = [host for host in hosts if node in host.node_refs]
+    return [host for host in linked if host.is_live] or linked
+
+
+def _exactly_one(view: View, hosts: list[Host], link: str) -> Search:
+    match hosts:
+        case [host] if not host.defect:
+            return [passed(Reason.NO_MACHINE, f"{host.kind} {host} has {link}")], host
+        case [host]:
+            reason = Reason.MALFORMED_MACHINE
+            seen = f"{host.kind} {host} has a field that cannot be read: {host.defect}"
+        case []:
+            reason, seen = Reason.NO_MACHINE, f"No {view.host_kind} has {link}"
+        case _:
+            reason = Reason.AMBIGUOUS_MACHINE
+            seen = f"More than one {view.host_kind} has {link}: {listing(sorted(map(str, hosts)))}"
+    return [failed(reason, _wanted(view, link), seen)], None
+
+
+def _unreadable(view: View, link: str, fact: Unknown) -> Search:
+    return [unverified(_wanted(view, link), f"{view.host_kind}s could not be read", fact)], None
+
+
+def _wanted(view: View, link: str) -> str:
+    return f"Exactly one {view.host_kind} has {link}"

@@ -1,0 +1,24 @@
+"""The rule for a node that is linked to a host: the host lists every name and address."""
+
+from approver.model.pkcs10 import Names
+from approver.rules import hosts
+from approver.rules.checks import failed, listing, passed
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.view import View
+
+
+def judge_by_host(view: View, names: Names) -> RuleResult:
+    checks, host = hosts.by_node_ref(view)
+    if host is None:
+        return RuleResult(Path.MACHINE, checks)
+    wanted = f"The {host.kind} lists every SAN ({listing(names.sans)})"
+    if missing := host.lacks(names).sans:
+        seen = (
+            f"{host.kind} {host} does not list {listing(missing)}. "
+            f"It lists: {listing(host.addresses)}"
+        )
+        checks.append(failed(Reason.ADDRESS_MISMATCH, wanted, seen))
+    else:
+        checks.append(passed(Reason.ADDRESS_MISMATCH, wanted))
+    return conclude(Path.MACHINE, checks, host)

@@ -1,0 +1,46 @@
+"""Tries the rules for a serving request, cheapest first. Any one of them can grant it."""
+
+from approver.model.facts import Unknown
+from approver.model.pkcs10 import Names
+from approver.model.request import Request
+from approver.rules import hosts
+from approver.rules.checks import check_that
+from approver.rules.context import RuleContext
+from approver.rules.reasons import Reason
+from approver.rules.requesters import check_node_asks
+from approver.rules.serving.host_addresses import judge_by_host
+from approver.rules.serving.renewal import judge_renewal
+from approver.rules.serving.serving_policy import judge_by_policy
+from approver.rules.verdict import Path, RuleResult
+
+
+def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleResult:
+    context.preconditions += [
+        check_that(
+            not context.policy.node_serving_cert.disabled,
+            Reason.SERVING_FLOW_DISABLED,
+            "Approval of serving certificates is turned on",
+            otherwise="nodeServingCert.disabled is set in the config",
+        ),
+        check_node_asks(request),
+        *hosts.check_node_ref_not_stolen(context.view),
+    ]
+    result = judge_by_host(context.view, names)
+    if isinstance(context.view.hosts, Unknown):  # The nodeRef might be a stolen one.
+        return result
+    # The other rules open connections, which only a valid request by the node itself may cause.
+    if not result.passed and context.preconditions_passed:
+        result = _either(result, judge_by_policy(context, request, names, result.host))
+        if not result.passed:
+            result = _either(result, judge_renewal(context, names))
+    return result
+
+
+def _either(refused: RuleResult, other: RuleResult | None) -> RuleResult:
+    """The other result if it passed, else the checks of both. None is a rule that is off."""
+    if other is None:
+        return refused
+    # Where the policy judges a node, it is no fault that the node has no host.
+    if other.passed or (other.path is Path.POLICY and refused.host is None):
+        return other
+    return RuleResult(refused.path, refused.checks + other.checks, refused.host)

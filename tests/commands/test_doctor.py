@@ -1,0 +1,78 @@
+import json
+
+from approver.sandbox import objects, rights
+from approver.sandbox.resources import CONFIG_MAPS, LEASES, manifest
+from tests.commands.deployments import DEPLOYMENTS, openshifts, ours
+from tests.controller.helpers import GUARDED, PAUSE, A, B, C, lost_node, minutes, old_machine
+
+
+def findings(result, *results):
+    checks = json.loads(result.stdout)["checks"]
+    return [
+        f"{check}: {each['summary']}"
+        for check, found in checks.items()
+        for each in found
+        if each["result"] in results
+    ]
+
+
+async def test_our_manifests_get_a_clean_bill(cluster, command, deploy):
+    await deploy(ours())
+    ready = {"status": {"replicas": 2, "readyReplicas": 2}}
+    deployment = manifest(DEPLOYMENTS, "machine-approver", "machine-approver")
+    await cluster.patch(deployment, ready, subresource="status")
+    renewed = objects.timestamp().replace("Z", ".000000Z")
+    spec = {"holderIdentity": "pod-1", "leaseDurationSeconds": 300, "renewTime": renewed}
+    await cluster.create(manifest(LEASES, "machine-approver-leader", "machine-approver", spec=spec))
+    await cluster.create_all([old_machine(), lost_node(port=1, ready="True")])
+    await cluster.publish_signer_ca()
+    for request in (objects.client_csr("w1"), objects.serving_csr("w1", ["w1"])):
+        await cluster.issued(await cluster.approve(await cluster.create(request)))
+    result = await command("doctor", "-o=json", "--dial-loopback")
+    assert (result.returncode, findings(result, "warn", "fail", "unknown")) == (0, [])
+    as_deployed = await command("doctor", "-o=json")
+    assert findings(as_deployed, "warn") == ["recovery: HostSilent would hold w1"]
+
+
+async def test_each_fault_is_named_with_its_cost(cluster, command, deploy):
+    await deploy(openshifts(GUARDED))
+    await cluster.rights.revoke(rights.UPDATE_APPROVAL)
+    unsigned = objects.client_csr("w1", signer=objects.CLIENT_SIGNER, age=minutes(10))
+    unsigned["status"] = {
+        "conditions": [{"type": t, "status": "True"} for t in ("Approved", "Failed")]
+    }
+    garbage = {"ca-bundle.crt": "garbage"}
+    await cluster.create_all(
+        [
+            *(old_machine(provider_id="a"), lost_node(ip=A, port=1, provider_id="b")),
+            *(lost_node("by-hand", B), old_machine("fast", C), unsigned, PAUSE),
+            lost_node("fast", C, silent_for=-minutes(60)),
+            manifest(CONFIG_MAPS, "csr-controller-ca", "openshift-config-managed", data=garbage),
+        ]
+    )
+    result = await command("doctor", "-o=json")
+    found = "\n".join(findings(result, "warn", "fail"))
+    for expected in (
+        "approver: no replica",
+        "approver: approvals are paused",
+        "leader: nobody holds Lease",
+        "may not update certificatesigningrequests/approval: nothing is approved",
+        "may not get leases in kube-node-lease: recovery goes by",
+        "no ca-bundle.crt that we can read",
+        "was approved, but got no certificate",
+        "heartbeats from the future: fast",
+        "IdentityMismatch would hold w1",
+        "NoMachine would hold by-hand",
+        "HostSilent would hold fast",
+    ):
+        assert expected in found
+    assert result.returncode == 3
+
+
+async def test_without_a_deployment_it_checks_the_kubeconfig_even_if_that_may_do_nothing(
+    cluster, command
+):
+    nobody = await cluster.kubeconfig(await cluster.rights.account("nobody"))
+    result = await command("doctor", kubeconfig=nobody)
+    assert "this kubeconfig may not list, watch certificatesigningrequests" in result.stdout
+    assert result.returncode == 3

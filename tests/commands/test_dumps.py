@@ -1,0 +1,265 @@
+"""`status` and `explain` with no cluster. The commands run in this process, to be quick."""
+
+import json
+import sys
+from datetime import timedelta
+
+import pytest
+import yaml
+
+from approver.cli import main
+from approver.sandbox import objects
+from approver.sandbox.objects import client_csr, serving_csr
+from approver.sandbox.resources import Resource, manifest, resource_of
+from tests.commands.deployments import openshifts
+from tests.controller.helpers import A, B, minutes, new_machine
+
+SERVICES = Resource("v1", "Service", namespaced=True)
+NOW = timedelta()
+LONG_AGO = timedelta(days=100)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    monkeypatch.setattr("approver.cli.logs._configure", lambda *_: None)
+
+    def run(*words, entry=main.main):
+        monkeypatch.setattr(sys, "argv", ["machine-approver", *map(str, words)])
+        return entry(), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def dump(tmp_path):
+    def write(content):
+        content = as_list(content) if isinstance(content, list) else content
+        (tmp_path / "dump").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return f"--from={tmp_path}/dump"
+
+    return write
+
+
+def listed(objs):
+    return {"apiVersion": "v1", "items": objs, "kind": "List"}
+
+
+def as_list(objs):
+    return yaml.safe_dump(json.loads(json.dumps(listed(objs))))
+
+
+def machine(*addresses, name="m1", age=5, **options):
+    return objects.machine(name, addresses, age=minutes(age), **options)
+
+
+def joins(name="w1"):
+    return client_csr(name, age=NOW)
+
+
+def serves(*sans, **options):
+    return serving_csr("w1", sans, age=NOW, **options)
+
+
+UNSIGNED = client_csr("w1", age=minutes(10)) | {"status": {"conditions": [{"type": "Approved"}]}}
+OTHER_NODE = objects.node("other")  # Its heartbeat tells the time.
+FULL, W1 = ("InternalDNS", "w1.corp.example"), ("InternalDNS", "w1")
+
+FIELD_CASES = {
+    "slow hardware": ([machine(W1, age=130), joins()], "OutsideWindow", "nodeClientCert.window"),
+    "short name": (
+        [machine(FULL, node_ref="w1"), serves("w1.corp.example", "w1")],
+        "AddressMismatch",
+        "has the full name w1.corp.example, not w1",
+    ),
+    "short name at a join": (
+        [machine(FULL), joins()],
+        "NoMachine",
+        "the full name w1.corp.example",
+    ),
+    "name from DHCP": (
+        [machine(W1), joins("dhcp-77.lab.example")],
+        "NoMachine",
+        "Machines still without a Node: m1 (InternalDNS w1)",
+    ),
+    "localhost": (
+        [machine(W1), *(joins("localhost.localdomain") for _ in range(3))],
+        "NoMachine",
+        "is a host-name fault",
+    ),
+    "wrong type": ([machine(("ExternalDNS", "w1")), joins()], "NoMachine", "w1 as ExternalDNS"),
+    "IPv6": (
+        [machine(W1, ("InternalIP", A), node_ref="w1"), serves("w1", A, "::1")],
+        "AddressMismatch",
+        "no IPv6 address at all",
+    ),
+    "two missing": (
+        [machine(("ExternalIP", A), node_ref="w1"), serves("w1", A, B)],
+        "AddressMismatch",
+        f"lacks w1, {B}",
+    ),
+    "stranger": (
+        [machine(W1, node_ref="w1"), serves("w1", requester=objects.service_account("db", "op"))],
+        "UnknownRequester",
+        "raises no alert",
+    ),
+    "not issued": ([machine(W1), UNSIGNED], "NotIssued", "Check that the signer"),
+    "no Machines dumped": (
+        [joins()],
+        "Unverified",
+        "the dump has no machines.machine.openshift.io",
+    ),
+}
+
+
+@pytest.mark.parametrize(("objs", "reason", "said"), FIELD_CASES.values(), ids=FIELD_CASES)
+def test_cases_from_the_field_are_explained(run, dump, objs, reason, said):
+    code, out, _ = run("explain", objs[-1]["metadata"]["name"], dump([OTHER_NODE, *objs]))
+    assert (code, out.splitlines()[0].rpartition(" ")[2]) == (0, reason)
+    assert said in out
+
+
+W1_NODE = objects.node("w1", [("InternalIP", A)])
+API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
+
+
+@pytest.mark.parametrize(
+    ("objs", "reason", "said"),
+    [
+        ([W1_NODE], "Approvable", "judges as on a cluster without any"),
+        ([W1_NODE], "Approvable", "lacks Service default/kubernetes"),
+        ([W1_NODE, API_SERVICE], "AddressTaken", "the kubernetes Service"),
+        ([OTHER_NODE], "NoMachine", "it waits for its Node"),
+    ],
+)
+def test_the_policy_is_explained_from_a_dump_without_machines(
+    run, dump, config_flag, objs, reason, said
+):
+    _, out, _ = run("explain", "w1", dump([*objs, serves(A)]), config_flag("servingPolicy: {}"))
+    assert out.splitlines()[0].endswith(reason)
+    assert said in out
+
+
+def long_ago():
+    return [
+        new_machine(node_ref="w1", age=LONG_AGO + minutes(60)),
+        objects.node("w1", silent_for=LONG_AGO, age=LONG_AGO + minutes(50)),
+        *(serving_csr("w1", ["w1", B], age=LONG_AGO + minutes(age)) for age in (20, 5)),
+    ]
+
+
+def waiting(run, *words):
+    code, out, err = run("status", "-o=json", *words)
+    assert (code, err) == (0, "")
+    rows = json.loads(out)["waiting"]
+    return [(row["node"], row["reason"], round(row["waitingSeconds"] / 60)) for row in rows]
+
+
+def typed(obj):
+    bare = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind")}
+    return {"apiVersion": obj["apiVersion"], "kind": f"{obj['kind']}List", "items": [bare]}
+
+
+FORMS = {
+    "list": as_list,
+    "documents": lambda objs: "---\n" + yaml.safe_dump_all(objs) + "---\n",
+    "appended YAML": lambda objs: "".join(as_list([each]) for each in objs),
+    "appended JSON": lambda objs: "\n".join(json.dumps(each, indent=4) for each in objs),
+    "twice": lambda objs: as_list(objs + objs),
+    "typed lists": lambda objs: json.dumps([typed(each) for each in objs]),
+    "bare times": lambda objs: as_list(objs).replace("'", ""),
+    "PowerShell YAML": lambda objs: as_list(objs).replace("\n", "\r\n").encode("utf-16"),
+    "PowerShell JSON": lambda objs: json.dumps(listed(objs)).encode("utf-16"),
+    "BOM and CR": lambda objs: as_list(objs).replace("\n", "\r").encode("utf-8-sig"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_reads_the_same_as_of_its_own_time(run, dump, form):
+    assert waiting(run, dump(form(long_ago()))) == [("w1", "AddressMismatch", 20)]
+
+
+def test_one_wrong_clock_does_not_age_the_dump_but_a_flag_does(run, dump):
+    objs = [*long_ago(), objects.node("fast", silent_for=NOW)]
+    assert waiting(run, dump(objs)) == [("w1", "AddressMismatch", 20)]
+    assert waiting(run, dump(objs), "--at", objects.timestamp()) == []
+
+
+def test_a_must_gather_is_judged_by_its_own_config_and_time(run, tmp_path):
+    root = tmp_path / "must-gather.local.1/some-image-sha256-0"
+    for each in (*long_ago(), *openshifts("nodeServingCert: {disabled: true}")):
+        kind, metadata = resource_of(each), each["metadata"]
+        scope = (
+            f"namespaces/{metadata['namespace']}" if kind.namespaced else "cluster-scoped-resources"
+        )
+        file = root / scope / (kind.group or "core") / kind.plural / f"{metadata['name']}.yaml"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(each))
+    (root / "etcd.json").write_text("not for us")
+    began = objects.timestamp(LONG_AGO - minutes(3)).replace("T", " ").replace("Z", ".123456789")
+    (root / "timestamp").write_text(f"{began} +0000 UTC m=+0.1\n")
+    assert waiting(run, "--from", root.parent) == [("w1", "ServingFlowDisabled", 23)]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", "holds no CertificateSigningRequest"),
+        ("NAME AGE\ncsr-1 5m\n", "dump them with -o yaml"),
+        (as_list([joins()]).removesuffix("kind: List\n"), "cut short"),
+        (json.dumps(listed([joins()]))[:-9], "line 1: not valid JSON"),
+        (as_list([client_csr("w1")]), "no creationTimestamp"),
+        ("a: &a [1]\nb: *a\n", "line 2: an alias"),
+        ("[" * 100_000, "nest"),
+        ('{"a":' * 100_000, "nested"),
+        (b"\x1f\x8b\x08", "unpack it"),
+        (b"kind: \xff", "not UTF-8"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_dump_is_refused_in_one_line(run, dump, content, said):
+    code, out, err = run("status", dump(content))
+    assert (code, out, len(err.splitlines()), said in err) == (1, "", 1, True)
+
+
+@pytest.mark.parametrize("odd", ['"\\ud800"', "9" * 30, "NaN", "[" * 300 + "]" * 300], ids=len)
+def test_json_that_no_api_server_writes_is_still_read(run, dump, odd):
+    request = joins() | {"metadata": joins()["metadata"] | {"generation": "ODD"}}
+    written = json.dumps(listed([machine(W1, phase="ODD"), OTHER_NODE, request]))
+    [(node, _, _)] = waiting(run, dump(written.replace('"ODD"', odd)))
+    assert node == "w1"
+
+
+def test_no_depth_ends_in_a_traceback(run, dump):
+    request = joins() | {"metadata": joins()["metadata"] | {"generation": "ODD"}}
+    written, most = json.dumps(request), sys.getrecursionlimit()
+    results = [
+        run("status", dump(written.replace('"ODD"', "[" * depth + "]" * depth)))
+        for depth in range(most - 100, most, 2)
+    ]
+    assert all(code == 0 or "nested too deep" in err for code, _, err in results)
+
+
+@pytest.mark.parametrize("words", [["status", "-o=wide"], ["explain", "w1", "-o=wide"]])
+def test_hostile_text_stays_text_even_in_a_terminal(run, dump, monkeypatch, words):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    hostile = "\x1b[2J[red]\nx"
+    objs = [machine(("Hostname", hostile), node_ref="w1"), serves(hostile + "y", name=hostile)]
+    _, out, _ = run(*words, dump(objs))
+    assert "\\x1b[2J[red]\\nx" in out
+    assert "\x1b[2" not in out
+
+
+@pytest.mark.parametrize("entry", [main.main, main.kubectl_plugin])
+def test_flags_may_come_before_the_command(run, dump, entry):
+    assert "w1" in run("--context", "run", dump(long_ago()), "status", entry=entry)[1]
+
+
+def test_a_stray_first_word_does_not_become_an_argument(run):
+    with pytest.raises(SystemExit, match="2"):
+        run("help", "config", "check")
+
+
+def test_the_plugin_starts_no_controller_unasked(run, capsys):
+    with pytest.raises(SystemExit):
+        run(entry=main.kubectl_plugin)
+    assert "usage: kubectl machine-approver" in capsys.readouterr().out

@@ -1,0 +1,194 @@
+import asyncio
+import json
+import os
+import pty
+
+import pytest
+
+from approver.cli.setup import read_controller_flags
+from approver.commands.connection import connect_to
+from approver.commands.context import find_setup
+from approver.commands.recover import recovering
+from approver.commands.recovery_plan import read_waivers
+from approver.commands.setup_search import SetupOptions
+from approver.kube.credentials import Kubeconfig
+from approver.runtime.logsink import LogSink
+from approver.sandbox.objects import client_csr, conditions, serving_csr
+from approver.sandbox.proxy import Fault
+from approver.sandbox.resources import MACHINES, name_of
+from approver.sandbox.waiting import eventually
+from tests.controller.helpers import (
+    APPROVALS,
+    GUARDED,
+    PAUSE,
+    A,
+    B,
+    C,
+    join,
+    lost_node,
+    minutes,
+    old_machine,
+    report_in,
+)
+
+
+@pytest.fixture
+def recover(command, config_flag):
+    return lambda *words, **options: command("recover", config_flag(GUARDED), *words, **options)
+
+
+@pytest.fixture
+def lose(cluster, open_port):
+    """Makes a lost node whose host is up, and returns its request."""
+
+    async def make(name="w1", ip=A, **options):
+        lost = lost_node(name, ip, await open_port(ip), **options)
+        await cluster.create_all([old_machine(name, ip), lost])
+        return await cluster.create(client_csr(name, age=minutes(1)))
+
+    return make
+
+
+async def come_back(cluster, request, name="w1", ip=A):
+    """Plays the kubelet."""
+    await cluster.issued(request, timeout=40)
+    await report_in(cluster, name)
+    serving = await cluster.create(serving_csr(name, [name, ip]))
+    await cluster.issued(serving)
+    return serving
+
+
+async def approval_message(cluster, request):
+    return conditions(await cluster.get(request))["Approved"]["message"]
+
+
+async def test_a_write_that_the_timeout_cuts_off_is_still_on_record(cluster, proxy, recover):
+    proxy.inject(Fault(*APPROVALS, hold_reply=asyncio.Event()))
+    request = await join(cluster)
+    via_proxy = cluster.plane.kubeconfig(url=proxy.url)
+    result = await recover("--yes", "--timeout=3s", kubeconfig=via_proxy)
+    assert not await cluster.is_pending(request)
+    assert f"approval unconfirmed node=w1 kind=client csr={name_of(request)}" in result.stderr
+
+
+async def test_it_follows_a_node_to_ready_and_names_those_that_are_left(cluster, lose, recover):
+    request, alive = await lose(), await lose("alive", B, ready="True")
+    await cluster.create(client_csr("unheard-of"))
+    result, serving = await asyncio.gather(recover("--yes", "-o=json"), come_back(cluster, request))
+    report = json.loads(result.stdout)
+    assert [(each["node"], each["intent"]) for each in report["plan"]] == [
+        ("alive", "hold"),
+        ("w1", "settle"),
+    ]
+    left, back = report["outcomes"]
+    assert (left["stage"], left["reason"], result.returncode) == ("client", "NodeAlive", 3)
+    assert (back["stage"], back["approved"]) == ("ready", [name_of(request), name_of(serving)])
+    assert "rule=recovery" in result.stderr
+    assert await cluster.is_pending(alive)
+
+
+async def test_it_is_safe_beside_a_controller(cluster, lose, recover, start_approver, config_flag):
+    request = await lose()
+    await start_approver(config_flag(GUARDED.replace("3s", "5s")))
+    result, _ = await asyncio.gather(recover("w1", "--yes"), come_back(cluster, request))
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "1 of 1 nodes are Ready.")
+
+
+async def test_nothing_is_written_on_a_dry_run_without_consent_or_while_paused(
+    cluster, lose, recover
+):
+    request, at_once = await lose(), ("w1", "--waive=Settling")
+    dry = await recover(*at_once, "--dry-run", "--yes")
+    assert dry.returncode == 0
+    assert dry.stdout.splitlines()[1].split()[:2] == ["w1", "approve"]
+    assert "pass --yes" in (await recover(*at_once)).stderr
+
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"n\n")
+    declined = await recover(*at_once, stdin=terminal)
+    assert (declined.returncode, "[y/N]" in declined.stderr) == (1, True)
+    pause = await cluster.create(PAUSE)
+    assert "approvals are paused" in (await recover(*at_once, "--yes")).stderr
+    dry = await recover("node/w1", "--waive=Settling", "--dry-run")
+    assert (dry.returncode, "YES: nothing is approved" in dry.stdout) == (3, True)
+    assert await cluster.is_pending(request)
+
+    await cluster.delete(pause)
+    os.write(keyboard, b"y\n")
+    result, _ = await asyncio.gather(recover(*at_once, stdin=terminal), come_back(cluster, request))
+    assert result.returncode == 0
+    os.close(keyboard)
+    os.close(terminal)
+
+
+async def test_waivers_bring_back_a_cluster_without_machines_and_are_recorded(cluster, recover):
+    await cluster.uninstall(MACHINES)
+    await cluster.create(lost_node())
+    request = await cluster.create(client_csr("w1"))
+    waived = recover("--yes", "--waive=NoMachine,HostSilent")
+    result, serving = await asyncio.gather(waived, come_back(cluster, request))
+    assert result.returncode == 0
+    assert (await approval_message(cluster, request)).endswith("Waived: NoMachine, HostSilent")
+    assert (await approval_message(cluster, serving)).endswith("Waived: NoMachine")
+
+
+async def test_a_contest_is_settled_for_the_named_request(cluster, lose, recover):
+    kubelets = await lose()
+    thiefs = await cluster.create(client_csr("w1"))
+    assert "Contested" in (await recover("--yes")).stdout
+    chosen = recover("--yes", "--waive=Contested", f"--csr={name_of(kubelets)}")
+    result, _ = await asyncio.gather(chosen, come_back(cluster, kubelets))
+    assert result.returncode == 0
+    assert await cluster.is_pending(thiefs)
+
+
+@pytest.mark.parametrize("kubelet_asks", [True, False])
+async def test_a_request_that_comes_after_the_plan_gets_no_waiver(cluster, lose, kubelet_asks):
+    kubelets = await lose(ready="True")
+    await cluster.create(serving_csr("w1", [B]))  # Keeps the node waiting, and recover with it.
+    if not kubelet_asks:
+        await cluster.delete(kubelets)
+    source = Kubeconfig(str(cluster.plane.kubeconfig()))
+    waivers = read_waivers(["NodeAlive", "Settling"], ["w1"], [])
+    async with (
+        connect_to(source, None) as connection,
+        recovering(
+            connection,
+            await find_setup(
+                connection, SetupOptions(read_flags=read_controller_flags), approves=True
+            ),
+            waivers,
+            LogSink(len),
+        ) as recovery,
+    ):
+        plan = await recovery.make_plan()
+        if kubelet_asks:
+            await cluster.delete(kubelets)
+        thiefs = await cluster.create(client_csr("w1"))
+        await eventually(lambda: recovery.state.requests.get(name_of(thiefs)))
+        [outcome] = await recovery.carry_out(plan, 30, lambda _: None)
+    assert outcome.reason == "NotPlanned"
+    assert await cluster.is_pending(thiefs)
+
+
+async def test_a_node_that_does_not_come_back_is_named_at_the_timeout(lose, recover):
+    await lose("w1", C)
+    result = await recover("--yes", "--waive=Settling", "--timeout=8s", "w1", "typo")
+    assert result.returncode == 3
+    left = [line.split()[:2] for line in result.stdout.splitlines()[-2:]]
+    assert left == [["typo", "client"], ["w1", "registering"]]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["w1", "--waive=UnknownRequester"], "cannot be waived"),
+        (["--waive=NodeAlive"], "only for nodes that you name"),
+        (["w1", "--waive=Contested"], "only with --csr"),
+        (["--waive=Contested", "--csr=\x1b[2J"], "is called \\x1b[2J"),
+    ],
+)
+async def test_a_waiver_that_is_too_wide_is_refused(recover, words, message):
+    result = await recover(*words, "--yes")
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, message in line) == (1, True)
