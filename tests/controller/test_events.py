@@ -1,7 +1,7 @@
 import pytest
 
 from approver.model.request import read_request
-from approver.reporting import event_queue
+from approver.reporting import event_queue, events
 from approver.reporting.event_queue import EventQueue, PendingEvent
 from approver.rules.reasons import Reason
 from approver.sandbox import objects, rights
@@ -61,7 +61,7 @@ async def test_a_second_key_is_told_and_a_hostile_name_stays_text(cluster, start
 
     assert (told["type"], told["reason"]) == ("Warning", "SecondKey")
     assert quoted["message"].isprintable()
-    assert len(quoted["message"]) == event_queue.MAX_MESSAGE
+    assert len(quoted["message"]) == events.MAX_MESSAGE
 
 
 async def test_without_the_right_there_is_one_line_and_one_try(cluster, proxy, start_approver):
@@ -128,7 +128,7 @@ def test_a_noisy_node_rests_and_then_tells_its_latest(desk):
         desk.queue.offer(note("w1", uid=f"stranger{number}", is_important=False))
         desk.queue.offer(latest := note("w1", message=str(number)))
         written += desk.write_all()
-    assert [each.is_alerting for each in written] == [True, False] * event_queue.MAX_IN_A_ROW
+    assert [each.is_important for each in written] == [True, False] * event_queue.MAX_IN_A_ROW
 
     desk.now = event_queue.COOL_DOWN + 1
     assert desk.write_all()[0] == latest

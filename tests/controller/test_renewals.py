@@ -59,7 +59,7 @@ async def test_a_certificate_that_proves_nothing_renews_nothing(
     approver = await start_approver()
     for name, ip, detail in [
         ("foreign", A, "not valid: unable to get local issuer"),
-        ("expired", B, "no TLS handshake"),
+        ("expired", B, "the TLS handshake with"),
         ("misplaced", A, "IP address mismatch"),
     ]:
         request = await cluster.create(serving_csr(name, [name, ip]))
@@ -89,7 +89,7 @@ async def test_200_silent_kubelets_hold_neither_the_one_worker_nor_another_dial(
     await approver.metric_is(200, "machine_approver_waiting_nodes")
     await cluster.approved(await cluster.create(serving_csr("w1", ["w1", A])))
     await cluster.approved(await join(cluster, "new"))
-    await eventually(lambda: approver.output().count("no answer from") == 200)
+    await eventually(lambda: approver.output().count("did not answer") == 200)
 
 
 async def test_an_egress_ip_counts_for_the_node_that_has_it(cluster, run_kubelet, start_approver):
@@ -106,7 +106,7 @@ async def test_an_egress_ip_counts_for_the_node_that_has_it(cluster, run_kubelet
     await cluster.approved(await join(cluster, "new"))  # The missing right costs nothing else.
 
     await cluster.rights.grant(READ_EGRESS_IPS)
-    await eventually(lambda: f"saw also {B}" in approver.output())
+    await eventually(lambda: f"it adds {B}," in approver.output())
     assert await cluster.is_pending(request)
     await cluster.patch(egress, assigned_to("w1"))
     await cluster.approved(request, timeout=10)
@@ -120,7 +120,7 @@ async def test_a_host_subnet_is_read_again_on_a_timer(cluster, run_kubelet, star
     subnet = await cluster.create(manifest(HOST_SUBNETS, "w1", egressIPs=[C]))
     approver = await start_approver()
     request = await cluster.create(serving_csr("w1", ["w1", A, B]))
-    assert f"saw also {B}" in (await approver.logged(event="waiting"))["detail"]
+    assert f"it adds {B}," in (await approver.logged(event="waiting"))["detail"]
     await cluster.patch(subnet, {"egressCIDRs": [f"{B}/31"]})
     await cluster.approved(request, timeout=60)
     await approver.logged(event="approved", rule="egress")

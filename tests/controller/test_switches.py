@@ -73,7 +73,7 @@ async def test_a_pause_that_cannot_be_seen_counts_as_one(cluster, start_approver
     await cluster.rights.revoke(rights.READ_CONFIG_MAPS)
     approver = await start_approver(ready=False)
     request = await join(cluster)
-    await eventually(lambda: "machine-approver-pause; saw unknown" in approver.output())
+    await eventually(lambda: "machine-approver-pause could not be read" in approver.output())
     assert await cluster.is_pending(request)
     await cluster.rights.grant(rights.READ_CONFIG_MAPS)
     await cluster.approved(request)

@@ -216,3 +216,12 @@ async def test_a_join_beside_another_live_key_is_approved_and_reported(cluster, 
     approver = await start_approver()
     await approver.logged(reason="SecondKey", csr=name_of(second), others=[name_of(first)])
     assert await approver.metric("machine_approver_second_keys_total") == 1
+
+
+async def test_a_join_is_approved_when_every_read_takes_over_two_seconds(
+    cluster, proxy, start_approver
+):
+    await start_approver(via=proxy)
+    proxy.inject(Fault("get", "nodes", delay=2.3))
+    proxy.inject(Fault("list", "configmaps", delay=2.3))
+    await cluster.issued(await join(cluster))

@@ -28,7 +28,7 @@ from approver.kube.decoding import decode
 from approver.kube.errors import KubeError
 from approver.model.duration import parse_duration
 from approver.model.facts import Now
-from approver.model.policy import Policy, NodeRecovery, RecoveryMode, ServingPolicy
+from approver.model.policy import NodeRecovery, Policy, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
 from approver.rules.decide import decide
 from approver.rules.shape import check_shape

@@ -272,3 +272,19 @@ async def test_a_broken_watch_is_a_gap_until_a_comparison_has_passed(cluster, pr
     proxy.remove(refusal)
     await eventually(lambda: watching.store.watched_since < math.inf)
     assert allowed < watching.store.watched_since
+
+
+async def test_an_object_that_came_and_went_behind_a_comparison_counts_as_a_gap(
+    cluster, proxy, watch, short_watches, monkeypatch
+):
+    monkeypatch.setattr(informer, "READ_GRACE", 60)
+    watching = await watch()
+    proxy.freeze("nodes")
+    await cluster.delete(await cluster.create(node("brief")))
+    deleted = time.monotonic()
+    await eventually(lambda: watching.store.synced_at > deleted)
+    assert watching.store.watched_since < deleted
+
+    proxy.thaw("nodes")
+    await eventually(lambda: deleted < watching.store.watched_since < math.inf)
+    assert (watching.changes, len(lists(proxy))) == ([], 1)

@@ -71,8 +71,8 @@ def test_the_window_runs_from_just_before_the_machine_to_two_hours_after(world, 
 def test_slow_hardware_is_told_which_setting_widens_the_window(world):
     world.add(machine(), age=2 * HOUR + 10 * MINUTE)
     request = world.add(client_csr("w1"))
-    assert "filed 2h10m after Machine openshift-machine-api/w1 was created. It must be filed "
-        "from 10s before to 2h after (nodeClientCert.window)" in world.detail(request)
+    assert "filed 2h10m after Machine" in world.detail(request)
+    assert world.detail(request).endswith("to 2h after (nodeClientCert.window)")
     world.configure("nodeClientCert: {window: 3h}")
     assert world.reason(request) == "Approved"
 
@@ -128,11 +128,11 @@ def test_a_request_that_fails_otherwise_costs_no_read(world):
 
 
 @pytest.mark.parametrize("store", ["requests", "nodes", "machines"])
-def test_a_store_in_doubt_holds_a_join(world, store):
+def test_a_stale_cache_holds_a_join(world, store):
     world.add(machine())
     request = world.add(client_csr("w1"))
-    doubted = getattr(world.state, store)
-    (list(doubted.values())[-1] if store == "machines" else doubted).mark_stale("forbidden")
+    stale = world.machines.stores[-1] if store == "machines" else getattr(world.state, store)
+    stale.mark_stale("forbidden")
     assert world.reason(request) == "Unverified"
     assert "could not be read: forbidden" in world.detail(request)
 

@@ -91,3 +91,12 @@ def test_each_reason_is_reached(reason):
         assert f'"{reason}"' in inspect.getsource(BY_ANOTHER_TEST[reason])
     else:
         assert reason in BY_THE_RULES[reason]
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("csr-1", "csr-1"), ("a; rm -rf b", "CSR_NAME"), ("--all", "CSR_NAME")]
+)
+def test_a_next_step_names_only_what_is_safe_to_paste(world, name, shown):
+    request = world.verdict(world.add(client_csr("w1", name=name))).request
+    assert Reason.DENIED.next_step_for(request).endswith(f"kubectl get csr {shown} -o yaml")
+    assert Reason.NODE_EXISTS.next_step_for(request).endswith("machine-approver recover w1")

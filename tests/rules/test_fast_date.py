@@ -73,3 +73,20 @@ def test_a_request_that_a_fast_date_had_dropped_still_delays_a_recovery():
     skew(world, -DAY)
     since = world.state.view("w1", lambda _: None, world.now.monotonic).earliest_settle_start
     assert (len(world.state.requests), since.value) == (0, world.now.monotonic + 15 * MINUTE)
+
+
+def test_a_dropped_request_delays_no_other_node():
+    world = World(keep_abandoned=False)
+    world.add(client_csr("other"), age=2 * HOUR)
+    since = world.state.view("w1", lambda _: None, world.now.monotonic).earliest_settle_start
+    assert (len(world.state.requests), since.value) == (0, 0)
+
+
+def test_a_listed_request_is_not_abandoned_when_date_later_jumps():
+    world = World(keep_abandoned=False)
+    request = world.add(client_csr("w1"), age=1)
+    skew(world, DAY)
+    request = world.add(request, age=1)
+    assert (world.reason(request), len(world.decide().waits)) == ("NoMachine", 1)
+    world.advance(HOUR)
+    assert world.reason(request) == "Abandoned"

@@ -133,13 +133,13 @@ def test_it_is_for_a_node_that_exists_and_that_no_machine_claims(cluster, expect
     assert reason("", cluster, ["w1"]) == expected
 
 
-@pytest.mark.parametrize("doubted", ["machines", "nodes", "service"])
-def test_what_cannot_be_read_approves_nothing(doubted):
+@pytest.mark.parametrize("stale", ["machines", "nodes", "service"])
+def test_what_cannot_be_read_approves_nothing(stale):
     world, request = judged("", [reporting("w1", A)], [A])
-    if doubted == "service":
+    if stale == "service":
         world.answers[ApiServiceIPs] = Unknown("no answer")
     else:
-        world.state.essential_stores[-1 if doubted == "machines" else 1].mark_stale("forbidden")
+        world.state.essential_stores[-1 if stale == "machines" else 1].mark_stale("forbidden")
     assert world.reason(request) == "Unverified"
 
 

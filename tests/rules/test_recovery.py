@@ -87,7 +87,7 @@ def test_of_a_days_requests_only_the_newest_is_approved_and_only_after_the_perio
     assert_approved_after(world, requests[0], SETTLE)
     [verdict] = world.decide().approvals
     assert verdict.result.path == "recovery"
-    assert f"{A} port {PORT} open" in verdict.result.evidence
+    assert f"answers at {A} port {PORT}." in verdict.result.evidence
 
 
 @pytest.mark.parametrize(("left", "reason"), [(6, "Approved"), (4, "Settling")])

@@ -32,7 +32,9 @@ def test_every_san_is_an_address_of_the_machine(world, addresses, sans, lacks):
     world.add(machine("m", addresses, node_ref="w1"))
     request = world.add(serving_csr("w1", sans))
     assert world.reason(request) == ("AddressMismatch" if lacks else "Approved")
-    assert world.detail(request).endswith(f"it lacks {lacks}" if lacks else "")
+    assert world.detail(request).startswith(
+        f"Machine openshift-machine-api/m does not list {lacks}. " if lacks else ""
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_the_flow_can_be_turned_off(world):
     assert world.reason(world.add(serving_csr("w1", [A]))) == "ServingFlowDisabled"
 
 
-def test_a_store_in_doubt_holds_only_the_verdicts_that_use_it(world):
+def test_a_stale_cache_holds_only_the_verdicts_that_use_it(world):
     world.add(machine(node_ref="w1"))
     request = world.add(serving_csr("w1", [A]))
     for store in (world.state.nodes, world.state.kubelet_ca, world.state.egress_ips):

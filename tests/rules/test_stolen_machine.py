@@ -31,7 +31,10 @@ def test_no_path_gives_the_thief_a_serving_certificate(world, own, sans):
     world.answers = {ServedCertificate: presented, NetworkType: Absent(), ApiServiceIPs: Absent()}
     for obj in (CA, own, ROBBED, node("a", host_addresses("a", A), kubelet_port=1)):
         world.add(obj)
-    assert world.reason(world.add(serving_csr("a", sans))) == "IdentityMismatch"
+    request = world.add(serving_csr("a", sans))
+    assert world.reason(request) == "IdentityMismatch"
+    world.machines.stores[0].mark_stale("the management cluster is away")
+    assert world.reason(request) == "Unverified"
 
 
 @pytest.mark.parametrize(

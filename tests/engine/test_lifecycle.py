@@ -1,0 +1,135 @@
+"""An engine leaves nothing behind, and its failure is its own."""
+
+import asyncio
+import gc
+import sys
+import threading
+import weakref
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from yarl import URL
+
+from approver.config import parse_config
+from approver.engine.engine import Engine
+from approver.engine.outcomes import Approved, Evaluated
+from approver.hosts.machines import MachineScope, MachineSource
+from approver.kube.client import connect
+from approver.kube.credentials import Kubeconfig
+from approver.runtime.error_tracker import ErrorTracker
+from approver.sandbox import objects
+from approver.sandbox.objects import client_csr, node, serving_csr
+from approver.sandbox.waiting import eventually, in_background
+from tests.controller.helpers import A, B, join, lost_node, old_machine
+
+ENGINES, AT_ONCE = 100, 10
+# The look-ahead needs the child process, and resolveDNS needs the resolver's threads.
+CONFIG = """
+nodeRecovery: {mode: guarded}
+servingPolicy: {names: ['(?=l)localhost'], resolveDNS: true}
+"""
+
+
+@pytest.fixture
+async def machines(source):
+    async with connect(source) as client:
+        shared = MachineSource(MachineScope(), client)
+        [informer] = shared.informers.values()
+        async with in_background(informer.run(ErrorTracker())):
+            await shared.wait_for_first_list()
+            yield shared
+
+
+def resources(api_server_url):
+    """Engines connect through the proxy. The sandbox's own pools to the API server vary in size."""
+    port = f":{URL(api_server_url).port:04X}"
+    rows = map(str.split, Path("/proc/self/net/tcp").read_text().splitlines())
+    pooled = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(port)}
+    opened = {each.resolve().name for each in Path("/proc/self/fd").iterdir()} - pooled
+    return {
+        "tasks": len(asyncio.all_tasks()),
+        "sockets and pipes": sum(each.startswith(("socket:", "pipe:")) for each in opened),
+        "threads": sum(not each.name.startswith("asyncio") for each in threading.enumerate()),
+    }
+
+
+async def test_100_engines_leave_no_task_socket_thread_or_memory_behind(
+    cluster, proxy, options, machines, open_port
+):
+    source = Kubeconfig(str(await cluster.kubeconfig(url=proxy.url)))
+    await cluster.create_all(
+        [
+            old_machine("lost", A),
+            lost_node("lost", A, port=await open_port(A)),
+            node("localhost", objects.host_addresses("localhost", B)),
+            client_csr("lost"),
+            client_csr("unknown"),
+            serving_csr("localhost", ["localhost", B]),
+        ]
+    )
+    policy = parse_config(CONFIG.encode(), "config")
+    states = weakref.WeakSet()
+
+    async def start_and_stop(name):
+        approved, reasons = set(), set()
+
+        def note(outcome):
+            if isinstance(outcome, Approved):
+                approved.add(outcome.verdict.request.node)
+            elif isinstance(outcome, Evaluated):
+                reasons.update(wait.verdict.reason for wait in outcome.waits)
+
+        async with connect(source) as client:
+            engine = Engine(client, [machines], replace(options, policy=lambda: policy))
+            engine.outcomes.subscribe(note)
+            states.add(engine.cluster.state)
+            async with engine.running():
+                await eventually(lambda: reasons >= {"Settling", "NoMachine", "DNSMismatch"})
+                await cluster.approved(await join(cluster, name, ip=objects.loopback_ip(9)))
+        return approved
+
+    async def run_round(number):
+        names = [f"w{number}-{index}" for index in range(AT_ONCE)]
+        approved = await asyncio.gather(*map(start_and_stop, names))
+        assert set().union(*approved) == set(names)
+
+    def allocated_blocks():
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = resources(cluster.plane.url)
+    await run_round("first")  # It fills the caches of libraries.
+    proxy.forget_calls()
+    blocks = allocated_blocks()
+    for number in range(ENGINES // AT_ONCE):
+        await run_round(number)
+
+    def excess():
+        now = resources(cluster.plane.url)
+        return {name: now[name] - count for name, count in before.items() if now[name] > count}
+
+    with suppress(TimeoutError):
+        await eventually(lambda: not excess())
+    assert excess() == {}
+    proxy.forget_calls()
+    # The shared source has gained a Machine for each engine. One engine takes over 2,000 blocks.
+    assert allocated_blocks() - blocks < 100 * ENGINES
+    assert len(states) == 0
+    [store] = machines.stores
+    assert (store.on_change, store.on_synced, store.on_stale) == ([], [], [])
+
+
+async def test_the_failure_of_one_engine_leaves_another_running(cluster, source, options, machines):
+    async def fail():
+        raise ZeroDivisionError
+
+    async with connect(source) as client:
+        healthy, faulty = (Engine(client, [machines], options) for _ in range(2))
+        faulty.pause.run_reads = fail
+        async with healthy.running():
+            with pytest.raises(ZeroDivisionError):
+                async with faulty.running():
+                    await asyncio.Event().wait()
+            await cluster.issued(await join(cluster))
