@@ -42,11 +42,11 @@ async def machines(source):
             yield shared
 
 
-def resources(api_server_url):
-    """Engines connect through the proxy. The sandbox's own pools to the API server vary in size."""
-    port = f":{URL(api_server_url).port:04X}"
+def resources(plane):
+    """Engines connect through the proxy. The sandbox's own connection pools vary in size."""
+    ports = (f":{URL(plane.url).port:04X}", f":{plane.etcd_port:04X}")
     rows = map(str.split, Path("/proc/self/net/tcp").read_text().splitlines())
-    pooled = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(port)}
+    pooled = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(ports)}
     opened = {each.resolve().name for each in Path("/proc/self/fd").iterdir()} - pooled
     return {
         "tasks": len(asyncio.all_tasks()),
@@ -99,7 +99,7 @@ async def test_100_engines_leave_no_task_socket_thread_or_memory_behind(
         gc.collect()
         return sys.getallocatedblocks()
 
-    before = resources(cluster.plane.url)
+    before = resources(cluster.plane)
     await run_round("first")  # It fills the caches of libraries.
     proxy.forget_calls()
     blocks = allocated_blocks()
@@ -107,7 +107,7 @@ async def test_100_engines_leave_no_task_socket_thread_or_memory_behind(
         await run_round(number)
 
     def excess():
-        now = resources(cluster.plane.url)
+        now = resources(cluster.plane)
         return {name: now[name] - count for name, count in before.items() if now[name] > count}
 
     with suppress(TimeoutError):
