@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from approver.sandbox.second_api_server import SecondApiServer
 from tests.controller.helpers import PAUSE, join
 from tests.faults.oracle import FRESH_FOR
 from tests.slow import checks
+from tests.slow.second_api_server import SecondApiServer
 
 pytestmark = pytest.mark.timeout(420)
 

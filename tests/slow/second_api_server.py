@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from approver.sandbox.control_plane import ControlPlane
-from approver.sandbox.relay import Relay
 from approver.sandbox.workspace import LOOPBACK
+from tests.slow.relay import Relay
 
 
 @dataclass(frozen=True)
