@@ -19,7 +19,7 @@ from approver.sandbox.resources import (
     MACHINES,
     NODES,
     Object,
-    Resource,
+    ResourceType,
     name_of,
 )
 from approver.sandbox.slot import Approver
@@ -95,7 +95,7 @@ class Stage:
     def new_hosts(self, count: int) -> list[Host]:
         return [Host(next(self._numbers)) for _ in range(count)]
 
-    async def load(self, resource: Resource, entries: Iterable[Entry]) -> None:
+    async def load(self, resource: ResourceType, entries: Iterable[Entry]) -> None:
         """Write to etcd, and wait until the API server has digested that."""
         version = await self.cluster.etcd.load(entries)
         query = {"resourceVersion": version, "fieldSelector": "metadata.name=none"}

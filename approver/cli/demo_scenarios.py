@@ -80,7 +80,7 @@ def _certificate_steps(nodes: int) -> dict[str, tuple[str, int]]:
     }
 
 
-def _summarize_comeback(view: DemoView, report: comeback.Report, since: str) -> list[str]:
+def _summarize_comeback(view: DemoView, report: comeback.ComebackReport, since: str) -> list[str]:
     figures = {
         "Nodes Ready, with both certificates": f"{report.returned:,} of {report.nodes:,}",
         "Client requests approved": f"{report.approvals:,} of {report.requests:,}",

@@ -9,7 +9,7 @@ import aiohttp
 import orjson
 
 from approver.sandbox.errors import SandboxError
-from approver.sandbox.resources import Object, Resource, path_of, resource_of
+from approver.sandbox.resources import Object, ResourceType, path_of, resource_of
 
 
 @dataclass(frozen=True)
@@ -103,18 +103,18 @@ class Api:
         merge = "application/merge-patch+json"
         return await self.request("PATCH", path, changes, content_type=merge)
 
-    async def items(self, resource: Resource, **params: str) -> list[Object]:
+    async def items(self, resource: ResourceType, **params: str) -> list[Object]:
         items, _ = await self.snapshot(resource, **params)
         return items
 
-    async def snapshot(self, resource: Resource, **params: str) -> tuple[list[Object], str]:
+    async def snapshot(self, resource: ResourceType, **params: str) -> tuple[list[Object], str]:
         """Every object, and the resourceVersion from which to watch."""
         listing = await self.request("GET", resource.path(), params=params)
         # The items of a list of built-in objects do not say what they are.
         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [kind | item for item in listing["items"]], listing["metadata"]["resourceVersion"]
 
-    async def watch(self, resource: Resource, since: str) -> AsyncIterator[tuple[str, Object]]:
+    async def watch(self, resource: ResourceType, since: str) -> AsyncIterator[tuple[str, Object]]:
         """Yield the type and object of each event. It may end at any time."""
         params = {"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"}
         async with self._session.get(resource.path(), params=params) as response:

@@ -10,7 +10,12 @@ from datetime import timedelta
 
 from approver.sandbox import objects, pki
 from approver.sandbox.cluster import Cluster
-from approver.sandbox.comeback import Comeback, Progress, Report, recovering_approver
+from approver.sandbox.comeback import (
+    Comeback,
+    ComebackProgress,
+    ComebackReport,
+    recovering_approver,
+)
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.etcd import Entry, entry_for
 from approver.sandbox.impostors import after_an_outage
@@ -51,8 +56,10 @@ class _StrandedKubelet(LastingKubelet):
 
 
 async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[Progress], None] = lambda _: None
-) -> Report:
+    plane: ControlPlane,
+    nodes: int,
+    on_progress: Callable[[ComebackProgress], None] = lambda _: None,
+) -> ComebackReport:
     dice = random.Random(0)
     phases = {f"worker-{index}": dice.uniform(0, CYCLE) for index in range(nodes)}
     async with Cluster.on(plane) as cluster:
@@ -69,7 +76,7 @@ async def replay(
 
 
 async def _write_backlog(
-    cluster: Cluster, phases: dict[str, float], on_progress: Callable[[Progress], None]
+    cluster: Cluster, phases: dict[str, float], on_progress: Callable[[ComebackProgress], None]
 ) -> list[str]:
     """Write all but the newest request of each node, and return their names."""
     names: list[str] = []
@@ -80,7 +87,7 @@ async def _write_backlog(
                 names.append(objects.new_csr_name())
                 age = timedelta(seconds=phase + cycles * CYCLE)
                 yield entry_for(objects.client_csr(node, name=names[-1], age=age))
-            on_progress(Progress(joined=done, expired=done))
+            on_progress(ComebackProgress(joined=done, expired=done))
 
     await cluster.etcd.load(abandoned_requests())
     return names
@@ -99,8 +106,8 @@ async def _come_back(
     cluster: Cluster,
     fleet: Sequence[LastingKubelet],
     comeback: Comeback,
-    on_progress: Callable[[Progress], None],
-) -> Report:
+    on_progress: Callable[[ComebackProgress], None],
+) -> ComebackReport:
     # The fleet stops first: its heartbeats would slow the long list that the verdict needs.
     async with AsyncExitStack() as until_judged:
         async with in_background(*(each.run() for each in fleet)):

@@ -19,7 +19,7 @@ from approver.sandbox.resources import (
     NAMESPACES,
     NODES,
     Object,
-    Resource,
+    ResourceType,
     manifest,
     name_of,
     path_of,
@@ -62,7 +62,7 @@ class Cluster:
             await self.install(MACHINES)
         for spec in installed.values():
             api_version = f"{spec['group']}/{spec['versions'][0]['name']}"
-            await self.uninstall(Resource(api_version, spec["names"]["kind"]))
+            await self.uninstall(ResourceType(api_version, spec["names"]["kind"]))
         await self.ensure_namespace(rights.NAMESPACE)
         await self.rights.reset()
 
@@ -71,7 +71,7 @@ class Cluster:
 
     # Custom resources
 
-    async def install(self, *versions: Resource) -> None:
+    async def install(self, *versions: ResourceType) -> None:
         """Serve these versions of one custom resource."""
         crd = await self.api.apply(resources.definition(versions))
         for version in versions:
@@ -82,13 +82,13 @@ class Cluster:
         backdated = {"status": {"conditions": [each | long_ago for each in conditions]}}
         await self.patch(crd, backdated, subresource="status")
 
-    async def uninstall(self, resource: Resource) -> None:
+    async def uninstall(self, resource: ResourceType) -> None:
         """Remove a custom resource in all its versions, with its objects."""
         await self.etcd.clear(resource)
         await self.api.request("DELETE", CRDS.path(resource.full_name))
         await self._until_served(resource, False)
 
-    async def _until_served(self, resource: Resource, wanted: bool) -> None:
+    async def _until_served(self, resource: ResourceType, wanted: bool) -> None:
         async def has_settled() -> bool:
             discovery = await self.api.find(resource.root) or {"resources": []}
             listed = any(each["name"] == resource.plural for each in discovery["resources"])

@@ -18,7 +18,7 @@ from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults,
 
 
 @dataclass(frozen=True)
-class Progress:
+class ComebackProgress:
     """Each counts nodes, and never falls."""
 
     joined: int = 0
@@ -29,7 +29,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Report:
+class ComebackReport:
     """Times are in seconds from the start of the comeback, or None if it did not get that far."""
 
     nodes: int
@@ -58,6 +58,10 @@ class Report:
             "impostors approved": sum(each.approved for each in self.impostors),
         }
         return list_faults(self.stall, counts)
+
+
+# Their names in the first release, which must keep working.
+Progress, Report = ComebackProgress, ComebackReport
 
 
 @asynccontextmanager
@@ -92,9 +96,9 @@ class Comeback:
     def start_clock(self) -> None:
         self._started = time.monotonic()
 
-    def progress(self) -> Progress:
+    def progress(self) -> ComebackProgress:
         fleet = self._fleet
-        return Progress(
+        return ComebackProgress(
             joined=len(fleet),
             expired=len(fleet),
             asking=sum(len(each.client_requests) > self._joins[each] for each in fleet),
@@ -102,7 +106,7 @@ class Comeback:
             serving_certificates=sum(map(self._has_new_serving_certificate, fleet)),
         )
 
-    async def follow(self, tracker: Tracker[Progress]) -> None:
+    async def follow(self, tracker: Tracker[ComebackProgress]) -> None:
         """Wait until every node is back, or nothing happens any more."""
         try:
             await tracker.until(lambda: all(map(self._has_new_serving_certificate, self._fleet)))
@@ -110,7 +114,7 @@ class Comeback:
         except StalledError as error:
             self._stall = str(error)
 
-    async def judge(self, cluster: Cluster, approver: Approver) -> Report:
+    async def judge(self, cluster: Cluster, approver: Approver) -> ComebackReport:
         # The verdict rests on what the API server holds, however far the watch has got.
         for request in await cluster.api.items(CSRS):
             self.tally.on_change(request, True)
@@ -125,7 +129,7 @@ class Comeback:
         waits = sorted(
             approved_at[name] - self._started for name in requests if name in approved_at
         )
-        return Report(
+        return ComebackReport(
             nodes=len(fleet),
             returned=sum(
                 each.name in ready and self._has_new_serving_certificate(each) for each in fleet

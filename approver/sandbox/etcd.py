@@ -9,7 +9,7 @@ from typing import Self
 import aiohttp
 import orjson
 
-from approver.sandbox.resources import CSRS, LEASES, NODES, Object, Resource, resource_of
+from approver.sandbox.resources import CSRS, LEASES, NODES, Object, ResourceType, resource_of
 from approver.sandbox.waiting import for_each
 
 Entry = tuple[bytes, bytes]
@@ -42,7 +42,7 @@ class Etcd:
             revision = (await self._call("txn", success=puts))["header"]["revision"]
         return revision
 
-    async def dump(self, resource: Resource) -> list[Entry]:
+    async def dump(self, resource: ResourceType) -> list[Entry]:
         """Every such object as the API server encoded it, in order of name, for `load`."""
         prefix = _prefix(resource, None)
         entries: list[Entry] = []
@@ -54,7 +54,7 @@ class Etcd:
             if not page.get("more"):
                 return entries
 
-    async def clear(self, resource: Resource, namespace: str | None = None) -> None:
+    async def clear(self, resource: ResourceType, namespace: str | None = None) -> None:
         """Remove every such object in one write, finalizers or not."""
         prefix = _prefix(resource, namespace)
         await self._call("deleterange", key=prefix, range_end=prefix + b"\xff")
@@ -81,7 +81,7 @@ def entry_for(obj: Object) -> Entry:
     return key, orjson.dumps(obj | {"metadata": metadata})
 
 
-def _prefix(resource: Resource, namespace: str | None) -> bytes:
+def _prefix(resource: ResourceType, namespace: str | None) -> bytes:
     if resource == NODES:
         folder = "minions"
     elif resource.group in ("", CSRS.group, LEASES.group):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from approver.sandbox.api import UNAVAILABLE, Api
-from approver.sandbox.resources import Object, Resource, path_of
+from approver.sandbox.resources import Object, ResourceType, path_of
 from approver.sandbox.waiting import in_background
 
 Listener = Callable[[Object, bool], None]
@@ -15,7 +15,7 @@ RELIST_PAUSE = 0.25
 
 
 class Feed:
-    def __init__(self, api: Api, resource: Resource) -> None:
+    def __init__(self, api: Api, resource: ResourceType) -> None:
         self._api = api
         self._resource = resource
         self._objects: dict[str, Object] = {}
@@ -23,7 +23,7 @@ class Feed:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, api: Api, resource: Resource) -> AsyncIterator["Feed"]:
+    async def start(cls, api: Api, resource: ResourceType) -> AsyncIterator["Feed"]:
         feed = cls(api, resource)
         async with in_background(feed._follow(await feed._relist())):
             yield feed

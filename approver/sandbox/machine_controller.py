@@ -9,7 +9,7 @@ from approver.sandbox.api import UNAVAILABLE, ApiError
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.feed import Feed
 from approver.sandbox.lifelike import lifelike
-from approver.sandbox.resources import MACHINES, NODES, Object, Resource, name_of
+from approver.sandbox.resources import MACHINES, NODES, Object, ResourceType, name_of
 from approver.sandbox.waiting import for_each
 
 WRITES_IN_FLIGHT = 8
@@ -19,7 +19,7 @@ RETRY_PAUSE = 0.5
 class MachineController:
     """Makes Machines, each named as its node will be. While it runs, it links them to Nodes."""
 
-    def __init__(self, cluster: Cluster, api: Resource = MACHINES) -> None:
+    def __init__(self, cluster: Cluster, api: ResourceType = MACHINES) -> None:
         self.addressed_at: dict[str, float] = {}
         """When, on the monotonic clock, each Machine's addresses were sent to the API server."""
         self._cluster = cluster

@@ -9,9 +9,16 @@ from datetime import UTC, datetime
 from approver.sandbox import objects
 from approver.sandbox.api import ApiError
 from approver.sandbox.cluster import Cluster
-from approver.sandbox.resources import MACHINES, Object, Resource, manifest, name_of, resource_of
+from approver.sandbox.resources import (
+    MACHINES,
+    Object,
+    ResourceType,
+    manifest,
+    name_of,
+    resource_of,
+)
 
-INFRASTRUCTURES = Resource("config.openshift.io/v1", "Infrastructure")
+INFRASTRUCTURES = ResourceType("config.openshift.io/v1", "Infrastructure")
 OPENSHIFT_CLUSTER = "machine.openshift.io/cluster-api-cluster"
 OPENSHIFT_SET = "machine.openshift.io/cluster-api-machineset"
 CAPI_CLUSTER = "cluster.x-k8s.io/cluster-name"
@@ -23,11 +30,11 @@ MAX_MACHINES = 50  # The real controllers have no such cap.
 _TEN_DAYS = 864_000
 
 
-def sets_of(machines: Resource) -> Resource:
-    return Resource(machines.api_version, "MachineSet", namespaced=True)
+def sets_of(machines: ResourceType) -> ResourceType:
+    return ResourceType(machines.api_version, "MachineSet", namespaced=True)
 
 
-def delete_mark(machines: Resource) -> str:
+def delete_mark(machines: ResourceType) -> str:
     return f"{machines.group}/delete-machine"
 
 
@@ -39,7 +46,7 @@ def machine_set(
     name: str,
     replicas: int,
     *,
-    api: Resource = MACHINES,
+    api: ResourceType = MACHINES,
     namespace: str = objects.MACHINE_NAMESPACE,
     labels: Mapping[str, str] | None = None,
 ) -> Object:
@@ -61,7 +68,7 @@ class MachineSetController:
     It also plays the Machine controller, which keeps a finalizer on each Machine.
     """
 
-    def __init__(self, cluster: Cluster, api: Resource = MACHINES) -> None:
+    def __init__(self, cluster: Cluster, api: ResourceType = MACHINES) -> None:
         self.created: list[Object] = []
         self.deleted: list[str] = []
         self.slow: set[str] = set()

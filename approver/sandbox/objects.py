@@ -20,7 +20,7 @@ from approver.sandbox.resources import (
     MACHINES,
     NODES,
     Object,
-    Resource,
+    ResourceType,
     manifest,
 )
 
@@ -63,7 +63,7 @@ def address_list(addresses: Sequence[Address]) -> list[Object]:
     return [{"type": kind, "address": value} for kind, value in addresses]
 
 
-def node_reference(name: str, api: Resource = MACHINES) -> Object:
+def node_reference(name: str, api: ResourceType = MACHINES) -> Object:
     return {"name": name} if api == CAPI_MACHINES_V1BETA2 else {"kind": "Node", "name": name}
 
 
@@ -72,7 +72,7 @@ def machine(
     addresses: Sequence[Address] = (),
     *,
     node_ref: str | None = None,
-    api: Resource = MACHINES,
+    api: ResourceType = MACHINES,
     namespace: str = MACHINE_NAMESPACE,
     cluster_name: str = "sandbox",
     provider_id: str | None = None,

@@ -8,7 +8,12 @@ from datetime import timedelta
 
 from approver.sandbox import objects
 from approver.sandbox.cluster import Cluster
-from approver.sandbox.comeback import Comeback, Progress, Report, recovering_approver
+from approver.sandbox.comeback import (
+    Comeback,
+    ComebackProgress,
+    ComebackReport,
+    recovering_approver,
+)
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
 from approver.sandbox.impostors import after_an_outage
@@ -30,8 +35,10 @@ def lifetime(nodes: int) -> int:
 
 
 async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[Progress], None] = lambda _: None
-) -> Report:
+    plane: ControlPlane,
+    nodes: int,
+    on_progress: Callable[[ComebackProgress], None] = lambda _: None,
+) -> ComebackReport:
     periods = {"settle": f"{SETTLE}s", "minSilence": f"{MIN_SILENCE}s"}
     async with (
         Cluster.on(plane) as cluster,
@@ -40,17 +47,17 @@ async def replay(
     ):
         plane.start_signer(lifetime=timedelta(seconds=lifetime(nodes)))
         await approver.ready()
-        return await _Replay(cluster, bootstrap, approver, nodes, on_progress).run()
+        return await _OutageReplay(cluster, bootstrap, approver, nodes, on_progress).run()
 
 
-class _Replay:
+class _OutageReplay:
     def __init__(
         self,
         cluster: Cluster,
         bootstrap: Bootstrap,
         approver: Approver,
         nodes: int,
-        on_progress: Callable[[Progress], None],
+        on_progress: Callable[[ComebackProgress], None],
     ) -> None:
         self._cluster = cluster
         self._bootstrap = bootstrap
@@ -70,7 +77,7 @@ class _Replay:
             for index in range(nodes)
         ]
 
-    async def run(self) -> Report:
+    async def run(self) -> ComebackReport:
         fleet, machines = self._fleet, MachineController(self._cluster)
         await machines.provision(*(each.name for each in fleet))
         await machines.report_addresses({each.name: each.ip for each in fleet})
@@ -88,7 +95,7 @@ class _Replay:
         self._cluster.plane.stop_api_server()
         await self._until(lambda: all(map(_has_expired, self._fleet)))
 
-    async def _come_back(self) -> Report:
+    async def _come_back(self) -> ComebackReport:
         plane, comeback = self._cluster.plane, Comeback(self._fleet)
         with self._bootstrap.requests.listen(comeback.tally.on_change):
             await plane.start_api_server()
@@ -102,14 +109,14 @@ class _Replay:
     async def _until(self, is_done: Callable[[], bool]) -> None:
         await self._tracker(lambda: _progress_into_outage(self._fleet)).until(is_done)
 
-    def _tracker(self, measure: Callable[[], Progress]) -> Tracker[Progress]:
+    def _tracker(self, measure: Callable[[], ComebackProgress]) -> Tracker[ComebackProgress]:
         patience = lifetime(len(self._fleet)) + PATIENCE
         return Tracker(self._cluster.plane, self._approver, measure, self._on_progress, patience)
 
 
-def _progress_into_outage(fleet: Sequence[Kubelet]) -> Progress:
+def _progress_into_outage(fleet: Sequence[Kubelet]) -> ComebackProgress:
     joined = [each for each in fleet if each.serving_credential]
-    return Progress(joined=len(joined), expired=sum(map(_has_expired, joined)))
+    return ComebackProgress(joined=len(joined), expired=sum(map(_has_expired, joined)))
 
 
 def _has_expired(kubelet: Kubelet) -> bool:

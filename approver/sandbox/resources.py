@@ -10,7 +10,7 @@ Object = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Resource:
+class ResourceType:
     api_version: str
     kind: str
     namespaced: bool = False
@@ -43,31 +43,35 @@ class Resource:
         return f"{collection}/{quote(name, safe='')}" if name else collection
 
 
-CSRS = Resource("certificates.k8s.io/v1", "CertificateSigningRequest")
-NODES = Resource("v1", "Node")
-NAMESPACES = Resource("v1", "Namespace")
-CONFIG_MAPS = Resource("v1", "ConfigMap", namespaced=True)
-EVENTS = Resource("v1", "Event", namespaced=True)
-SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", namespaced=True)
-LEASES = Resource("coordination.k8s.io/v1", "Lease", namespaced=True)
-CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "SubjectAccessReview")
-CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole")
-CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
-ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", namespaced=True)
+# Its name in the first release, which must keep working: `Cluster.install` takes one.
+Resource = ResourceType
+
+
+CSRS = ResourceType("certificates.k8s.io/v1", "CertificateSigningRequest")
+NODES = ResourceType("v1", "Node")
+NAMESPACES = ResourceType("v1", "Namespace")
+CONFIG_MAPS = ResourceType("v1", "ConfigMap", namespaced=True)
+EVENTS = ResourceType("v1", "Event", namespaced=True)
+SERVICE_ACCOUNTS = ResourceType("v1", "ServiceAccount", namespaced=True)
+LEASES = ResourceType("coordination.k8s.io/v1", "Lease", namespaced=True)
+CRDS = ResourceType("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+ACCESS_REVIEWS = ResourceType("authorization.k8s.io/v1", "SubjectAccessReview")
+CLUSTER_ROLES = ResourceType("rbac.authorization.k8s.io/v1", "ClusterRole")
+CLUSTER_ROLE_BINDINGS = ResourceType("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
+ROLE_BINDINGS = ResourceType("rbac.authorization.k8s.io/v1", "RoleBinding", namespaced=True)
 
 # Machines get no status subresource, so that one write makes a whole Machine.
-MACHINES = Resource("machine.openshift.io/v1beta1", "Machine", namespaced=True)
-CAPI_MACHINES_V1BETA1 = Resource("cluster.x-k8s.io/v1beta1", "Machine", namespaced=True)
-CAPI_MACHINES_V1BETA2 = Resource("cluster.x-k8s.io/v1beta2", "Machine", namespaced=True)
-CLUSTER_OPERATORS = Resource("config.openshift.io/v1", "ClusterOperator", has_status=True)
-NETWORKS = Resource("config.openshift.io/v1", "Network")
-HOST_SUBNETS = Resource("network.openshift.io/v1", "HostSubnet")
-EGRESS_IPS = Resource("k8s.ovn.org/v1", "EgressIP")
+MACHINES = ResourceType("machine.openshift.io/v1beta1", "Machine", namespaced=True)
+CAPI_MACHINES_V1BETA1 = ResourceType("cluster.x-k8s.io/v1beta1", "Machine", namespaced=True)
+CAPI_MACHINES_V1BETA2 = ResourceType("cluster.x-k8s.io/v1beta2", "Machine", namespaced=True)
+CLUSTER_OPERATORS = ResourceType("config.openshift.io/v1", "ClusterOperator", has_status=True)
+NETWORKS = ResourceType("config.openshift.io/v1", "Network")
+HOST_SUBNETS = ResourceType("network.openshift.io/v1", "HostSubnet")
+EGRESS_IPS = ResourceType("k8s.ovn.org/v1", "EgressIP")
 
 
-def resource_of(obj: Object) -> Resource:
-    return Resource(obj["apiVersion"], obj["kind"], namespaced="namespace" in obj["metadata"])
+def resource_of(obj: Object) -> ResourceType:
+    return ResourceType(obj["apiVersion"], obj["kind"], namespaced="namespace" in obj["metadata"])
 
 
 def path_of(obj: Object) -> str:
@@ -78,12 +82,14 @@ def name_of(obj: Object) -> str:
     return str(obj["metadata"]["name"])
 
 
-def manifest(resource: Resource, name: str, namespace: str | None = None, **body: Any) -> Object:
+def manifest(
+    resource: ResourceType, name: str, namespace: str | None = None, **body: Any
+) -> Object:
     metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
     return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **body}
 
 
-def definition(versions: Sequence[Resource]) -> Object:
+def definition(versions: Sequence[ResourceType]) -> Object:
     """A CRD that serves these versions of one resource, stores the last, and accepts any field."""
     stored = versions[-1]
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -105,7 +111,7 @@ def definition(versions: Sequence[Resource]) -> Object:
     return manifest(CRDS, stored.full_name, spec=spec)
 
 
-def _subresources(served: Resource) -> Object:
+def _subresources(served: ResourceType) -> Object:
     if served.kind == "MachineSet":
         paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
         return {"scale": paths}

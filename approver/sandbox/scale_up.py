@@ -34,7 +34,7 @@ NOTICE = 1.0
 
 
 @dataclass(frozen=True)
-class Progress:
+class ScaleUpProgress:
     requests: int
     """Client requests filed by the fleet."""
     addresses: int
@@ -43,7 +43,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Report:
+class ScaleUpReport:
     """Times are in seconds. A figure is None if the run did not get far enough to measure it."""
 
     nodes: int
@@ -75,14 +75,18 @@ class Report:
         return list_faults(self.stall, counts)
 
 
+# Their names in the first release, which must keep working.
+Progress, Report = ScaleUpProgress, ScaleUpReport
+
+
 async def replay(
     plane: ControlPlane,
     nodes: int,
-    on_progress: Callable[[Progress], None] = lambda _: None,
+    on_progress: Callable[[ScaleUpProgress], None] = lambda _: None,
     *,
     peer: Sequence[str] | None = None,
     stall_timeout: float = 30,
-) -> Report:
+) -> ScaleUpReport:
     """Run the scenario against our approver, or against the command line `peer`."""
     async with Cluster.on(plane) as cluster, Bootstrap.on(plane) as bootstrap:
         kubeconfig = await cluster.kubeconfig()
@@ -90,18 +94,20 @@ async def replay(
         approver = Approver(plane.workspace, kubeconfig, flags, command=command)
         with replaying(plane, approver):
             await approver.ready("/metrics" if peer else "/readyz")
-            scenario = _Replay(cluster, bootstrap, approver, nodes, on_progress, stall_timeout)
+            scenario = _ScaleUpReplay(
+                cluster, bootstrap, approver, nodes, on_progress, stall_timeout
+            )
             return await scenario.run()
 
 
-class _Replay:
+class _ScaleUpReplay:
     def __init__(
         self,
         cluster: Cluster,
         bootstrap: Bootstrap,
         approver: Approver,
         nodes: int,
-        on_progress: Callable[[Progress], None],
+        on_progress: Callable[[ScaleUpProgress], None],
         stall_timeout: float,
     ) -> None:
         self._cluster = cluster
@@ -115,7 +121,7 @@ class _Replay:
         ]
         self._tally = Tally()
 
-    async def run(self) -> Report:
+    async def run(self) -> ScaleUpReport:
         started = time.monotonic()
         stall = None
         with self._requests.listen(self._tally.on_change):
@@ -139,9 +145,9 @@ class _Replay:
             async with in_background(self._machines.report_addresses(ips)):
                 await self._tracker.until(lambda: all(map(_has_joined, fleet)))
 
-    def _progress(self) -> Progress:
+    def _progress(self) -> ScaleUpProgress:
         fleet = self._kubelets
-        return Progress(
+        return ScaleUpProgress(
             # Later requests are left out: a kubelet that asks for ever makes no progress.
             requests=sum(min(len(each.client_requests), REQUESTS_PER_KUBELET) for each in fleet),
             addresses=len(self._machines.addressed_at),
@@ -149,7 +155,9 @@ class _Replay:
             serving_certificates=sum(map(_has_joined, fleet)),
         )
 
-    def _report(self, impostors: Sequence[Impostor], duration: float, stall: str | None) -> Report:
+    def _report(
+        self, impostors: Sequence[Impostor], duration: float, stall: str | None
+    ) -> ScaleUpReport:
         fleet, approved_at = self._kubelets, self._tally.approved_at
         addressed_at = self._machines.addressed_at
         abandoned = [name_of(request) for each in fleet for request in each.client_requests[:-1]]
@@ -163,7 +171,7 @@ class _Replay:
         lag = None
         if all(each.client_credential and each.name in addressed_at for each in fleet):
             lag = max(approved for _, approved in approvals) - max(addressed_at.values())
-        return Report(
+        return ScaleUpReport(
             nodes=len(fleet),
             joined=sum(map(_has_joined, fleet)),
             peak_pending=self._tally.peak_pending,

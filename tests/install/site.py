@@ -7,13 +7,13 @@ from pathlib import Path
 from approver.sandbox import objects
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.programs import CONTROL_PLANE_PACKAGES, install
-from approver.sandbox.resources import NODES, Resource, manifest
+from approver.sandbox.resources import NODES, ResourceType, manifest
 from approver.sandbox.waiting import eventually
 from manifests.render import CHART, HELM
 
 KUBECTL = "kubernetes-client==1.34.3"
-PODS = Resource("v1", "Pod", namespaced=True)
-SECRETS = Resource("v1", "Secret", namespaced=True)
+PODS = ResourceType("v1", "Pod", namespaced=True)
+SECRETS = ResourceType("v1", "Secret", namespaced=True)
 CONTROL_PLANE = "node-role.kubernetes.io/master"
 
 POD_SECURITY = """
