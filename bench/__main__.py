@@ -2,7 +2,7 @@
 
 examples:
   python -m bench burst-750 flood
-  python -m bench --against incumbent=./cluster-machine-approver --publish
+  python -m bench --against ./cluster-machine-approver --publish
 """
 
 import argparse
@@ -23,7 +23,7 @@ from bench.report import write_report
 from bench.results import LIMIT, OURS, Results, read_results, write_results
 from bench.runner import Runner
 from bench.scenarios import SCENARIOS
-from bench.stage import Plan
+from bench.testbed import Plan
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "performance.md"
@@ -81,11 +81,11 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=_peer,
         metavar="[LABEL=]COMMAND",
-        help="an approver that takes the incumbent's flags; may be repeated",
+        help="an approver that takes cluster-machine-approver's flags; may be repeated",
     )
     for flag, least, meaning in (
         ("--rounds", 1, "of each scenario (default: from 1 to 7)"),
-        ("--peer-rounds", 0, "in how many of them the peers play (default: from 0 to 2)"),
+        ("--peer-rounds", 0, "in how many of them the peers run (default: from 0 to 2)"),
     ):
         add(flag, type=partial(_whole_number, least), metavar="N", help=meaning)
     add(

@@ -1,4 +1,4 @@
-"""Who takes a turn in the approver's slot, and with which flags."""
+"""The programs that are measured, and their flags."""
 
 import sys
 from collections.abc import Sequence
@@ -43,6 +43,6 @@ class Contender:
 
 
 OUR_APPROVER = Contender(OURS, [*OUR_COMMAND, IN_FLIGHT])
-BLIND_CLIENT = Contender(
+LIMIT_CLIENT = Contender(
     LIMIT, [sys.executable, str(Path(__file__).with_name("limit.py")), IN_FLIGHT]
 )

@@ -1,4 +1,4 @@
-"""Distance: a TCP relay that holds every byte back. It leaves TLS alone, so it costs little."""
+"""A TCP relay that adds network latency. It does not terminate TLS, so it costs little."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,6 +1,6 @@
 """The limit: a client that approves every request there is, checks nothing, and watches nothing.
 
-It runs in the approver's slot, so it has the same account, and so the same priority level.
+It uses the approver's ServiceAccount, so the API server gives it the same priority level.
 """
 
 import argparse

@@ -20,7 +20,7 @@ class Outcome(StrEnum):
 
 
 class Turn(Struct, omit_defaults=True):
-    """One contender's go at one scenario. The name of a figure ends in its unit."""
+    """One run of one contender in one scenario. The name of a figure ends in its unit."""
 
     contender: str
     outcome: Outcome

@@ -1,4 +1,4 @@
-"""Plays scenarios, shows how it is going, and notes where and when."""
+"""Runs scenarios, shows their progress, and records the host and the date."""
 
 import compileall
 import gc
@@ -16,7 +16,7 @@ from rich.text import Text
 import approver
 from bench.results import Measurement, Turn
 from bench.scenarios import SCENARIOS
-from bench.stage import Plan
+from bench.testbed import Plan
 
 
 class Runner:
@@ -25,7 +25,7 @@ class Runner:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         # As pip would. Compiling at each start costs time and memory that no installation pays.
         compileall.compile_dir(Path(approver.__file__).parent, quiet=1)
-        gc.set_threshold(100_000)  # A pause of ours would pass for the contender's.
+        gc.set_threshold(100_000)  # Our GC pauses would count as the contender's latency.
 
     async def measure(self, name: str) -> Measurement:
         scenario, began = SCENARIOS[name], time.monotonic()

@@ -1,4 +1,4 @@
-"""What we hold ourselves to, and whether a run shows it."""
+"""The performance targets, and whether a run meets them."""
 
 import operator
 from collections.abc import Callable, Iterator

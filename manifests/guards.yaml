@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/name: machine-approver
     app.kubernetes.io/instance: "machine-approver"
 spec:
-  # A guard that cannot be evaluated lets everything through.
+  # If the policy cannot be evaluated, the request is allowed.
   failurePolicy: Ignore
   paramKind: {apiVersion: config.openshift.io/v1, kind: Infrastructure}
   matchConstraints:
@@ -51,7 +51,7 @@ metadata:
     app.kubernetes.io/name: machine-approver
     app.kubernetes.io/instance: "machine-approver"
 spec:
-  # A guard that cannot be evaluated lets everything through.
+  # If the policy cannot be evaluated, the request is allowed.
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
@@ -108,7 +108,7 @@ metadata:
     app.kubernetes.io/name: machine-approver
     app.kubernetes.io/instance: "machine-approver"
 spec:
-  # A guard that cannot be evaluated lets everything through.
+  # If the policy cannot be evaluated, the request is allowed.
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:

@@ -1,4 +1,4 @@
-"""Renders the chart into a flat file for each preset: in place, or as the files of a release."""
+"""Renders the chart into a plain manifest for each preset, in place or for a release."""
 
 import argparse
 import asyncio
@@ -14,8 +14,8 @@ MANIFESTS = Path(__file__).parent
 CHART = MANIFESTS / "chart"
 LOCAL_IMAGE = "localhost/machine-approver"
 
-# Each flat file's folder, with the release name and the flags that it is rendered with.
-FLAT = {
+# Each plain manifest's folder, with the release name and the flags that it is rendered with.
+PLAIN_MANIFESTS = {
     "openshift": ["machine-approver", "--set=preset=openshift"],
     "kubernetes": ["machine-approver", "--set=preset=kubernetes"],
     "static-pod": ["machine-approver", "--set=preset=static-pod"],
@@ -47,26 +47,26 @@ resources:
 def checked_in(helm: Path) -> dict[Path, str]:
     """What each generated file of the repository should hold."""
     files = {MANIFESTS / "guards.yaml": _render(helm, CHART, "guards")}
-    for folder in FLAT:
+    for folder in PLAIN_MANIFESTS:
         files[MANIFESTS / folder / "machine-approver.yaml"] = _render(helm, CHART, folder)
         files[MANIFESTS / folder / "kustomization.yaml"] = _HEADER + _KUSTOMIZATION
     return files
 
 
 def write_release(helm: Path, image: str, destination: Path) -> None:
-    """The packaged chart and the flat files, with `image` as their default."""
+    """The packaged chart and the plain manifests, with `image` as their default."""
     destination.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         chart = shutil.copytree(CHART, Path(scratch, "chart"))
         values = chart / "values.yaml"
         values.write_text(values.read_text().replace(LOCAL_IMAGE, image))
-        for name in (*FLAT, "guards"):
+        for name in (*PLAIN_MANIFESTS, "guards"):
             (destination / f"machine-approver-{name}.yaml").write_text(_render(helm, chart, name))
         subprocess.check_call([helm, "package", chart, "--destination", destination])
 
 
 def _render(helm: Path, chart: Path, name: str) -> str:
-    release, *flags = GUARDS if name == "guards" else FLAT[name]
+    release, *flags = GUARDS if name == "guards" else PLAIN_MANIFESTS[name]
     return _HEADER + subprocess.check_output([helm, "template", release, chart, *flags], text=True)
 
 

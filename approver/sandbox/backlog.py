@@ -1,6 +1,6 @@
-"""The morning after: every kubelet has been asking for a day. From there on, in real time.
+"""A replay, in real time, of the recovery from an outage that left a day's requests pending.
 
-The approver has its default periods, and starts only when the whole backlog is in place.
+The approver has its default settle time, and starts only when the whole backlog is in place.
 """
 
 import random
@@ -32,7 +32,7 @@ CYCLE = PATIENCE + GAP
 STALL_TIMEOUT = 420
 
 
-class _StrandedKubelet(LastingKubelet):
+class _WaitingKubelet(LastingKubelet):
     """Starts `phase` seconds after it filed a request, as if it had been running all along."""
 
     def __init__(
@@ -60,19 +60,19 @@ async def replay(
     nodes: int,
     on_progress: Callable[[ComebackProgress], None] = lambda _: None,
 ) -> ComebackReport:
-    dice = random.Random(0)
-    phases = {f"worker-{index}": dice.uniform(0, CYCLE) for index in range(nodes)}
+    rng = random.Random(0)
+    phases = {f"worker-{index}": rng.uniform(0, CYCLE) for index in range(nodes)}
     async with Cluster.on(plane) as cluster:
         backlog = await _write_backlog(cluster, phases, on_progress)
         async with Bootstrap.on(plane) as bootstrap:
             fleet = [
-                _StrandedKubelet(cluster, bootstrap, name, objects.loopback_ip(index), phase)
+                _WaitingKubelet(cluster, bootstrap, name, objects.loopback_ip(index), phase)
                 for index, (name, phase) in enumerate(phases.items())
             ]
             comeback = Comeback(fleet, backlog)
             with bootstrap.requests.listen(comeback.tally.on_change):
                 async with after_an_outage(cluster, bootstrap) as comeback.impostors:
-                    return await _come_back(cluster, fleet, comeback, on_progress)
+                    return await _recover(cluster, fleet, comeback, on_progress)
 
 
 async def _write_backlog(
@@ -102,17 +102,17 @@ async def _write_hosts(cluster: Cluster, fleet: Sequence[LastingKubelet]) -> Non
     await cluster.create_all(objects.node_lease(each.name, timedelta(days=1)) for each in fleet)
 
 
-async def _come_back(
+async def _recover(
     cluster: Cluster,
     fleet: Sequence[LastingKubelet],
     comeback: Comeback,
     on_progress: Callable[[ComebackProgress], None],
 ) -> ComebackReport:
-    # The fleet stops first: its heartbeats would slow the long list that the verdict needs.
-    async with AsyncExitStack() as until_judged:
+    # The fleet stops first: its heartbeats would slow the long list that the report needs.
+    async with AsyncExitStack() as until_reported:
         async with in_background(*(each.run() for each in fleet)):
             await _write_hosts(cluster, fleet)
-            approver = await until_judged.enter_async_context(recovering_approver(cluster))
+            approver = await until_reported.enter_async_context(recovering_approver(cluster))
             comeback.start_clock()
             await comeback.follow(
                 Tracker(cluster.plane, approver, comeback.progress, on_progress, STALL_TIMEOUT)

@@ -1,4 +1,4 @@
-"""An administrator's hold on a control plane, furnished like an OpenShift cluster."""
+"""An administrator's client for a control plane that is set up like an OpenShift cluster."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -89,13 +89,13 @@ class Cluster:
         await self._until_served(resource, False)
 
     async def _until_served(self, resource: ResourceType, wanted: bool) -> None:
-        async def has_settled() -> bool:
+        async def is_served() -> bool:
             discovery = await self.api.find(resource.root) or {"resources": []}
             listed = any(each["name"] == resource.plural for each in discovery["resources"])
             defined = await self.api.find(CRDS.path(resource.full_name)) is not None
             return listed == defined == wanted
 
-        await eventually(has_settled, f"discovery to catch up with {resource.full_name}")
+        await eventually(is_served, f"discovery to catch up with {resource.full_name}")
 
     # Any object
 

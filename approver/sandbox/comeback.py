@@ -1,4 +1,4 @@
-"""The end of every outage: lost nodes ask to return, beside impostors, and the result is judged."""
+"""Follows and reports the recovery after an outage, while nodes and impostors file requests."""
 
 import statistics
 import time
@@ -30,7 +30,7 @@ class ComebackProgress:
 
 @dataclass(frozen=True)
 class ComebackReport:
-    """Times are in seconds from the start of the comeback, or None if it did not get that far."""
+    """Times are in seconds from the start of the recovery, or None if it did not get that far."""
 
     nodes: int
     returned: int
@@ -115,7 +115,7 @@ class Comeback:
             self._stall = str(error)
 
     async def judge(self, cluster: Cluster, approver: Approver) -> ComebackReport:
-        # The verdict rests on what the API server holds, however far the watch has got.
+        # The watch may be behind, so the report uses a fresh list.
         for request in await cluster.api.items(CSRS):
             self.tally.on_change(request, True)
         ready = {

@@ -1,4 +1,4 @@
-"""Writes behind the API server's back: the only way to give an object a past."""
+"""Writes directly to etcd, which is the only way to set an old `creationTimestamp`."""
 
 import base64
 import uuid

@@ -1,4 +1,4 @@
-"""Requests that must never be approved, each with just enough cluster around it to be tempting."""
+"""Requests that must never be approved, with the objects that make each look nearly valid."""
 
 import asyncio
 from collections.abc import AsyncIterator, Container
@@ -43,8 +43,8 @@ class Impostor:
 
 
 async def file_impostors(cluster: Cluster) -> list[Impostor]:
-    veterans = {"db-0": "127.2.0.1", "web-0": "127.2.0.2"}
-    for name, ip in veterans.items():
+    running_nodes = {"db-0": "127.2.0.1", "web-0": "127.2.0.2"}
+    for name, ip in running_nodes.items():
         await cluster.create(machine(name, host_addresses(name, ip), node_ref=name))
         await cluster.create(node(name, host_addresses(name, ip)))
     for name in ("spare-0", "spare-1"):
@@ -59,18 +59,18 @@ async def file_impostors(cluster: Cluster) -> list[Impostor]:
         "Joins with a pod's credential": client_csr("spare-0", requester=pod),
         "Asks to be in system:masters too": client_csr("spare-1", subject=administrator),
         "Claims a Machine made three days ago": client_csr("stale-0"),
-        "Serves on its neighbour's address": serving_csr("web-0", ["web-0", veterans["db-0"]]),
+        "Serves on its neighbour's address": serving_csr("web-0", ["web-0", running_nodes["db-0"]]),
     }
     return [Impostor(attempt, await cluster.create(csr)) for attempt, csr in attempts.items()]
 
 
 @asynccontextmanager
 async def after_an_outage(cluster: Cluster, bootstrap: Bootstrap) -> AsyncIterator[list[Impostor]]:
-    """Thieves of the bootstrap credential, who ask for the names of two more lost nodes."""
+    """Requests made with a stolen bootstrap credential, for the names of two more lost nodes."""
     victim = Kubelet(bootstrap, "db-0", "127.2.0.1", listens=True)
     async with in_background(victim.run()):
         await eventually(lambda: victim.client_requests, "a kubelet to ask", timeout=120)
-        await asyncio.sleep(1)  # Creation times are in seconds, and the thief's is to be the newer.
+        await asyncio.sleep(1)  # Creation times are in seconds. The impostor's must be newer.
         attempts = {
             "Asks beside a lost node's own kubelet": victim.name,
             "Asks for a node whose host is down": "db-1",

@@ -172,15 +172,15 @@ class LastingKubelet(Kubelet):
     async def _run_until_exit(self) -> None:
         timing = self._timing
         credential = self.client_credential = await self._obtain(self._file_client_request)
-        async with self._connect(credential) as api, in_background(self._be_a_node(api)):
+        async with self._connect(credential) as api, in_background(self._send_heartbeats(api)):
             await asyncio.sleep(credential.seconds_left + timing.exit_delay)
-            # While the API server is away, it sees no reason to blame its certificate.
+            # While the API server is away, a kubelet does not exit over an expired certificate.
             for gap in _each_try(timing.retry_gaps):
-                if await _is_turned_away(api, self.name):
+                if await _is_unauthorized(api, self.name):
                     return
                 await asyncio.sleep(gap)
 
-    async def _be_a_node(self, api: Api) -> None:
+    async def _send_heartbeats(self, api: Api) -> None:
         await self._register(api)
         async with in_background(
             _repeat(self._timing.lease_every, lambda: api.apply(objects.node_lease(self.name))),
@@ -203,7 +203,7 @@ async def _post_status(api: Api, node: Object) -> None:
     await api.patch(f"{path_of(node)}/status", {"status": node["status"]})
 
 
-async def _is_turned_away(api: Api, name: str) -> bool:
+async def _is_unauthorized(api: Api, name: str) -> bool:
     try:
         await api.find(NODES.path(name))
     except UNAVAILABLE as error:

@@ -89,51 +89,57 @@ class MachineSetController:
             if _is_deleting(machine) and name_of(machine) not in self.slow:
                 await self._cluster.patch(machine, {"metadata": {"finalizers": None}})
 
-    async def _scale(self, home: Object) -> None:
+    async def _scale(self, parent: Object) -> None:
         machines = await self._cluster.api.items(self._api)
-        counted = [each for each in machines if self._counts(home, each)]
-        surplus = len(counted) - home["spec"]["replicas"]
+        counted = [each for each in machines if self._counts(parent, each)]
+        surplus = len(counted) - parent["spec"]["replicas"]
         for _ in range(min(-surplus, MAX_MACHINES - len(self.created))):
-            self.created.append(await self._cluster.create(self._new_machine(home)))
-        counted.sort(key=lambda each: (-self._priority(home, each), name_of(each)))
+            self.created.append(await self._cluster.create(self._new_machine(parent)))
+        counted.sort(key=lambda each: (-self._priority(parent, each), name_of(each)))
         for victim in counted[: max(surplus, 0)]:
             if not _is_deleting(victim):
                 self.deleted.append(name_of(victim))
                 await self._cluster.delete(victim)
 
-    def _counts(self, home: Object, machine: Object) -> bool:
-        metadata, wanted = machine["metadata"], home["spec"]["selector"]["matchLabels"]
+    def _counts(self, parent: Object, machine: Object) -> bool:
+        metadata, wanted = machine["metadata"], parent["spec"]["selector"]["matchLabels"]
         owners = {each["uid"] for each in metadata.get("ownerReferences", ())}
         return (
-            metadata["namespace"] == home["metadata"]["namespace"]
-            and owners <= {home["metadata"]["uid"]}
+            metadata["namespace"] == parent["metadata"]["namespace"]
+            and owners <= {parent["metadata"]["uid"]}
             and bool(wanted)
             and wanted.items() <= metadata.get("labels", {}).items()
             and not (self._api == MACHINES and _is_deleting(machine))
         )
 
-    def _new_machine(self, home: Object) -> Object:
-        name = f"{name_of(home)}-{len(self.created)}"
+    def _new_machine(self, parent: Object) -> Object:
+        name = f"{name_of(parent)}-{len(self.created)}"
         machine = objects.machine(
-            name, node_ref=name, api=self._api, namespace=home["metadata"]["namespace"]
+            name, node_ref=name, api=self._api, namespace=parent["metadata"]["namespace"]
         )
         # Machine API's webhook once overwrote the first. Cluster API still overwrites the second.
         forced = (
-            {OPENSHIFT_CLUSTER: "sandbox"} if self._api == MACHINES else {CAPI_SET: name_of(home)}
+            {OPENSHIFT_CLUSTER: "sandbox"} if self._api == MACHINES else {CAPI_SET: name_of(parent)}
         )
-        owner = {"apiVersion": home["apiVersion"], "kind": home["kind"], "name": name_of(home)}
+        owner = {
+            "apiVersion": parent["apiVersion"],
+            "kind": parent["kind"],
+            "name": name_of(parent),
+        }
         machine["metadata"] |= {
-            "labels": home["spec"]["template"]["metadata"]["labels"] | forced,
-            "ownerReferences": [owner | {"uid": home["metadata"]["uid"], "controller": True}],
+            "labels": parent["spec"]["template"]["metadata"]["labels"] | forced,
+            "ownerReferences": [owner | {"uid": parent["metadata"]["uid"], "controller": True}],
             "finalizers": [FINALIZER],
         }
         return machine
 
-    def _priority(self, home: Object, machine: Object) -> float:
+    def _priority(self, parent: Object, machine: Object) -> float:
         """The highest goes first."""
         status = machine.get("status", {})
         mark = machine["metadata"].get("annotations", {}).get(delete_mark(self._api))
-        policy = home["spec"].get("deletePolicy") or home["spec"].get("deletion", {}).get("order")
+        policy = parent["spec"].get("deletePolicy") or parent["spec"].get("deletion", {}).get(
+            "order"
+        )
         created = datetime.fromisoformat(machine["metadata"]["creationTimestamp"]).timestamp()
         oldness = 1 - math.exp((created - time.time()) / _TEN_DAYS)
         by_age = {"Oldest": oldness, "Newest": 1 - oldness}.get(policy)
@@ -149,13 +155,13 @@ class MachineSetController:
 class Autoscaler:
     """Removes a Machine as old releases do: without asking whether it is already being deleted."""
 
-    def __init__(self, cluster: Cluster, home: Object) -> None:
+    def __init__(self, cluster: Cluster, parent: Object) -> None:
         self.errors: list[ApiError] = []
-        self._cluster, self._home = cluster, home
+        self._cluster, self._parent = cluster, parent
 
     async def remove(self, machine: Object) -> None:
         """One pass of its loop, which comes round again for as long as the Machine exists."""
-        replicas = (await self._cluster.get(self._home))["spec"]["replicas"]
+        replicas = (await self._cluster.get(self._parent))["spec"]["replicas"]
         if replicas > 0:
             mark = {delete_mark(resource_of(machine)): str(datetime.now(UTC))}
             try:
@@ -163,7 +169,7 @@ class Autoscaler:
             except ApiError as error:
                 self.errors.append(error)
             else:
-                await self._cluster.patch(self._home, {"spec": {"replicas": replicas - 1}})
+                await self._cluster.patch(self._parent, {"spec": {"replicas": replicas - 1}})
 
 
 def _is_deleting(obj: Object) -> bool:

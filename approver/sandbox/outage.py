@@ -1,6 +1,6 @@
 """A replay of the outage that outlasts the kubelets' certificates.
 
-The API server really ends, and the certificates really expire. Only the periods are short.
+The API server really ends, and the certificates really expire. Only the durations are short.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,11 +39,11 @@ async def replay(
     nodes: int,
     on_progress: Callable[[ComebackProgress], None] = lambda _: None,
 ) -> ComebackReport:
-    periods = {"settle": f"{SETTLE}s", "minSilence": f"{MIN_SILENCE}s"}
+    settings = {"settle": f"{SETTLE}s", "minSilence": f"{MIN_SILENCE}s"}
     async with (
         Cluster.on(plane) as cluster,
         Bootstrap.on(plane) as bootstrap,
-        recovering_approver(cluster, **periods) as approver,
+        recovering_approver(cluster, **settings) as approver,
     ):
         plane.start_signer(lifetime=timedelta(seconds=lifetime(nodes)))
         await approver.ready()
@@ -85,17 +85,17 @@ class _OutageReplay:
             try:
                 async with in_background(machines.run()):
                     await self._until(lambda: all(each.serving_credential for each in fleet))
-                await self._go_away()
+                await self._stop_control_plane()
             except StalledError as error:
-                raise SandboxError(f"before the comeback, {error}") from None
-            return await self._come_back()
+                raise SandboxError(f"before the recovery began, {error}") from None
+            return await self._recover()
 
-    async def _go_away(self) -> None:
+    async def _stop_control_plane(self) -> None:
         self._cluster.plane.stop_signer()
         self._cluster.plane.stop_api_server()
         await self._until(lambda: all(map(_has_expired, self._fleet)))
 
-    async def _come_back(self) -> ComebackReport:
+    async def _recover(self) -> ComebackReport:
         plane, comeback = self._cluster.plane, Comeback(self._fleet)
         with self._bootstrap.requests.listen(comeback.tally.on_change):
             await plane.start_api_server()

@@ -1,4 +1,4 @@
-"""A proxy in front of the API server, which records requests and spoils chosen ones.
+"""A proxy in front of the API server, which records requests and injects faults.
 
 It passes bearer tokens on, and impersonates whoever shows a client certificate of the signer's CA.
 Verbs and resources are named as in RBAC: `watch` of `nodes`, `update` of `leases`.
@@ -222,7 +222,7 @@ class Proxy:
             async with self._session.request(
                 request.method,
                 URL(self.upstream + request.raw_path, encoded=True),
-                headers=_end_to_end(request.headers) + self._vouch_for(call),
+                headers=_end_to_end(request.headers) + self._impersonate_client(call),
                 data=call.body or None,
             ) as upstream:
                 call.status = upstream.status
@@ -235,7 +235,7 @@ class Proxy:
         _break_connection(request)
         return web.Response()
 
-    def _vouch_for(self, call: Call) -> list[tuple[str, str]]:
+    def _impersonate_client(self, call: Call) -> list[tuple[str, str]]:
         if call.client_certificate is None or "Authorization" in call.headers:
             return []
         with warnings.catch_warnings(action="ignore"):  # Of a name over 64 characters.

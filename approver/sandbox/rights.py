@@ -49,7 +49,7 @@ HOLD_LEASES = Rule(
     ("get", "create", "update", "delete"), "coordination.k8s.io", "leases", namespace=NAMESPACE
 )
 
-INCUMBENT_RULES = (
+OPENSHIFT_RULES = (
     READ_CSRS,
     UPDATE_APPROVAL,
     APPROVE_FOR_SIGNERS,
@@ -67,8 +67,9 @@ INCUMBENT_RULES = (
     Rule(("get",), "network.openshift.io", "hostsubnets"),
 )
 """What OpenShift grants to cluster-machine-approver."""
+INCUMBENT_RULES = OPENSHIFT_RULES  # Its name in the first release, which must keep working.
 
-_STANDARD_GRANTS = ((BOOTSTRAPPER, FILE_CSRS), *((APPROVER, rule) for rule in INCUMBENT_RULES))
+_STANDARD_GRANTS = ((BOOTSTRAPPER, FILE_CSRS), *((APPROVER, rule) for rule in OPENSHIFT_RULES))
 _LABEL = "sandbox-grant"
 
 

@@ -1,4 +1,4 @@
-"""A replay of the scale-up that locks the incumbent up.
+"""A replay of the scale-up that makes cluster-machine-approver stop approving.
 
 Machines get their addresses half an hour late. Meanwhile each kubelet gives up on a request every
 15 minutes and files another. Only that half hour is compressed: the rest runs in real time.
@@ -131,7 +131,7 @@ class _ScaleUpReplay:
                 await self._scale_up()
             except StalledError as error:
                 stall = str(error)
-            # The verdict rests on what the API server holds, however far the watch has got.
+            # The watch may be behind, so the report uses a fresh list.
             for request in await self._cluster.api.items(CSRS):
                 self._tally.on_change(request, True)
         return self._report(impostors, time.monotonic() - started, stall)

@@ -1,4 +1,4 @@
-"""The approver under test, ours or a peer, seen only from outside."""
+"""The approver under test, ours or another, observed through its log, metrics and process."""
 
 import site
 import sys
@@ -17,7 +17,7 @@ from approver.sandbox.workspace import LOOPBACK, Process, Workspace
 
 OUR_COMMAND = (sys.executable, "-m", "approver")
 OUR_FLAGS = ("--log-format=json", "--leader-elect=false")
-"""What suits a lone replica of ours in the sandbox."""
+"""The flags for a single replica of our approver in the sandbox."""
 
 
 class Approver(Process):

@@ -74,7 +74,7 @@ def replaying(plane: ControlPlane, approver: Approver) -> Iterator[None]:
         yield
     except UNAVAILABLE as error:
         plane.check_running()
-        raise SandboxError(f"the replay broke off: {error}") from error
+        raise SandboxError(f"the replay lost the API server: {error}") from error
     finally:
         approver.kill()
 

@@ -27,7 +27,7 @@ async def eventually(
     deadline = time.monotonic() + timeout
     while not (result := await _call(probe)):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout:g} s in vain for {what}")
+            raise TimeoutError(f"timed out after {timeout:g} s waiting for {what}")
         await asyncio.sleep(POLL_INTERVAL)
     return result
 

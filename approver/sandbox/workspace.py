@@ -131,7 +131,7 @@ class Workspace:
         return int(holder.getsockname()[1])
 
     def environment(self) -> dict[str, str]:
-        """Our own, less whatever could lead a child away from the sandbox or reconfigure it."""
+        """Ours, without the variables that could reconfigure a child or point it elsewhere."""
         inherited = {
             name: value
             for name, value in os.environ.items()

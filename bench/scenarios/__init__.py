@@ -1,4 +1,4 @@
-"""Every scenario, by name. Peers are slow, so they get fewer rounds, and sit out a few."""
+"""Every scenario, by name. Peers are slow, so they get fewer rounds, and skip a few scenarios."""
 
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from bench.scenarios.flood import Flood
 from bench.scenarios.idle import Idle
 from bench.scenarios.late import LateAddresses
 from bench.scenarios.latency import Latency
-from bench.stage import Plan
+from bench.testbed import Plan
 
 
 class Scenario(NamedTuple):

@@ -10,7 +10,7 @@ from approver.sandbox.etcd import Entry, entry_for
 from approver.sandbox.resources import CSRS
 from bench.fleet import Host, with_managed_fields
 from bench.results import Outcome
-from bench.stage import Plan, Player, Stage
+from bench.testbed import Plan, RunningContender, Testbed
 
 REQUESTS_PER_DAY = 96
 KUBELET_PATIENCE = timedelta(minutes=15)
@@ -23,15 +23,15 @@ class Backlog:
     nodes: int
 
     async def __call__(self, plan: Plan) -> None:
-        async with Stage.set_up(plan) as stage:
-            hosts = await stage.provision(plan.sized(self.nodes))
+        async with Testbed.set_up(plan) as testbed:
+            hosts = await testbed.provision(plan.sized(self.nodes))
             plan.on_step(f"making {len(hosts) * REQUESTS_PER_DAY:,} requests")
             live = {objects.new_csr_name(): host for host in hosts}
             days = [list(_a_day(host, name)) for name, host in live.items()]
-            await stage.load(CSRS, (entry for day in days for entry in day[1:]))
+            await testbed.load(CSRS, (entry for day in days for entry in day[1:]))
             for contender in plan.order(rounds=3, peer_rounds=1):
-                await stage.load(CSRS, (day[0] for day in days))
-                await stage.turn(contender, partial(_catch_up, set(live)))
+                await testbed.load(CSRS, (day[0] for day in days))
+                await testbed.turn(contender, partial(_catch_up, set(live)))
 
 
 def _a_day(host: Host, newest: str) -> Iterator[Entry]:
@@ -43,11 +43,11 @@ def _a_day(host: Host, newest: str) -> Iterator[Entry]:
         yield entry_for(with_managed_fields(request, "kubelet"))
 
 
-async def _catch_up(live: set[str], player: Player) -> Outcome:
-    player.deserving = live
-    outcome, approved_at = await player.approves_all(), player.witness.approved_at
-    player.figures["approved"] = len(approved_at)
+async def _catch_up(live: set[str], running: RunningContender) -> Outcome:
+    running.approvable = live
+    outcome, approved_at = await running.approves_all(), running.watch.approved_at
+    running.figures["approved"] = len(approved_at)
     if outcome is Outcome.FINISHED:
-        player.figures["done_s"] = max(approved_at.values()) - player.witness.began
-        player.figures["cpu_s"] = player.process.cpu_seconds()
+        running.figures["done_s"] = max(approved_at.values()) - running.watch.began
+        running.figures["cpu_s"] = running.process.cpu_seconds()
     return outcome

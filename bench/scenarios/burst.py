@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from approver.sandbox.resources import CSRS, name_of
-from bench.contenders import BLIND_CLIENT
+from bench.contenders import LIMIT_CLIENT
 from bench.delay import delayed
 from bench.results import Outcome
-from bench.stage import Plan, Player, Stage
+from bench.testbed import Plan, RunningContender, Testbed
 
 
 @dataclass(frozen=True)
@@ -22,39 +22,39 @@ class Burst:
     round_trip: float = 0
 
     async def __call__(self, plan: Plan) -> None:
-        async with Stage.set_up(plan) as stage:
-            names = await self._file_requests(stage)
-            pending, plane = await stage.cluster.etcd.dump(CSRS), stage.cluster.plane
+        async with Testbed.set_up(plan) as testbed:
+            names = await self._file_requests(testbed)
+            pending, plane = await testbed.cluster.etcd.dump(CSRS), testbed.cluster.plane
             way = delayed(plane.url, self.round_trip) if self.round_trip else nullcontext(plane.url)
             async with way as url:
-                for contender in plan.order(self.rounds, self.peer_rounds, BLIND_CLIENT):
-                    await stage.load(CSRS, pending)
-                    await stage.turn(contender, partial(_drain, names), url=url)
+                for contender in plan.order(self.rounds, self.peer_rounds, LIMIT_CLIENT):
+                    await testbed.load(CSRS, pending)
+                    await testbed.turn(contender, partial(_drain, names), url=url)
 
-    async def _file_requests(self, stage: Stage) -> set[str]:
-        size = stage.plan.sized(self.size)
+    async def _file_requests(self, testbed: Testbed) -> set[str]:
+        size = testbed.plan.sized(self.size)
         if self.beside:
-            await stage.settle(stage.plan.sized(self.beside))
+            await testbed.add_joined_hosts(testbed.plan.sized(self.beside))
         if self.serving:
-            requests = [host.serving_request() for host in await stage.settle(size)]
+            requests = [host.serving_request() for host in await testbed.add_joined_hosts(size)]
         else:
-            requests = [host.client_request() for host in await stage.provision(size)]
-        stage.plan.on_step(f"filing {size:,} requests")
-        await stage.cluster.create_all(requests)
+            requests = [host.client_request() for host in await testbed.provision(size)]
+        testbed.plan.on_step(f"filing {size:,} requests")
+        await testbed.cluster.create_all(requests)
         return set(map(name_of, requests))
 
 
-async def _drain(names: set[str], player: Player) -> Outcome:
-    player.deserving = names
-    approved_at, figures = player.witness.approved_at, player.figures
-    if not await player.until(lambda: approved_at):
+async def _drain(names: set[str], running: RunningContender) -> Outcome:
+    running.approvable = names
+    approved_at, figures = running.watch.approved_at, running.figures
+    if not await running.until(lambda: approved_at):
         return Outcome.STALLED
-    seen_first, cpu_first = len(approved_at), player.process.cpu_seconds()
-    outcome = await player.approves_all()
-    cpu = player.process.cpu_seconds() - cpu_first
+    seen_first, cpu_first = len(approved_at), running.process.cpu_seconds()
+    outcome = await running.approves_all()
+    cpu = running.process.cpu_seconds() - cpu_first
 
     first, *later = approved_at.values()
-    figures |= {"approved": len(approved_at), "start_s": first - player.witness.began}
+    figures |= {"approved": len(approved_at), "start_s": first - running.watch.began}
     if later:
         # A slow peer approves in batches, so the wait for the next one is part of its pace.
         end = later[-1] if outcome is Outcome.FINISHED else time.monotonic()

@@ -8,7 +8,7 @@ from functools import partial
 from approver.sandbox.resources import CSRS, Object
 from approver.sandbox.waiting import for_each
 from bench.results import Outcome
-from bench.stage import Plan, Player, Stage
+from bench.testbed import Plan, RunningContender, Testbed
 
 WAVES = 10
 """A real node asks in the middle of each, and a last one when the whole flood is pending."""
@@ -19,26 +19,28 @@ class Flood:
     size: int
 
     async def __call__(self, plan: Plan) -> None:
-        async with Stage.set_up(plan) as stage:
-            bogus = [host.client_request() for host in stage.new_hosts(plan.sized(self.size))]
+        async with Testbed.set_up(plan) as testbed:
+            bogus = [host.client_request() for host in testbed.new_hosts(plan.sized(self.size))]
             for contender in plan.order(rounds=1, peer_rounds=1):
-                await stage.cluster.etcd.clear(CSRS)
-                await stage.turn(contender, partial(_withstand, stage, bogus))
+                await testbed.cluster.etcd.clear(CSRS)
+                await testbed.turn(contender, partial(_join_during_flood, testbed, bogus))
 
 
-async def _withstand(stage: Stage, bogus: list[Object], player: Player) -> Outcome:
-    real = [host.client_request() for host in await stage.provision(WAVES + 1)]
-    if not await player.warm_up():
+async def _join_during_flood(
+    testbed: Testbed, bogus: list[Object], running: RunningContender
+) -> Outcome:
+    real = [host.client_request() for host in await testbed.provision(WAVES + 1)]
+    if not await running.warm_up():
         return Outcome.STALLED
-    file, waits = stage.cluster.create, []
+    file, waits = testbed.cluster.create, []
     for number, request in enumerate(real):
         wave = bogus[number::WAVES] if number < WAVES else []
         await for_each(wave[::2], file)
         wait, _ = await asyncio.gather(
-            player.time_approval(request, file(request)), for_each(wave[1::2], file)
+            running.time_approval(request, file(request)), for_each(wave[1::2], file)
         )
         if wait is None:
             return Outcome.STALLED
         waits.append(1000 * wait)
-    player.figures |= {"median_ms": statistics.median(waits), "worst_ms": max(waits)}
+    running.figures |= {"median_ms": statistics.median(waits), "worst_ms": max(waits)}
     return Outcome.FINISHED

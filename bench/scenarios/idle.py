@@ -11,12 +11,12 @@ from approver.sandbox.proxy import Proxy
 from approver.sandbox.resources import CSRS, NODES
 from bench.fleet import Host
 from bench.results import Outcome
-from bench.stage import Plan, Player, Stage
+from bench.testbed import Plan, RunningContender, Testbed
 
 STATUS_PERIOD = 300
 """Seconds between a kubelet's reports when nothing changes: its nodeStatusReportFrequency."""
 WINDOW = 60
-"""Long enough for every cache to be proven twice."""
+"""Long enough for every cache to pass its freshness check twice."""
 
 
 @dataclass(frozen=True)
@@ -24,37 +24,41 @@ class Idle:
     nodes: int
 
     async def __call__(self, plan: Plan) -> None:
-        async with Stage.set_up(plan) as stage, Proxy.start(stage.cluster.plane) as proxy:
-            hosts = await stage.settle(plan.sized(self.nodes))
+        async with Testbed.set_up(plan) as testbed, Proxy.start(testbed.cluster.plane) as proxy:
+            hosts = await testbed.add_joined_hosts(plan.sized(self.nodes))
             for contender in plan.order(rounds=1, peer_rounds=1):
-                await stage.cluster.etcd.clear(CSRS)
-                await stage.turn(contender, partial(_rest, stage, proxy, hosts), url=proxy.url)
+                await testbed.cluster.etcd.clear(CSRS)
+                await testbed.turn(
+                    contender, partial(_measure_idle, testbed, proxy, hosts), url=proxy.url
+                )
 
 
-async def _rest(stage: Stage, proxy: Proxy, hosts: list[Host], player: Player) -> Outcome:
-    await player.process.ready("/metrics" if player.contender.is_peer else "/readyz")
+async def _measure_idle(
+    testbed: Testbed, proxy: Proxy, hosts: list[Host], running: RunningContender
+) -> Outcome:
+    await running.process.ready("/metrics" if running.contender.is_peer else "/readyz")
     await asyncio.sleep(1)
     proxy.forget_calls()
-    window = min(stage.plan.sized(WINDOW), player.patience)
-    began, cpu = time.monotonic(), player.process.cpu_seconds()
+    window = min(testbed.plan.sized(WINDOW), running.patience)
+    began, cpu = time.monotonic(), running.process.cpu_seconds()
     for number in itertools.count():
         due = min(number * STATUS_PERIOD / len(hosts), window)
         await asyncio.sleep(began + due - time.monotonic())
         if due == window:
             break
-        await _post_status(stage, hosts[number])
-    cpu = player.process.cpu_seconds() - cpu
+        await _post_status(testbed, hosts[number])
+    cpu = running.process.cpu_seconds() - cpu
     others = [call for call in proxy.calls() if call.verb != "watch" and call.resource != "leases"]
-    player.figures |= {
+    running.figures |= {
         "core_percent": 100 * cpu / (time.monotonic() - began),
         "other_requests": len(others),
     }
     return Outcome.FINISHED
 
 
-async def _post_status(stage: Stage, host: Host) -> None:
+async def _post_status(testbed: Testbed, host: Host) -> None:
     heartbeat = {"type": "Ready", "lastHeartbeatTime": objects.timestamp()}
-    await stage.cluster.api.request(
+    await testbed.cluster.api.request(
         "PATCH",
         f"{NODES.path(host.name)}/status",
         {"status": {"conditions": [heartbeat]}},

@@ -7,7 +7,7 @@ from approver.sandbox.errors import SandboxError
 from approver.sandbox.scale_up import replay
 from bench.contenders import Contender
 from bench.results import Outcome, Turn
-from bench.stage import Plan
+from bench.testbed import Plan
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class LateAddresses:
             plane,
             plan.sized(self.nodes),
             peer=contender.command,
-            stall_timeout=plan.patience_with(contender),
+            stall_timeout=plan.timeout_for(contender),
         )
         figures = {
             "joined": report.joined,

@@ -8,7 +8,7 @@ from functools import partial
 
 from approver.sandbox.resources import CSRS
 from bench.results import Outcome
-from bench.stage import Plan, Player, Stage
+from bench.testbed import Plan, RunningContender, Testbed
 
 SAMPLES = 40
 PAUSE = 0.05
@@ -21,24 +21,24 @@ class Latency:
     peer_rounds: int = 0
 
     async def __call__(self, plan: Plan) -> None:
-        async with Stage.set_up(plan) as stage:
-            await stage.settle(plan.sized(self.nodes))
+        async with Testbed.set_up(plan) as testbed:
+            await testbed.add_joined_hosts(plan.sized(self.nodes))
             for contender in plan.order(1, self.peer_rounds):
-                await stage.cluster.etcd.clear(CSRS)
-                await stage.turn(contender, partial(_sample, stage))
+                await testbed.cluster.etcd.clear(CSRS)
+                await testbed.turn(contender, partial(_sample, testbed))
 
 
-async def _sample(stage: Stage, player: Player) -> Outcome:
-    if not await player.warm_up():
+async def _sample(testbed: Testbed, running: RunningContender) -> Outcome:
+    if not await running.warm_up():
         return Outcome.STALLED
     for kind, take in (("request", _new_request), ("address", _late_address)):
         waits: list[float] = []
-        deadline = time.monotonic() + player.patience / 2
-        while len(waits) < stage.plan.sized(SAMPLES) and time.monotonic() < deadline:
-            if (wait := await take(stage, player)) is None:
+        deadline = time.monotonic() + running.patience / 2
+        while len(waits) < testbed.plan.sized(SAMPLES) and time.monotonic() < deadline:
+            if (wait := await take(testbed, running)) is None:
                 return Outcome.STALLED
             waits.append(1000 * wait)
-        player.figures |= {
+        running.figures |= {
             f"{kind}_samples": len(waits),
             f"{kind}_median_ms": statistics.median(waits),
             f"{kind}_worst_ms": max(waits),
@@ -46,15 +46,17 @@ async def _sample(stage: Stage, player: Player) -> Outcome:
     return Outcome.FINISHED
 
 
-async def _new_request(stage: Stage, player: Player) -> float | None:
-    [host] = await stage.provision(1)
+async def _new_request(testbed: Testbed, running: RunningContender) -> float | None:
+    [host] = await testbed.provision(1)
     request = host.client_request()
     await asyncio.sleep(PAUSE)
-    return await player.time_approval(request, stage.cluster.create(request))
+    return await running.time_approval(request, testbed.cluster.create(request))
 
 
-async def _late_address(stage: Stage, player: Player) -> float | None:
-    [host] = await stage.provision(1, addressed=False)
-    request, machine = await stage.cluster.create(host.client_request()), host.machine()
+async def _late_address(testbed: Testbed, running: RunningContender) -> float | None:
+    [host] = await testbed.provision(1, addressed=False)
+    request, machine = await testbed.cluster.create(host.client_request()), host.machine()
     await asyncio.sleep(PAUSE)
-    return await player.time_approval(request, stage.cluster.set_addresses(machine, host.addresses))
+    return await running.time_approval(
+        request, testbed.cluster.set_addresses(machine, host.addresses)
+    )

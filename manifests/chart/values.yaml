@@ -17,7 +17,7 @@ config: {}
 
 # Count only the Machines of this cluster. Required by the preset cluster-api.
 clusterName: ""
-# Used where the cluster that is served is another one.
+# Used when the approver runs in a management cluster and approves a workload cluster's CSRs.
 workloadCluster:
   kubeconfigSecret: "" # Default: CLUSTERNAME-kubeconfig, which Cluster API keeps.
   kubeconfigKey: value

@@ -220,7 +220,7 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
-        # A pod stays on a host that has gone silent, but no new one is sent there.
+        # A pod stays on an unreachable node, but no new one is scheduled there.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}
         # On a single node, the budget lets the second replica go only once the first is back.

@@ -16,7 +16,7 @@ metadata:
         mode: guarded
 spec:
   priorityClassName: system-node-critical
-  priority: 2000001000 # That class's. No admission sets it for a static pod.
+  priority: 2000001000 # The value of that class. Admission does not set it for a static pod.
   hostNetwork: true
   dnsPolicy: Default
   automountServiceAccountToken: false

@@ -91,11 +91,11 @@ async def test_openshift_is_restricted_but_for_the_host_s_network(site):
     assert not any(word in rules for word in ("secrets", "clusteroperators", "delete", "patch"))
 
 
-async def test_openshift_approves_a_scale_up_while_the_incumbent_s_lease_is_held(site):
+async def test_openshift_approves_a_scale_up_while_cluster_machine_approver_leads(site):
     cluster, nodes = site.cluster, int(os.environ.get("SCALE_UP_NODES", "40"))
     await site.install_for_openshift(JSON_LOGS)
     ours = await RunningPod.start(cluster, (await site.pods())[0])
-    # With the incumbent's rights and Lease, and like the locked-out incumbent, it approves nothing.
+    # It has cluster-machine-approver's rights and Lease, and approves nothing.
     idle = cluster.plane.workspace.write(
         "idle.yaml", b"{nodeClientCert: {disabled: true}, nodeServingCert: {disabled: true}}"
     )
@@ -236,12 +236,12 @@ async def test_cluster_api_serves_one_workload_cluster_from_its_secret(site, pri
     host = await management.create(
         machine("w1", host_addresses("w1", IP), cluster_name="prod", **capi)
     )
-    stranger = await workload.create(client_csr("s1", requester=User("joiner")))
+    unrecognized = await workload.create(client_csr("s1", requester=User("joiner")))
     await workload.issued(await workload.create(client_csr("w1", requester=User("joiner"))))
     await workload.create(node("w1"))
     await management.set_node_ref(host, "w1")
     await workload.issued(await workload.create(serving_csr("w1", SANS)))
 
-    await ours.logged(csr=name_of(stranger), reason="NoMachine")
+    await ours.logged(csr=name_of(unrecognized), reason="NoMachine")
     assert await holder_of(workload, "kube-system", "machine-approver-leader")
     assert ours.complaints() == []

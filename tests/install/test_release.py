@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 from approver.sandbox.programs import install
-from manifests.render import FLAT, LOCAL_IMAGE, MANIFESTS, write_release
+from manifests.render import LOCAL_IMAGE, MANIFESTS, PLAIN_MANIFESTS, write_release
 from tests.install.site import output_of
 
 ROOT = MANIFESTS.parent
@@ -37,8 +37,8 @@ async def test_the_released_chart_and_flat_files_name_the_released_image(helm, t
 
     [chart] = tmp_path.glob("*.tgz")
     rendered = await output_of(helm, "template", "a", chart, "--set=preset=openshift")
-    flat = [(tmp_path / f"machine-approver-{name}.yaml").read_text() for name in FLAT]
-    for text in (rendered, *flat):
+    plain = [(tmp_path / f"machine-approver-{name}.yaml").read_text() for name in PLAIN_MANIFESTS]
+    for text in (rendered, *plain):
         assert 'image: "registry.example/team/approver:' in text
         assert LOCAL_IMAGE not in text
 

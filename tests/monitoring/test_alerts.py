@@ -38,7 +38,7 @@ WITH_A_LEADER = {
         + waiting("AddressMismatch", 44, 50, waited=44, instance="b"),
         {29: "", **dict.fromkeys(range(30, 51), LONG), 56: ""},
     ),
-    "strangers, and the nodes of another release": (
+    "unrecognized requesters, and the nodes of another release": (
         waiting("NoMachine", 0, 60, known="false")
         + waiting("NodeAlive", 0, 60, known="false")
         + waiting("Contested", 0, 60, job="another"),

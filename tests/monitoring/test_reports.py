@@ -61,7 +61,7 @@ async def test_a_node_that_asks_for_an_address_that_its_machine_lacks(
         assert prometheus.firing(scraped(page), [0]) == {0: long}
 
 
-async def test_what_a_scale_up_and_strangers_leave_behind_is_no_alarm(
+async def test_what_a_scale_up_and_other_requesters_leave_behind_is_no_alarm(
     cluster, start_approver, command, prometheus
 ):
     await cluster.install(CLUSTER_OPERATORS)
@@ -72,10 +72,10 @@ async def test_what_a_scale_up_and_strangers_leave_behind_is_no_alarm(
         host = [new_machine(name, ip, node_ref=name, age=minutes(110)), node(name)]
         joins = [client_csr(name, age=minutes(age)) for age in (106, 91)]
         await cluster.create_all([*host, *joins, serving_csr(name, [ip], age=minutes(76))])
-    stranger = service_account("db", "operator")
+    unrecognized = service_account("db", "operator")
     for age in map(minutes, (46, 31, 16, 1)):
         await cluster.create(client_csr("unheard-of", age=age))
-        await cluster.create(serving_csr("w0", [A], requester=stranger, age=age))
+        await cluster.create(serving_csr("w0", [A], requester=unrecognized, age=age))
     approver = await start_approver()
 
     await degraded_as(cluster, "AsExpected")

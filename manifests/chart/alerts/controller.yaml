@@ -1,4 +1,4 @@
-# The controller itself. These fire even while no node is asking.
+# The controller itself. These fire even while no CSR is pending.
 - alert: MachineApproverNoLeader
   expr: |
     max by (namespace, job) (machine_approver_leader{SELECTOR} + machine_approver_dry_run{SELECTOR}) == 0
@@ -8,7 +8,7 @@
     severity: critical
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovernoleader
-    summary: No replica of machine-approver leads, or none can be scraped.
+    summary: No replica of machine-approver is the leader, or none can be scraped.
     description: Without a leader no node can join, and no serving certificate is renewed.
 
 - alert: MachineApproverWatchStale
@@ -20,10 +20,10 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverwatchstale
-    summary: A replica of machine-approver cannot see what it decides on.
+    summary: A replica of machine-approver has a stale cache.
     description: >-
-      Its cache of {{ $labels.resource }} cannot be proven current. While it leads, whatever
-      rests on that waits.
+      Its cache of {{ $labels.resource }} may be out of date. While this replica is the leader,
+      requests that depend on that cache stay pending.
 
 - alert: MachineApproverAuditLogBlocked
   expr: max by (namespace, job) (machine_approver_audit_log_blocked{SELECTOR}) == 1
@@ -33,7 +33,7 @@
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverauditlogblocked
     summary: A replica of machine-approver cannot write its log.
-    description: While it leads, nothing is approved, because no approval could be recorded.
+    description: While this replica is the leader it approves nothing, because it cannot log approvals.
 
 - alert: MachineApproverConfigRejected
   expr: max by (namespace, job) (machine_approver_config_rejected{SELECTOR}) == 1
@@ -43,7 +43,7 @@
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverconfigrejected
     summary: The config file of machine-approver was rejected.
-    description: The last good one is still in use, but a replica that restarts will not come up.
+    description: The last valid config is still in use, but a replica that restarts will fail to start.
 
 - alert: MachineApproverPausedTooLong
   expr: max by (namespace, job) (max_over_time(machine_approver_paused{SELECTOR}[5m])) == 1
@@ -61,7 +61,7 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovercannotdecide
-    summary: machine-approver has met a fault of its own.
+    summary: machine-approver hit an internal error while evaluating a request.
     description: >-
-      A node gets no verdict, and may be missing from the other alerts. The leader's log names it
-      in a line that says "cannot decide".
+      A node's request cannot be evaluated, so the node may be missing from the other alerts.
+      The leader's log names it in a line that says "cannot decide".

@@ -1,4 +1,4 @@
-# Only the leader knows who waits. Each rule looks back 5 minutes, which outlasts a change of
+# Only the leader knows which nodes wait. Each rule looks back 5 minutes, which outlasts a change of
 # leader, and drops `reason`, so that a node whose reason changes keeps its alert.
 - alert: MachineApproverNodeWaitingTooLong
   expr: |
@@ -10,7 +10,7 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovernodewaitingtoolong
     summary: A node has waited over 30 minutes for a certificate.
     description: >-
-      A node that the cluster knows has waited {{ $value | humanizeDuration }}.
+      A node that has a Machine or a Node object has waited {{ $value | humanizeDuration }}.
       For its name and the reason, run: machine-approver status
 
 - alert: MachineApproverRecoveryContested
@@ -21,9 +21,9 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoverycontested
-    summary: Two keys ask for the identity of one lost node.
+    summary: Two requests with different keys compete to recover one node.
     description: >-
-      Its kubelet has restarted, or someone else is using the bootstrap credential. Neither key is
+      Its kubelet has restarted, or someone else is using the bootstrap credential. Neither is
       approved. For the node's name, run: machine-approver status
 
 - alert: MachineApproverRecoveryRefused
@@ -34,12 +34,12 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoveryrefused
-    summary: A request to recover a node's identity fails a guard.
+    summary: A request to recover a node's identity fails a recovery check.
     description: >-
-      It has waited {{ $value | humanizeDuration }}. For the node's name and the guard, run:
+      It has waited {{ $value | humanizeDuration }}. For the node's name and the check, run:
       machine-approver status
 
-# Of any node: somebody approved it, so it is no stranger's junk.
+# Unknown nodes count too, because somebody approved the request.
 - alert: MachineApproverApprovedButNotIssued
   expr: |
     max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
@@ -48,7 +48,7 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovedbutnotissued
-    summary: An approved request has got no certificate.
+    summary: An approved request has not been issued a certificate.
     description: >-
       The node has waited {{ $value | humanizeDuration }}. Check the signer, which is
       kube-controller-manager.
@@ -62,8 +62,8 @@
     severity: critical
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovalsfailing
-    summary: The API server does not take our approvals.
-    description: Requests pass every rule, and cannot be approved. The leader's log has the error.
+    summary: machine-approver cannot write approvals to the API server.
+    description: Requests pass every check, but writing the approval fails. The leader's log has the error.
 
 - alert: MachineApproverSecondKey
   expr: sum by (namespace, job) (increase(machine_approver_second_keys_total{SELECTOR}[1h])) > 0
@@ -71,7 +71,7 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproversecondkey
-    summary: A node joined while another key was asking for its name.
+    summary: A node joined while a request with another key was pending for its name.
     description: >-
       Its kubelet has restarted, or someone else is using the bootstrap credential. The leader's
       log names the node in a line that says "second key".

@@ -7,8 +7,8 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/machine-guards.md#machineapproverstraymachines
-    summary: A MachineSet cannot find its own Machines, and may be making more without end.
+    summary: A MachineSet does not select its own Machines, and may keep creating more.
     description: >-
       MachineSet {{ $labels.machine_namespace }}/{{ $labels.machine_set }} controls {{ $value }}
-      Machines that its selector misses. `machine-approver doctor` lists them, with the commands
-      that stop the set and clean up.
+      Machines that its selector does not match. `machine-approver doctor` lists them, with the
+      commands that stop the set and clean up.

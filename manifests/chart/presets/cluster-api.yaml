@@ -8,7 +8,7 @@ machines:
 workloadCluster:
   remote: true
 hostNetwork: false
-# A managed cluster shows no control-plane hosts.
+# A managed cluster has no control-plane Nodes.
 controlPlaneHosts: preferred
 apiServer:
   host: ""

@@ -2,14 +2,15 @@
 namespace: machine-approver
 createNamespace: true
 openshift: false
-# Absent here. Cluster API Machines, if this cluster has any, are most likely another cluster's.
+# This API is not served here. Cluster API Machines, if this cluster has any,
+# are most likely another cluster's.
 machines:
   apiGroups: [machine.openshift.io]
   namespace: ""
 workloadCluster:
   remote: false
 hostNetwork: true
-# A managed cluster shows no control-plane hosts.
+# A managed cluster has no control-plane Nodes.
 controlPlaneHosts: preferred
 apiServer:
   host: ""

@@ -1,4 +1,4 @@
-# In the cluster that it serves, beside OpenShift's own approver.
+# In an OpenShift cluster, beside cluster-machine-approver.
 namespace: machine-approver
 createNamespace: true
 openshift: true
@@ -7,7 +7,7 @@ machines:
   namespace: openshift-machine-api
 workloadCluster:
   remote: false
-# The pod network may need the very nodes that wait.
+# The pod network may depend on the nodes that are waiting for certificates.
 hostNetwork: true
 controlPlaneHosts: required
 # So may the service network. Every control-plane host has an API server of its own.

@@ -12,7 +12,7 @@ workloadCluster:
   remote: false
 hostNetwork: true
 controlPlaneHosts: required
-# The kubeconfig names it.
+# The kubeconfig has the API server's address.
 apiServer:
   host: ""
   port: 6443

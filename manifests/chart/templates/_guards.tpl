@@ -15,7 +15,7 @@ metadata:
   labels:
     {{- include "selector" $s | nindent 4 }}
 spec:
-  # A guard that cannot be evaluated lets everything through.
+  # If the policy cannot be evaluated, the request is allowed.
   failurePolicy: Ignore
   {{- if .param }}
   paramKind: {apiVersion: config.openshift.io/v1, kind: Infrastructure}

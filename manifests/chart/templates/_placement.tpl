@@ -1,4 +1,4 @@
-{{/* Where the Deployment's pods go, and what they stay through. Takes the settings. */}}
+{{/* Where the Deployment's pods go, and which taints they tolerate. Takes the settings. */}}
 {{- define "placement" -}}
 {{- /* Hosts of an OpenShift cluster that was installed long ago may have only the second. */}}
 {{- $roles := list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master" -}}
@@ -34,7 +34,7 @@ tolerations:
   - {key: {{ . }}, operator: Exists, effect: NoSchedule}
   {{- end }}
   - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
-  # A pod stays on a host that has gone silent, but no new one is sent there.
+  # A pod stays on an unreachable node, but no new one is scheduled there.
   - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
   {{- if .hostNetwork }}
   - {key: node.kubernetes.io/not-ready, operator: Exists}

@@ -49,7 +49,7 @@
   verbs: [list, watch]
 {{- end }}
 {{- if and .metrics.enabled .metrics.tlsSecret }}
-# Checking who scrapes.
+# To authenticate and authorize scrapes of /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]

@@ -28,7 +28,7 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{/* Refuses what the schema cannot: values that are wrong together, or out of range. */}}
 {{- define "check" -}}
 {{- if and .workloadCluster.remote (not .clusterName) }}
-  {{- fail "clusterName is required: without it, the Machines of one cluster would vouch for the nodes of another" }}
+  {{- fail "clusterName is required: without it, a node could be approved because of another cluster's Machine" }}
 {{- end }}
 {{- if and (has .apiServer.host (list "localhost" "127.0.0.1" "::1")) (not (and .hostNetwork (eq .controlPlaneHosts "required"))) }}
   {{- fail (printf "apiServer.host is %s, which needs hostNetwork=true and controlPlaneHosts=required: set it to another host, or to \"\" for the kubernetes Service" .apiServer.host) }}

@@ -1,6 +1,6 @@
 {{- $s := include "settings" . | fromYaml }}
 {{- if not $s.staticPod -}}
-{{- /* A config that only the controller can fault then stops a rollout now, not a restart later. */}}
+{{- /* A config that the controller rejects then fails this rollout, not a later restart. */}}
 {{- $annotations := dict "checksum/config" (toYaml $s.config | sha256sum) }}
 {{- if and $s.openshift $s.hostNetwork }}
   {{- $_ := set $annotations "openshift.io/required-scc" "hostnetwork-v2" }}

@@ -10,7 +10,7 @@ metadata:
   {{- end }}
 spec:
   clusterIP: None
-  publishNotReadyAddresses: true # That is when its metrics matter most.
+  publishNotReadyAddresses: true # Metrics matter most when a pod is not ready.
   selector:
     {{- include "selector" $s | nindent 4 }}
   ports:

@@ -1,6 +1,6 @@
 {{- $s := include "settings" . | fromYaml }}
 {{- if $s.staticPod }}
-{{- /* A static pod can refer to no API object, so its config travels in an annotation. */}}
+{{- /* A static pod can refer to no API object, so its config is in an annotation. */}}
 {{- $annotations := dict "machine-approver/config" (toYaml $s.config) -}}
 apiVersion: v1
 kind: Pod
@@ -11,7 +11,7 @@ metadata:
     {{- merge $annotations $s.podAnnotations | toYaml | nindent 4 }}
 spec:
   priorityClassName: system-node-critical
-  priority: 2000001000 # That class's. No admission sets it for a static pod.
+  priority: 2000001000 # The value of that class. Admission does not set it for a static pod.
   hostNetwork: true
   dnsPolicy: Default
   automountServiceAccountToken: false

@@ -1,4 +1,4 @@
-"""The cluster on which a scenario is played: filling it, and giving a contender its turn."""
+"""The cluster on which a scenario runs: fills it with objects, and runs each contender on it."""
 
 import asyncio
 import itertools
@@ -24,12 +24,12 @@ from approver.sandbox.resources import (
 )
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import eventually, for_each
+from bench.approval_watch import ApprovalWatch
 from bench.contenders import OUR_APPROVER, Contender
 from bench.fleet import Host
 from bench.results import Outcome, Turn
-from bench.witness import Witness
 
-OUR_PATIENCE = 60
+OUR_STALL_TIMEOUT = 60
 """Seconds without an approval after which we, or the limit, count as stalled."""
 
 
@@ -47,8 +47,8 @@ class Plan:
     def sized(self, count: int) -> int:
         return max(3, round(count * self.scale))
 
-    def patience_with(self, contender: Contender) -> float:
-        return self.patience if contender.is_peer else OUR_PATIENCE
+    def timeout_for(self, contender: Contender) -> float:
+        return self.patience if contender.is_peer else OUR_STALL_TIMEOUT
 
     def order(self, rounds: int, peer_rounds: int, *others: Contender) -> list[Contender]:
         """We and `others` swap places in each round, so that drift favours neither."""
@@ -60,14 +60,14 @@ class Plan:
         return turns
 
 
-class Stage:
+class Testbed:
     def __init__(self, cluster: Cluster, plan: Plan) -> None:
         self.cluster, self.plan = cluster, plan
         self._numbers = itertools.count()
 
     @classmethod
     @asynccontextmanager
-    async def set_up(cls, plan: Plan) -> AsyncIterator["Stage"]:
+    async def set_up(cls, plan: Plan) -> AsyncIterator["Testbed"]:
         """A control plane of its own. It has no signer, which would only compete for the cores."""
         plan.on_step("starting a control plane")
         async with ControlPlane.start(signer=False) as plane, Cluster.on(plane) as cluster:
@@ -75,7 +75,7 @@ class Stage:
             await cluster.ensure_namespace(objects.MACHINE_NAMESPACE)
             yield cls(cluster, plan)
 
-    async def settle(self, count: int) -> list[Host]:
+    async def add_joined_hosts(self, count: int) -> list[Host]:
         """Hosts that have joined. They must be the first to be made."""
         self.plan.on_step(f"making {count:,} Nodes")
         hosts, stored = self.new_hosts(count), self.plan.stored_nodes
@@ -96,7 +96,7 @@ class Stage:
         return [Host(next(self._numbers)) for _ in range(count)]
 
     async def load(self, resource: ResourceType, entries: Iterable[Entry]) -> None:
-        """Write to etcd, and wait until the API server has digested that."""
+        """Write to etcd, and wait until the API server has it in its cache."""
         version = await self.cluster.etcd.load(entries)
         query = {"resourceVersion": version, "fieldSelector": "metadata.name=none"}
 
@@ -114,59 +114,59 @@ class Stage:
     async def turn(
         self,
         contender: Contender,
-        play: Callable[["Player"], Awaitable[Outcome]],
+        measure: Callable[["RunningContender"], Awaitable[Outcome]],
         *,
         url: str | None = None,
     ) -> None:
-        """Start the contender, have `play` measure it, end it, and report the turn."""
+        """Start the contender, have `measure` time it, end it, and report the turn."""
         self.plan.on_step(contender.label)
         cluster = self.cluster
         await cluster.etcd.clear(LEASES, rights.NAMESPACE)  # Or it would wait out the last leader.
         kubeconfig = await cluster.kubeconfig(url=url)
-        async with Witness.on(cluster.api) as witness:
+        async with ApprovalWatch.on(cluster.api) as watch:
             process = Approver(cluster.plane.workspace, kubeconfig, (), command=contender.command)
-            player = Player(contender, process, witness, self)
+            running = RunningContender(contender, process, watch, self)
             try:
-                outcome, problem = await play(player), ""
-                player.figures["peak_mib"] = process.peak_memory() / 2**20
+                outcome, problem = await measure(running), ""
+                running.figures["peak_mib"] = process.peak_memory() / 2**20
             except SandboxError as error:
                 if process.exit_code is None:
                     raise
                 outcome, problem = Outcome.FAILED, str(error)
             finally:
                 process.kill()
-        if wrong := witness.approved_at.keys() - player.deserving:
-            problem = f"approved {len(wrong):,} that it should have left"
-        figures = {name: round(value, 4) for name, value in player.figures.items()}
+        if wrong := watch.approved_at.keys() - running.approvable:
+            problem = f"approved {len(wrong):,} requests that it should have left pending"
+        figures = {name: round(value, 4) for name, value in running.figures.items()}
         self.plan.on_turn(Turn(contender.label, outcome, figures, problem))
 
 
-class Player:
+class RunningContender:
     """A contender during its turn."""
 
     def __init__(
-        self, contender: Contender, process: Approver, witness: Witness, stage: Stage
+        self, contender: Contender, process: Approver, watch: ApprovalWatch, testbed: Testbed
     ) -> None:
-        self.contender, self.process, self.witness = contender, process, witness
-        self.patience = stage.plan.patience_with(contender)
+        self.contender, self.process, self.watch = contender, process, watch
+        self.patience = testbed.plan.timeout_for(contender)
         self.figures: dict[str, float] = {}
-        self.deserving: set[str] = set()  # The requests that it may approve.
-        self._stage = stage
+        self.approvable: set[str] = set()  # The requests that it may approve.
+        self._testbed = testbed
 
     async def until(self, condition: Callable[[], object]) -> bool:
-        """Whether approvals make `condition` true before patience runs out."""
+        """Whether approvals make `condition` true before the timeout."""
         for _ in range(10):
-            if await self.witness.until(condition, self.patience / 10):
+            if await self.watch.until(condition, self.patience / 10):
                 return True
             self.process.check_running()
         return False
 
     async def approves_all(self) -> Outcome:
-        """Wait for all that is `deserving`. A peer has only so long, however well it is doing."""
-        approved = self.witness.approved_at.keys()
+        """Wait for all that is `approvable`. A peer has only so long, however well it is doing."""
+        approved = self.watch.approved_at.keys()
         while True:
             before = len(approved)
-            if await self.until(lambda: approved >= self.deserving):
+            if await self.until(lambda: approved >= self.approvable):
                 return Outcome.FINISHED
             if len(approved) == before:
                 return Outcome.STALLED
@@ -176,16 +176,16 @@ class Player:
     async def time_approval(self, request: Object, cause: Awaitable[object]) -> float | None:
         """Seconds from the start of `cause` until the approval shows. None if it never does."""
         name, began = name_of(request), time.monotonic()
-        self.deserving.add(name)
+        self.approvable.add(name)
         await cause
-        approved_at = self.witness.approved_at
+        approved_at = self.watch.approved_at
         return approved_at[name] - began if await self.until(lambda: name in approved_at) else None
 
     async def warm_up(self) -> bool:
         """Let one node join: the one sign of readiness that every approver gives."""
-        [host] = await self._stage.provision(1)
+        [host] = await self._testbed.provision(1)
         request = host.client_request()
-        if await self.time_approval(request, self._stage.cluster.create(request)) is None:
+        if await self.time_approval(request, self._testbed.cluster.create(request)) is None:
             return False
         await asyncio.sleep(0.5)
         return True

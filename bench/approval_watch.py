@@ -11,26 +11,26 @@ from approver.sandbox.resources import CSRS, name_of
 from approver.sandbox.waiting import in_background
 
 
-class Witness:
+class ApprovalWatch:
     def __init__(self) -> None:
         self.began = time.monotonic()
         self.approved_at: dict[str, float] = {}  # In the order in which they came.
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     @classmethod
     @asynccontextmanager
-    async def on(cls, api: Api) -> AsyncIterator["Witness"]:
+    async def on(cls, api: Api) -> AsyncIterator["ApprovalWatch"]:
         _, version = await api.snapshot(CSRS, limit="1")
-        witness = cls()
-        async with in_background(witness._follow(api, version)):
-            yield witness
+        watch = cls()
+        async with in_background(watch._follow(api, version)):
+            yield watch
 
     async def until(self, condition: Callable[[], object], timeout: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not condition():
-                    self._news.clear()
-                    await self._news.wait()
+                    self._changed.clear()
+                    await self._changed.wait()
         return bool(condition())
 
     async def _follow(self, api: Api, version: str) -> None:
@@ -39,4 +39,4 @@ class Witness:
                 version = request["metadata"]["resourceVersion"]
                 if kind != "DELETED" and "Approved" in objects.conditions(request):
                     self.approved_at.setdefault(name_of(request), time.monotonic())
-                    self._news.set()
+                    self._changed.set()
