@@ -1,0 +1,101 @@
+"""What users and the first release have stored is still read whole. Do not edit the samples."""
+
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from approver.config import describe, load_config
+from approver.machinesets.machineset import read_machine_set
+from approver.sandbox.programs import install
+from manifests.render import CHART, HELM
+from tests.compatibility.from_cluster import field_paths
+from tests.compatibility.test_public_names import RELEASED
+
+V1 = Path(__file__).parent / "v1"
+APIS = (
+    "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy",
+    "config.openshift.io/v1/Infrastructure",
+)
+
+
+def sample(name):
+    return yaml.safe_load((V1 / name).read_text())
+
+
+async def render(values):
+    helm = await install(HELM) / "helm"
+    command = [helm, "template", "v1", CHART, "--values=-", f"--api-versions={','.join(APIS)}"]
+    return subprocess.check_output(command, input=yaml.dump(values), text=True)  # noqa: ASYNC221
+
+
+def strings_and_numbers(data):
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from strings_and_numbers(each)
+    elif not isinstance(data, bool):
+        yield str(data)
+
+
+def test_the_samples_have_every_key():
+    config = sample("config.yaml")
+    values = [sample("values.yaml"), sample("values-static-pod.yaml"), {"config": config}]
+
+    assert set(field_paths(config)) == set(RELEASED["config keys"])
+    assert {key for key in RELEASED["chart values"] if "=" not in key} <= set(field_paths(values))
+
+
+def test_a_config_file_is_read_whole():
+    expected = {
+        "nodeClientCert.disabled": "true",
+        "nodeClientCert.requesters": (
+            "[{username: system:bootstrap:*, groups: [system:bootstrappers]}]"
+        ),
+        "nodeClientCert.window": "3h",
+        "nodeServingCert.disabled": "true",
+        "nodeRecovery.mode": "guarded",
+        "nodeRecovery.settle": "1m30s",
+        "nodeRecovery.minSilence": "1h",
+        "servingPolicy.names": r"[worker-\d+]",
+        "servingPolicy.extraNames": "[api]",
+        "servingPolicy.ipRanges": "[127.1.0.0/16, ::1/128]",
+        "servingPolicy.sharedAddresses": "[vip.example, 127.0.0.9]",
+        "servingPolicy.supplementMachines": "true",
+        "servingPolicy.maxExpiration": "8760h",
+        "servingPolicy.resolveDNS": "true",
+    }
+
+    in_effect = dict(describe(load_config(V1 / "config.yaml")))
+
+    assert {key: in_effect.get(key) for key in expected} == expected
+
+
+async def test_chart_values_reach_the_manifests():
+    values, config = sample("values.yaml"), sample("config.yaml")
+
+    rendered = await render(values | {"config": config})
+
+    unused = {each for each in strings_and_numbers(values) if each not in rendered}
+    assert unused <= {"v1-tag"}  # The digest wins over it.
+    by_kind = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
+    assert yaml.safe_load(by_kind["ConfigMap"]["data"]["config.yaml"]) == config
+    assert {"Namespace", "Service", "ValidatingAdmissionPolicy"} <= by_kind.keys()
+    deployment = by_kind["Deployment"]["spec"]
+    assert deployment["replicas"] == 3
+    assert deployment["template"]["spec"]["hostNetwork"]
+    assert "--dry-run" in deployment["template"]["spec"]["containers"][0]["args"]
+
+
+async def test_the_values_of_a_static_pod_reach_its_manifest():
+    rendered = await render(sample("values-static-pod.yaml"))
+
+    assert "/etc/v1-kubeconfig" in rendered
+    assert ":v1-tag" in rendered
+
+
+def test_the_annotations_of_retire_are_read_whole():
+    uids = [f"5e7a0c52-0000-4000-8000-00000000000{number}" for number in (1, 2, 3, 4)]
+
+    machine_set = read_machine_set(sample("machineset.yaml"))
+
+    assert (machine_set.retiring, machine_set.retired) == (set(uids[:2]), set(uids[2:]))
