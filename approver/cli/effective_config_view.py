@@ -1,20 +1,25 @@
-"""How a command says what it judged by."""
+"""The lines with which a command says which approver, config and Machines it used."""
 
+from approver.commands.pause import how_to_resume
 from approver.commands.setup import EffectiveConfig
 
 
-def effective_config_fields(basis: EffectiveConfig, dumped_at: str = "") -> list[tuple[str, str]]:
+def effective_config_fields(config: EffectiveConfig, dumped_at: str = "") -> list[tuple[str, str]]:
     return [
-        *([("Dump", f"judged as of {dumped_at}")] if dumped_at else []),
-        ("Approver", f"Deployment {basis.deployment}" if basis.deployment else "none found"),
-        ("Config", basis.config),
-        ("Machines", basis.machines),
-        *(("Note", note) for note in basis.notes),
+        *([("Dump", f"evaluated as of {dumped_at}")] if dumped_at else []),
+        ("Approver", f"Deployment {config.deployment}" if config.deployment else "none found"),
+        ("Config", config.config),
+        ("Machines", config.machines),
+        *(("Note", note) for note in config.notes),
     ]
 
 
-def pause_field(paused: bool | None, basis: EffectiveConfig) -> tuple[str, str]:
-    """It says where it looked: in a mistyped namespace there is no pause either."""
-    where = f"in namespace {basis.namespace}" if basis.namespace else "in any namespace"
-    words = {True: "YES: nothing is approved", False: f"no, {where}", None: "unknown"}
+def pause_field(paused: bool | None, config: EffectiveConfig) -> tuple[str, str]:
+    """Says where it looked, because a mistyped namespace has no pause either."""
+    where = f"in namespace {config.namespace}" if config.namespace else "in any namespace"
+    words = {
+        True: f"YES: nothing is approved. {how_to_resume(config.namespace)}",
+        False: f"no (checked {where})",
+        None: f"unknown (ConfigMaps could not be read {where})",
+    }
     return "Paused", words[paused]

@@ -1,9 +1,9 @@
-"""Decides on one request or node as the controller does, and shows every check,
-what nearly fits, and the next step. It approves nothing.
+"""Explains why a request or a node is not approved: which checks failed, what to
+do about it, and which checks passed. It approves nothing.
 
 examples:
   machine-approver explain worker-7
-  machine-approver explain csr-7xk2p -o wide     # also lists its other requests
+  machine-approver explain csr-7xk2p -o wide     # every check, and other requests
   machine-approver explain worker-7 --config new.yaml
   machine-approver explain worker-7 --from dump.yaml
 

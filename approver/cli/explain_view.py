@@ -1,26 +1,34 @@
-"""How `explain` looks."""
+"""The text output of `explain`: what failed and what to do, and then what passed."""
 
 from collections import Counter
 
 from rich.console import Console
 
 from approver.cli.effective_config_view import effective_config_fields
-from approver.cli.output import age, console, print_fields, print_table
+from approver.cli.output import age, console, print_fields, print_table, sentence
 from approver.cli.text import printable
-from approver.commands.explain import Checked, Explained, Explanation
+from approver.commands.explain import Explained, Explanation
 from approver.commands.recovery_plan import CHECK_THE_KUBELET
+from approver.rules.reasons import Reason
+
+# Every kubelet's request passes these, so they are folded into one line.
+_SHAPE_CHECKS = (Reason.MALFORMED_REQUEST, Reason.BAD_SUBJECT, Reason.BAD_USAGES, Reason.BAD_SANS)
+_LABELS = {"fail": "FAIL", "unknown": "unknown"}
 
 
 def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> None:
     out, others = console(), explanation.other_requests
     if not explanation.requests:
-        out.print(f"{printable(explanation.node)} has no request.", style="bold")
-        step = f"If it should have one: {CHECK_THE_KUBELET[0].lower()}{CHECK_THE_KUBELET[1:]}"
-        print_fields(out, [("Next", step)])
+        out.print(f"Node {printable(explanation.node)} has no certificate request.", style="bold")
+        print_fields(out, [("Next", f"A healthy node needs none. {CHECK_THE_KUBELET}")])
         out.print()
-    for request in explanation.requests:
-        _show_request(out, explanation.node, request)
-        out.print()
+    requests = sorted(
+        explanation.requests, key=lambda each: (each.waiting_seconds is None, not _failures(each))
+    )
+    for request in requests:
+        _show_verdict(out, explanation.node, request)
+    for request in requests:
+        _show_passed_checks(out, request, wide)
     fields = effective_config_fields(explanation.basis, explanation.as_of if is_dump else "")
     if others and wide:
         rows = ([each.csr, each.kind, each.created, each.reason] for each in others)
@@ -28,27 +36,42 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
         out.print()
     elif others:
         counts = Counter(each.reason for each in others).most_common()
-        fields.insert(0, ("Others", ", ".join(f"{count} {reason}" for reason, count in counts)))
-    print_fields(out, [*fields, *(("Unknown", why) for why in explanation.unknown)])
+        summary = ", ".join(f"{count} {reason}" for reason, count in counts)
+        fields.insert(0, ("Others", f"{summary} (-o wide lists these requests)"))
+    print_fields(out, [*fields, *(("Unknown", sentence(why)) for why in explanation.unknown)])
 
 
-def _show_request(out: Console, node: str, request: Explained) -> None:
+def _show_verdict(out: Console, node: str, request: Explained) -> None:
     if request.waiting_seconds is None:
-        headline = f"{node}, {request.kind} certificate"
+        headline = f"The {request.kind} request {request.csr} for node {node}"
     else:
-        headline = (
-            f"{node} has waited {age(request.waiting_seconds)} for a {request.kind} certificate"
-        )
+        waited = age(request.waiting_seconds)
+        headline = f"Node {node} has waited {waited} for a {request.kind} certificate"
     out.print(printable(f"{headline}: {request.reason}"), style="bold")
-    fields = [("Request", f"{request.csr}, filed {request.created}")]
-    fields += [field for check in request.checks for field in _check_fields(check)]
-    fields += [("Hint", hint) for hint in request.hints]
-    print_fields(out, [*fields, ("Next", request.next_step)])
+    hints = [("Hint", hint) for hint in request.hints]
+    print_fields(out, [*_failures(request), ("Next", request.next_step), *hints])
+    out.print()
 
 
-def _check_fields(check: Checked) -> list[tuple[str, str]]:
-    if check.result == "pass":
-        return [("  ok", f"{check.wanted}: {check.seen}")]
-    if check.result == "unknown":
-        return [("  unknown", f"wanted {check.wanted}"), ("", f"but {check.seen}")]
-    return [("  FAIL", f"wanted {check.wanted}"), ("", f"saw {check.seen}")]
+def _failures(request: Explained) -> list[tuple[str, str]]:
+    """Several checks can fail for one cause, which is shown once."""
+    return list(
+        dict.fromkeys(
+            (label, sentence(check.seen))
+            for result, label in _LABELS.items()
+            for check in request.checks
+            if check.result == result
+        )
+    )
+
+
+def _show_passed_checks(out: Console, request: Explained, wide: bool) -> None:
+    passed = [check for check in request.checks if check.result == "pass"]
+    lines = [check.wanted for check in passed]
+    if not wide and all(each in passed for each in request.checks if each.reason in _SHAPE_CHECKS):
+        others = [check.wanted for check in passed if check.reason not in _SHAPE_CHECKS]
+        if len(others) < len(passed):
+            lines = ["The subject, usages and kinds of SANs are those of a kubelet", *others]
+    fields = [("Request", f"{request.csr} ({request.kind}), filed {request.created}")]
+    print_fields(out, [*fields, *(("ok", line) for line in dict.fromkeys(lines))])
+    out.print()

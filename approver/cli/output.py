@@ -1,4 +1,4 @@
-"""What commands print, and ask."""
+"""Prints tables, fields and data, and asks for confirmation."""
 
 import asyncio
 import json
@@ -21,15 +21,15 @@ _LABEL_STYLES = {"ok": "green", "FAIL": "bold red", "warn": "yellow", "unknown":
 
 
 def console(stderr: bool = False) -> Console:
-    """Reads no markup, and in a pipe wraps no line. rich itself honours NO_COLOR."""
+    """Interprets no markup, and wraps no line in a pipe. rich itself honours NO_COLOR."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNWRAPPED
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
 
 def print_table(to: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Columns as kubectl draws them, in which no name is ever broken.
+    """Prints columns as kubectl does, and never breaks a name.
 
-    In a terminal the last one wraps or, where the others leave it too little room, goes below.
+    In a terminal the last column wraps. If it has too little room, it goes below the row.
     """
     cells = [[printable(cell) for cell in row] for row in rows]
     *widths, last = (max(map(len, column)) + 2 for column in zip(headings, *cells, strict=True))
@@ -54,7 +54,7 @@ def _wrapped(text: str, room: int) -> list[str]:
 
 
 def print_fields(to: Console, fields: Iterable[tuple[str, str]], width: int = 10) -> None:
-    """Each value after its label. In a terminal it wraps under itself, between words."""
+    """Prints each value after its label. In a terminal, values wrap between words."""
     for label, value in fields:
         lines = _wrapped(printable(value), to.width - width)
         head = label.ljust(width), _LABEL_STYLES.get(label.strip(), "bold")
@@ -65,8 +65,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def sentence(text: str) -> str:
+    """Ends a check's text with a period, unless it ends in a list that may be copied."""
+    ends_in_list = ": " in text.rpartition(". ")[2]
+    return text if ends_in_list or text.endswith(".") else f"{text}."
+
+
 def age(seconds: int) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units."""
     hours, minutes = seconds // HOUR, seconds % HOUR // MINUTE
     if hours >= 48:
         return f"{hours // 24}d{hours % 24}h"
@@ -87,11 +93,11 @@ def print_data(records: object, output_format: str) -> None:
 
 
 async def confirm(question: str, yes: bool) -> None:
-    """Raises UserError unless a person agrees. Watches go on while they think."""
+    """Raises UserError unless the user agrees. Watches keep running during the prompt."""
     if yes:
         return
     if not sys.stdin.isatty():
-        raise UserError("nothing was done: there is no terminal to ask on, so pass --yes")
+        raise UserError("Nothing was changed. There is no terminal to confirm on, so pass --yes.")
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     was_blocking = os.get_blocking(0)
@@ -100,6 +106,6 @@ async def confirm(question: str, yes: bool) -> None:
         await typed.wait()
     finally:
         loop.remove_reader(0)
-        os.set_blocking(0, was_blocking)  # uvloop changes that, for our output too.
+        os.set_blocking(0, was_blocking)  # uvloop changed it, which affects stdout too.
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise UserError("nothing was done")
+        raise UserError("Nothing was changed, because you did not confirm the plan.")

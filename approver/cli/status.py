@@ -1,4 +1,4 @@
-"""Lists the nodes that wait for a certificate: for how long, and why.
+"""Lists the nodes that are waiting for a certificate, for how long, and why.
 
 examples:
   machine-approver status
@@ -6,7 +6,8 @@ examples:
   machine-approver status -o wide                # every row, with what is wrong
   machine-approver status --from must-gather.local.123/
 
-exit codes: 0 whether or not nodes wait (see wait), 1 error, 2 bad usage
+exit codes: 0 even if nodes are waiting (to test for that, use wait), 1 error,
+2 bad usage
 """
 
 import argparse
@@ -24,7 +25,7 @@ REFRESH = 2.0
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [FLAGS]"
-    add_switch(parser, "-w", "--watch", help="show it again as it changes")
+    add_switch(parser, "-w", "--watch", help="keep running, and show each change")
     add_cluster_flags(parser)
     add_dump_flags(parser)
 
@@ -38,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     from approver.commands.status import find_status
 
     if args.watch and args.dumps:
-        raise UserError("a dump does not change: give --watch or --from, not both")
+        raise UserError("A dump does not change. Pass --watch or --from, but not both.")
     view = StatusView(args.output, is_dump=bool(args.dumps))
 
     async def once(context: "CommandContext") -> None:

@@ -1,4 +1,4 @@
-"""How `status` looks."""
+"""The text output of `status`: the answer in one sentence, and then the details."""
 
 import sys
 from collections import Counter
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
+from approver.cli.text import printable
+from approver.commands.pause import how_to_resume
 from approver.commands.status import Row, Status
 from approver.rules.checks import a_few
 
@@ -21,16 +23,16 @@ class StatusView:
         self._last: object = None
 
     def update(self, status: Status) -> None:
-        """Redraws a screen. To a pipe it adds the whole, but only when there is news."""
+        """Redraws a terminal. In a pipe it prints the status again, but only if it has changed."""
         if self._out.is_terminal and self._output not in DATA_FORMATS:
             with self._out:  # One write, so that it does not flicker.
                 self._out.clear()
                 self.show(status)
             return
         rows = [replace(row, waiting_seconds=0) for row in status.waiting + status.strangers]
-        news = rows, status.leader.state, status.leader.holder, status.paused, status.unknown
-        if news != self._last:
-            self._last = news
+        summary = rows, status.leader.state, status.leader.holder, status.paused, status.unknown
+        if summary != self._last:
+            self._last = summary
             if self._output != "json":
                 print("---" if self._output == "yaml" else f"--- {status.as_of}")
             self.show(status)
@@ -41,10 +43,12 @@ class StatusView:
             print_data(status, self._output)
             return
         out = self._out
+        out.print(_headline(status), style="bold")
+        if status.paused:
+            out.print(printable(how_to_resume(status.basis.namespace)), soft_wrap=True)
         if status.waiting or (status.strangers and self._output == "wide"):
+            out.print()
             self._show_rows(status)
-        else:
-            out.print("No node waits for a certificate.")
         if status.totals:
             out.print()
             totals = ([each.reason, str(each.nodes), each.next_step] for each in status.totals)
@@ -56,25 +60,38 @@ class StatusView:
         headings = ["NODE", "KIND", "WAITING", "REASON", "ABANDONED"]
         if self._output == "wide":
             rows = [(row, "") for row in status.waiting]
-            rows += [(row, f"no kubelet: filed by {row.requester}; ") for row in status.strangers]
+            rows += [(row, f"{row.requester} is not a kubelet. ") for row in status.strangers]
             cells = ([*_cells(row), row.csr, who + row.detail] for row, who in rows)
             print_table(self._out, [*headings, "CSR", "DETAIL"], cells)
             return
         shown = _sample(status.waiting) if self._out.is_terminal else status.waiting
         print_table(self._out, headings, map(_cells, shown))
         if hidden := len(status.waiting) - len(shown):
-            self._out.print(f"... and {hidden:,} more, which -o wide or a pipe shows.")
+            self._out.print(f"... and {hidden:,} more. To list them all, add -o wide.")
 
     def _fields(self, status: Status) -> list[tuple[str, str]]:
-        fields = [("Leader", str(status.leader)), pause_field(status.paused, status.basis)]
+        fields = [("Leader", str(status.leader))]
+        if not status.paused:  # Otherwise the headline says so.
+            fields.append(pause_field(status.paused, status.basis))
         fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:
-            fields.append(("Note", f"no Machine or Node, and so no alert, for {a_few(names)}"))
+            fields.append(("Note", f"No alert fires for {a_few(names)}: no such Machine or Node."))
         if status.strangers and self._output != "wide":
             requests = counted(len(status.strangers), "request")
-            fields.append(("Note", f"-o wide also shows {requests} that no kubelet filed"))
+            fields.append(("Note", f"-o wide also lists {requests} that no kubelet filed."))
         return fields
+
+
+def _headline(status: Status) -> str:
+    count = len({row.node for row in status.waiting})
+    subject = f"{counted(count, 'node')} {'is' if count == 1 else 'are'}" if count else "no node is"
+    answer = f"{subject} waiting for a certificate"
+    if status.unknown:
+        answer += ", but some objects could not be read"
+    if status.paused:
+        return f"Approvals are paused, and {answer}."
+    return f"{answer[0].upper()}{answer[1:]}."
 
 
 def _cells(row: Row) -> list[str]:
@@ -82,7 +99,7 @@ def _cells(row: Row) -> list[str]:
 
 
 def _sample(rows: Sequence[Row]) -> Sequence[Row]:
-    """The first few of each reason, so that a common one does not hide a rare one."""
+    """The first few rows of each reason, so that a common reason does not hide a rare one."""
     if len(rows) <= ROWS_ON_SCREEN:
         return rows
     share = max(1, ROWS_ON_SCREEN // 2 // len({row.reason for row in rows}))

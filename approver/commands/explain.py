@@ -1,4 +1,4 @@
-"""One node's case, or one request's: every check, what nearly fits, and the next step."""
+"""Evaluates one node or request, and collects its checks, hints and next step."""
 
 from difflib import get_close_matches
 
@@ -18,14 +18,14 @@ from approver.rules.reasons import Reason
 from approver.rules.requesters import is_unrecognized
 from approver.rules.verdict import Action, Decision, Verdict
 
-_DIALLED = (Reason.HOST_SILENT, Reason.NO_CURRENT_CERTIFICATE)
+_NEED_A_CONNECTION = (Reason.HOST_SILENT, Reason.NO_CURRENT_CERTIFICATE)
 _CSR_PREFIXES = ("csr", "certificatesigningrequest", "certificatesigningrequests")
 _NODE_PREFIXES = ("no", "node", "nodes")
 
 
 class Checked(Struct, frozen=True):
     result: str  # pass, fail or unknown
-    reason: Reason  # What it is called when it fails.
+    reason: Reason  # The reason code to report if it fails.
     wanted: str
     seen: str
 
@@ -38,7 +38,7 @@ class Explained(Struct, frozen=True, kw_only=True, rename="camel"):
     sans: tuple[str, ...]
     action: Action
     reason: Reason
-    waiting_seconds: int | None  # Of the node, if this is the request that it waits on.
+    waiting_seconds: int | None  # None unless the node is waiting on this request.
     rule: str
     machine: str
     checks: list[Checked]
@@ -68,7 +68,7 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
     if request:
         shown = [each for each in decision.verdicts if each.request.name == request.name]
     else:
-        shown = _telling(decision)
+        shown = _most_relevant(decision)
     return Explanation(
         as_of=format_time(context.state.now().server),
         basis=context.setup.effective_config,
@@ -89,12 +89,12 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
 
 
 async def _find(context: CommandContext, subject: str) -> tuple[str, Request | None]:
-    """A name is a request's before it is a node's, unless `node/` or `csr/` says which."""
+    """A name without `node/` or `csr/` is looked up as a CSR first, and then as a node."""
     state = context.state
     prefix, _, name = subject.rpartition("/")
     prefix = prefix.lower().partition(".")[0]
     if prefix and prefix not in _CSR_PREFIXES + _NODE_PREFIXES:
-        raise UserError(f"{subject[:300]}: expected NAME, node/NAME or csr/NAME")
+        raise UserError(f"{subject[:300]} is not of the form NAME, node/NAME or csr/NAME.")
     if prefix not in _NODE_PREFIXES and (request := state.requests.get(name)):
         return request.node, request
     name = name.removeprefix("system:node:")
@@ -104,16 +104,18 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
     found = await context.objects.find(CSRS, name) if name.strip(".") else None
     signer = text(found.value, "spec", "signerName") if isinstance(found, Known) else ""
     if signer and signer not in SIGNERS:
-        raise UserError(f"{name} is for signer {signer}: no kubelet's request, so it is left alone")
+        raise UserError(
+            f"CSR {name} is for signer {signer}. The approver handles only kubelet signers."
+        )
     names = {*state.requests.terms("node"), *(node.name for node in state.nodes.all())}
     near = [each for each in sorted(names) if each.partition(".")[0] == name.partition(".")[0]]
     near = near or get_close_matches(name[:300], names, n=1, cutoff=0.8)
-    guess = f"; did you mean {near[0]}?" if near else ""
-    raise UserError(f"no kubelet's request, Node or Machine has the name {name[:300]}{guess}")
+    guess = f"Did you mean {near[0]}?" if near else "To list the requests, run: kubectl get csr"
+    raise UserError(f"No kubelet CSR, Node or Machine is named {name[:300]}. {guess}")
 
 
-def _telling(decision: Decision) -> list[Verdict]:
-    """Of each kind, those that somebody waits on, or else the newest."""
+def _most_relevant(decision: Decision) -> list[Verdict]:
+    """For each kind, the requests that are being waited on, or else the newest."""
     shown = []
     for kind in Kind:
         waits = sorted(decision.waits, key=lambda wait: wait.from_unrecognized_requester)
@@ -129,7 +131,7 @@ def _explain(
 ) -> Explained:
     request, result, reason = verdict.request, verdict.result, context.reason_for(verdict, paused)
     since = next((wait.since for wait in decision.waits if wait.verdict == verdict), None)
-    stranger = verdict.action is Action.HOLD and is_unrecognized(request, context.setup.policy)
+    unrecognized = verdict.action is Action.HOLD and is_unrecognized(request, context.setup.policy)
     return Explained(
         csr=request.name,
         kind=request.kind,
@@ -139,22 +141,25 @@ def _explain(
         action=verdict.action,
         reason=reason,
         waiting_seconds=(
-            None if since is None or stranger else max(0, int(context.state.now().server - since))
+            None
+            if since is None or unrecognized
+            else max(0, int(context.state.now().server - since))
         ),
         rule=result.path if result else "",
         machine=str(result.host or "") if result else "",
         checks=[_checked(check) for check in result.checks] if result else [],
         hints=(
-            ["The requester is no kubelet that we know of, so this raises no alert."]
-            if stranger
+            [f"No alert fires, because {request.requester} is not a recognized kubelet identity."]
+            if unrecognized
             else [
                 *near_matches(context.state, context.machines, verdict),
                 *_caveats(context, verdict, reason),
             ]
         ),
         next_step=(
-            "Find out why that account asks. Only a node may have its serving certificate."
-            if stranger and request.kind is Kind.SERVING
+            f"Find out why {request.requester} filed this request. Only the node itself may "
+            "ask for its serving certificate."
+            if unrecognized and request.kind is Kind.SERVING
             else reason.next_step_for(request)
         ),
     )
@@ -167,13 +172,15 @@ def _checked(check: Check) -> Checked:
 
 def _caveats(context: CommandContext, verdict: Verdict, reason: Reason) -> list[str]:
     caveats, deployed = [], context.setup.deployed
-    if context.live and any(check.reason in _DIALLED for check in verdict.failures):
+    if context.live and any(check.reason in _NEED_A_CONNECTION for check in verdict.failures):
         caveats.append(
-            "Kubelets are dialled from here. The approver may have a route that we lack."
+            "This command connected to the kubelet from this host. The approver may be able to "
+            "reach a kubelet that this host cannot."
         )
     if reason is Reason.APPROVABLE and deployed and not deployed.is_from_our_chart:
         caveats.append(
-            "OpenShift's own approver approves nothing while pending requests outnumber the "
-            "Machines or Nodes by over 100. The recover command has no such limit."
+            "cluster-machine-approver approves nothing while pending requests outnumber the "
+            "Machines or Nodes by over 100. To approve this node anyway, run: "
+            "machine-approver recover NODE"
         )
     return caveats

@@ -1,4 +1,4 @@
-"""Who holds the approver's Lease."""
+"""Finds out which replica holds the approver's Lease."""
 
 from msgspec import Struct
 
@@ -21,7 +21,7 @@ class Leader(Struct, frozen=True, kw_only=True, rename="camel"):
             "held": self.holder,
             "expired": f"none: {self.holder} last renewed Lease {self.lease} at {self.renewed}",
             "none": f"none: nobody holds Lease {self.lease}",
-            "off": "no election",
+            "off": "none (leader election is off)",
         }.get(self.state, f"unknown: {self.detail}")
 
 

@@ -1,4 +1,4 @@
-"""What nearly fits a request that is held. Hints for a person: nothing is approved by them."""
+"""Hints about Machines and Nodes that nearly match a held request. No approval uses them."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -27,8 +27,8 @@ def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> It
         return
     if _is_localhost(request.node):
         yield (
-            f"{request.node} is a host-name fault: the kubelet started before the host had its "
-            "name. Check DHCP and reverse DNS, then restart the kubelet."
+            f"The node calls itself {request.node}, so its kubelet started before the host had "
+            "a name. Check DHCP and reverse DNS, then restart the kubelet."
         )
     if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
         yield from _for_taken_machine(state, request.node)
@@ -56,47 +56,51 @@ def _for_taken_machine(state: ClusterState, name: str) -> Iterator[str]:
 def _for_no_machine(
     machines: MachineSource, name: str, kind: Kind, has_policy: bool
 ) -> Iterator[str]:
-    listing_it = machines.find(name)
-    for machine in listing_it:
+    matching = machines.find(name)
+    for machine in matching:
         types = listing(each.type for each in machine.addresses if each.value == name)
         if kind is Kind.SERVING:
             ref = f"its nodeRef is {listing(machine.node_refs)}"
             yield f"Machine {machine} has {name} as {types}, but {ref}."
         elif name in values(machine.addresses, *DNS_TYPES):
-            yield f"Machine {machine} has {name} as {types}; only {INTERNAL_DNS} counts for a join."
+            yield f"Machine {machine} has {name} as {types}, but a join needs {INTERNAL_DNS}."
         else:
             yield f"Machine {machine} has {name} as its nodeRef, but not as {INTERNAL_DNS}."
-    if listing_it:
+    if matching:
         return
 
-    fleet = sorted(machines.all(), key=lambda each: (-each.created, each.name))
-    alike = (hint for machine in fleet for hint in _other_forms(machine, name))
-    yield from islice(alike, MACHINES_SHOWN)
-    if free := [machine for machine in fleet if machine.is_live and not machine.node_refs]:
+    newest_first = sorted(machines.all(), key=lambda each: (-each.created, each.name))
+    similar = (hint for machine in newest_first for hint in _other_forms(machine, name))
+    yield from islice(similar, MACHINES_SHOWN)
+    if free := [machine for machine in newest_first if machine.is_live and not machine.node_refs]:
         shown = [f"{each.name} ({_internal_names(each)})" for each in free[:MACHINES_SHOWN]]
         more = f", and {len(free) - len(shown)} more" if len(free) > len(shown) else ""
-        yield f"Machines still without a Node: {listing(shown)}{more}."
-    elif not fleet and has_policy:
-        yield "There is no Machine at all, so it waits for its Node: check that it registers."
-    elif not fleet:
-        need = "a servingPolicy" if kind is Kind.SERVING else "recover --waive NoMachine"
+        yield f"These Machines have no Node yet: {listing(shown)}{more}."
+    elif not newest_first and has_policy:
+        yield f"There are no Machines, so Node {name} must exist. Check that its kubelet registers."
+    elif not newest_first:
+        remedy = (
+            "set servingPolicy in the config."
+            if kind is Kind.SERVING
+            else "run: machine-approver recover NODE --waive NoMachine"
+        )
         yield (
-            "There is no Machine at all. Check which Machines were counted; on a cluster that has "
-            f"none, this takes {need}."
+            "No Machines were found. Check --api-group-version, --machine-namespace and "
+            f"--cluster-name. If the cluster has no Machines, {remedy}"
         )
 
 
 def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -> Iterator[str]:
     if not own.addresses:
-        yield f"Machine {own} has no addresses yet: its provider fills them in."
+        yield f"Machine {own} has no addresses yet. Check the controller of its provider."
         return
     missing = own.lacks(names)
     for san in missing.sans:
         wanted = IP_TYPES if san in missing.ips else DNS_TYPES
         if types := [each.type for each in own.addresses if each.value == san]:
-            yield f"The Machine has {san} as {listing(types)}, not as {' or '.join(wanted)}."
+            yield f"Machine {own} has {san} as {listing(types)}, not as {' or '.join(wanted)}."
         if _is_localhost(san):
-            yield f"The SAN {san} is a host-name fault: check DHCP and reverse DNS."
+            yield f"The SAN {san} shows that the host has no name. Check DHCP and reverse DNS."
         yield from _other_forms(own, san)
         for other in state.find_hosts(san):
             if other.uid != own.uid:
@@ -106,7 +110,7 @@ def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -
                 yield f"{san} is reported by another Node, {holder}."
     held = {_family(ip) for ip in values(own.addresses, *IP_TYPES)}
     for family in sorted({_family(ip) for ip in missing.ips} - held):
-        yield f"The Machine has no {family} address at all."
+        yield f"Machine {own} has no {family} address."
 
 
 def _other_forms(machine: Host, name: str) -> Iterator[str]:
@@ -114,7 +118,7 @@ def _other_forms(machine: Host, name: str) -> Iterator[str]:
     for other in dict.fromkeys(values(machine.addresses, *DNS_TYPES)):
         if other != name and other.partition(".")[0] == label and not parse_ip(other):
             form = "short name" if other == label else "full name" if name == label else "name"
-            yield f"Machine {machine} has the {form} {other}, not {name}. Names must match whole."
+            yield f"Machine {machine} has the {form} {other}, not {name}. They must be equal."
 
 
 def _internal_names(machine: Host) -> str:

@@ -15,7 +15,9 @@ from approver.rules.requesters import is_the_node
 from approver.rules.verdict import Action, Decision, Verdict, Wait
 from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
 
-CHECK_THE_KUBELET = "Check the name, and that its kubelet runs and reaches the API server."
+CHECK_THE_KUBELET = (
+    "Check the node's name, and that its kubelet is running and can reach the API server."
+)
 
 
 class Intent(StrEnum):

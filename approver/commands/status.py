@@ -1,7 +1,7 @@
-"""Who waits, and why."""
+"""Finds the nodes that are waiting for a certificate, and why."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from approver.commands.context import CommandContext
 from approver.commands.leader import Leader, find_leader
 from approver.commands.setup import EffectiveConfig
 from approver.model.fields import format_time
-from approver.model.request import Kind
+from approver.model.request import Kind, Request
 from approver.rules.checks import describe
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Decision, Wait
@@ -27,7 +27,7 @@ class Row(Struct, frozen=True, kw_only=True, rename="camel"):
     csr: str
     requester: str
     abandoned: int  # Its earlier requests of that kind, which stay Pending.
-    known: bool | None  # Whether a Machine or a Node has the name. None if we cannot tell.
+    known: bool | None  # Whether a Machine or a Node has the name. None if that is unknown.
 
 
 class Total(Struct, frozen=True, rename="camel"):
@@ -43,31 +43,42 @@ class Status(Struct, frozen=True, kw_only=True, rename="camel"):
     paused: bool | None
     unknown: list[str]  # What could not be read.
     totals: list[Total]
-    waiting: list[Row]  # Known nodes first, and of those the longest wait.
+    waiting: list[Row]  # Known nodes first, each group by longest wait.
     strangers: list[Row]  # Requests that no kubelet filed.
 
 
 async def find_status(context: CommandContext) -> Status:
     leader, paused = await asyncio.gather(find_leader(context), context.is_paused())
     waiting: list[Row] = []
-    strangers: list[Row] = []
+    unrecognized: list[Row] = []
+    by_reason = defaultdict[Reason, list[Request]](list)
     for decision in await evaluate_all_cached(context):
         for wait in decision.waits:
             row = make_row(context, decision, wait, paused)
-            (strangers if wait.from_unrecognized_requester else waiting).append(row)
-    for rows in (waiting, strangers):
+            if wait.from_unrecognized_requester:
+                unrecognized.append(row)
+            else:
+                waiting.append(row)
+                by_reason[row.reason].append(wait.verdict.request)
+    for rows in (waiting, unrecognized):
         rows.sort(key=lambda row: (row.known is False, row.since, row.node))
-    counts = Counter(reason for reason, _ in dict.fromkeys((r.reason, r.node) for r in waiting))
+    totals = [_total(each, by_reason[each]) for each in dict.fromkeys(r.reason for r in waiting)]
     return Status(
         as_of=format_time(context.state.now().server),
         basis=context.setup.effective_config,
         leader=leader,
         paused=paused,
         unknown=context.stale_reasons,
-        totals=[Total(reason, count, reason.next_step) for reason, count in counts.most_common()],
+        totals=sorted(totals, key=lambda each: -each.nodes),
         waiting=waiting,
-        strangers=strangers,
+        strangers=unrecognized,
     )
+
+
+def _total(reason: Reason, requests: list[Request]) -> Total:
+    """The next step keeps its placeholders if it is meant for several requests."""
+    next_step = reason.next_step_for(requests[0]) if len(requests) == 1 else reason.next_step
+    return Total(reason, len({each.node for each in requests}), next_step)
 
 
 async def evaluate_all_cached(context: CommandContext) -> list[Decision]:
