@@ -1,7 +1,7 @@
 """Reads the config file into a Policy, strictly: a typo must never be read as "approve".
 
-It walks YAML's nodes rather than loaded values. Loading would keep the last of two equal keys in
-silence, read `off` as false, and forget line numbers.
+It walks the YAML nodes rather than loaded values. Loading would silently keep the last of two equal
+keys, read `off` as false, and lose the line numbers.
 """
 
 import re
@@ -45,7 +45,7 @@ def read_config(path: Path) -> bytes | None:
 
 
 def load_config(path: Path) -> Policy:
-    """For a command. The controller takes a missing file for defaults; here it is a typo."""
+    """For a command. Unlike the controller, it treats a missing file as an error."""
     content = read_config(path)
     if content is None:
         raise ConfigError(f"{path}: no such file")
@@ -57,8 +57,8 @@ def parse_config(content: bytes, origin: object) -> Policy | None:
     try:
         document = _only_document(content)
         return None if document is None else _read(Policy, document, "")
-    except _MistakeError as mistake:
-        raise ConfigError(f"{origin}: {mistake}") from None
+    except _InvalidValueError as invalid:
+        raise ConfigError(f"{origin}: {invalid}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ConfigError(f"{origin}: {line}not valid YAML or JSON: {error.problem}") from None
@@ -71,7 +71,10 @@ def find_warnings(policy: Policy) -> list[str]:
     """Settings that are valid, but that few would want."""
     recovery = policy.node_recovery
     if recovery.mode is RecoveryMode.GUARDED and recovery.settle < MINUTE:
-        return ["nodeRecovery.settle is under 1m: it may fit between two of a kubelet's requests"]
+        return [
+            "nodeRecovery.settle is under 1m, so another key could be approved between two of a "
+            "kubelet's requests. Set it to 1m or more."
+        ]
     return []
 
 
@@ -100,7 +103,7 @@ def _show(value: object) -> str:
     return str(value)
 
 
-class _MistakeError(Exception):
+class _InvalidValueError(Exception):
     def __init__(self, node: yaml.Node | None, key: str, problem: str) -> None:
         line = f"line {node.start_mark.line + 1}" if node else ""
         super().__init__(": ".join(filter(None, (line, key, problem))))
@@ -108,16 +111,16 @@ class _MistakeError(Exception):
 
 def _only_document(content: bytes) -> yaml.Node | None:
     if len(content) > MAX_BYTES:
-        raise _MistakeError(None, "", f"over {MAX_BYTES >> 20} MiB")
+        raise _InvalidValueError(None, "", f"the file is over {MAX_BYTES >> 20} MiB")
     depth = 0  # Composing recurses in C, where too deep a file would overflow the stack.
     for event in yaml.parse(content, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise _MistakeError(None, "", f"nested over {MAX_DEPTH} deep")
+            raise _InvalidValueError(None, "", f"the file is nested over {MAX_DEPTH} deep")
     documents = [each for each in yaml.compose_all(content, yaml.CSafeLoader) if each.tag != _NULL]
     if len(documents) > 1:
-        raise _MistakeError(documents[1], "", "a second document; merge it into the first")
+        raise _InvalidValueError(documents[1], "", "a second document starts here. Merge the two.")
     return documents[0] if documents else None
 
 
@@ -135,7 +138,7 @@ def _read(kind: Any, node: yaml.Node, key: str) -> Any:
             return _choice(kind, _scalar(node))
         return _read_section(kind, node, key)
     except (ValueError, re.error, OverflowError, RecursionError) as error:
-        raise _MistakeError(node, key, str(error)) from None
+        raise _InvalidValueError(node, key, str(error)) from None
 
 
 def _read_section(kind: type[Section], node: yaml.Node, key: str) -> Section:
@@ -150,10 +153,10 @@ def _read_section(kind: type[Section], node: yaml.Node, key: str) -> Section:
         if field is None:
             [nearest] = get_close_matches(fold_case(written), names, n=1, cutoff=0)
             problem = f"unknown key {written!r}; the nearest valid one is {names[nearest]}"
-            raise _MistakeError(key_node, key, problem)
+            raise _InvalidValueError(key_node, key, problem)
         path = f"{key}.{field.encode_name}" if key else field.encode_name
         if field.name in given:
-            raise _MistakeError(key_node, path, "given twice")
+            raise _InvalidValueError(key_node, path, "given twice. Remove one of the two.")
         given.add(field.name)
         # A heading whose keys are all commented out.
         if not (value_node.tag == _NULL and isinstance(field.default, Section)):
@@ -168,7 +171,7 @@ def _read_list(kind: Any, node: yaml.Node, key: str) -> tuple[Any, ...]:
     if not isinstance(node, yaml.SequenceNode):
         raise ValueError(f"expected a list, found {_describe(node)}")
     if len(node.value) > MAX_ENTRIES:
-        raise ValueError(f"over {MAX_ENTRIES} entries")
+        raise ValueError(f"the list has over {MAX_ENTRIES} entries")
     return tuple(_read(kind, each, f"{key}[{index}]") for index, each in enumerate(node.value))
 
 
@@ -176,7 +179,7 @@ def _scalar(node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode) or node.tag == _NULL or not node.value:
         raise ValueError(f"expected a value, found {_describe(node)}")
     if len(node.value) > MAX_TEXT:
-        raise ValueError(f"over {MAX_TEXT} characters")
+        raise ValueError(f"the value has over {MAX_TEXT} characters")
     return str(node.value)
 
 

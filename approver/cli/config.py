@@ -24,7 +24,7 @@ def execute(args: argparse.Namespace) -> int:
     policy = load_config(args.file)
     for warning in find_warnings(policy):
         print(f"warning: {warning}", file=sys.stderr)
-    print("valid; in effect:")
+    print("The config is valid. These values are in effect:")
     for key, value in describe(policy):
         print(f"  {key}: {printable(value)}")
     return 0

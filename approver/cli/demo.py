@@ -2,7 +2,7 @@
 
 scenarios:
   scale-up  many Machines get their addresses late (the default; 750 nodes)
-  outage    the API server is away until the certificates expire (6 nodes)
+  outage    the API server is down until the certificates expire (6 nodes)
   backlog   the morning after a day's outage, in real time (750 nodes)
 
 examples:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=DEFAULT_NODES,
         default="scale-up",
         metavar="SCENARIO",
-        help="one of the above",
+        help="one of the scenarios above",
     )
     parser.add_argument(
         "--nodes",
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     nodes = args.nodes or DEFAULT_NODES[args.scenario]
     if args.scenario == "backlog" and nodes > MAX_BACKLOG_NODES:
-        _complain(f"backlog takes --nodes from 1 to {MAX_BACKLOG_NODES}")
+        _print_error(f"backlog takes --nodes from 1 to {MAX_BACKLOG_NODES}")
         return EXIT_USAGE
 
     # Imported late, so that --help and the other commands do not pay for them.
@@ -51,12 +51,12 @@ def execute(args: argparse.Namespace) -> int:
     try:
         faults = run(SCENARIOS[args.scenario](nodes))
     except SandboxError as error:
-        _complain(str(error))
+        _print_error(str(error))
         return 128 + error.signal if isinstance(error, StoppedError) else 1
     return 1 if faults else 0
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     print(f"machine-approver demo: {message}", file=sys.stderr)
 
 

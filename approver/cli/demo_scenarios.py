@@ -1,4 +1,4 @@
-"""What the demo says about each scenario. Each runs with so many nodes, and returns its faults."""
+"""The demo's scenarios and their texts. Each takes a node count, and returns what went wrong."""
 
 from approver.cli.demo_view import DemoView
 from approver.sandbox import backlog, comeback, outage, scale_up
@@ -40,13 +40,13 @@ async def _outage(nodes: int) -> list[str]:
     view.introduce(
         "An outage that outlasts the certificates",
         f"Nodes join with certificates of {outage.lifetime(nodes)} s. The API server is killed.",
-        "When it is back, each kubelet is turned away, restarts, and asks as a stranger.",
+        "When it is back, each kubelet gets a 401, restarts, and bootstraps again.",
         f"Recovery runs with settle {outage.SETTLE}s and minSilence {outage.MIN_SILENCE}s, "
         "instead of 2m and 30m.",
     )
     steps = {
         "joined": ("Nodes joined", nodes),
-        "expired": ("Expired while the API server is away", nodes),
+        "expired": ("Expired while the API server is down", nodes),
         "asking": ("Kubelets asking as the bootstrapper", nodes),
         **_certificate_steps(nodes),
     }
@@ -60,7 +60,7 @@ async def _backlog(nodes: int) -> list[str]:
     view = DemoView()
     view.introduce(
         f"The morning after, with {backlog.REQUESTS_PER_KUBELET * nodes:,} requests pending",
-        "Each kubelet has asked every 15 minutes for a day, at a phase of its own.",
+        "The kubelets have asked every 15 minutes for a day, each at a different time.",
         "Nothing is compressed: with settle at its default of 2m, this takes minutes.",
     )
     steps = {"expired": ("Nodes given a day's backlog", nodes), **_certificate_steps(nodes)}

@@ -1,4 +1,4 @@
-"""What the demo looks like: live bars on a terminal, plain lines in a pipe."""
+"""The demo's output: live bars on a terminal, plain lines in a pipe."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -67,7 +67,7 @@ class DemoView:
         success: str,
     ) -> None:
         self._section("Result", figures)
-        self._section("Impostors", {each.attempt: _fate(each) for each in impostors})
+        self._section("Impostors", {each.attempt: _result_of(each) for each in impostors})
         self._console.print()
         for fault in faults:
             self._console.print(f"FAILED: {fault}", style="bold red")
@@ -80,7 +80,7 @@ class DemoView:
             self._console.print(f"  {label:<{LABEL_WIDTH}}", value)
 
 
-def _fate(impostor: ImpostorOutcome) -> Text:
+def _result_of(impostor: ImpostorOutcome) -> Text:
     if impostor.approved:
         return Text("APPROVED", style="bold red")
     return Text.assemble(("held", "green"), f": {impostor.reason}" if impostor.reason else "")

@@ -1,4 +1,4 @@
-"""Checks the setup: the approver and its leader, its rights, the Machine APIs,
+"""Checks the setup: the approver and its leader, its RBAC, the Machine APIs,
 stray Machines, the CA bundle, the signer, clocks, and whether recovery would work.
 
 examples:

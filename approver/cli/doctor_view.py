@@ -1,4 +1,4 @@
-"""How `doctor` looks."""
+"""The text output of `doctor`."""
 
 from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.output import console, counted, print_fields
@@ -17,7 +17,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
             print_fields(out, [(label, f"{check}: {finding.summary}")])
             if finding.next_step:
                 print_fields(out, [("", finding.next_step)])
-            for command in finding.commands:  # Unwrapped, to be copied.
+            for command in finding.commands:  # Not wrapped, so that it can be copied.
                 out.print(f"    {printable(command)}", soft_wrap=True)
     failures, warnings = diagnosis.count(Result.FAIL), diagnosis.count(Result.WARN)
     out.print(f"\n{counted(failures, 'failure')}, {counted(warnings, 'warning')}.", style="bold")

@@ -1,4 +1,4 @@
-"""argparse, taught the forms in which Go programs take their flags."""
+"""Extends argparse to accept flags in the forms that Go programs do."""
 
 import argparse
 import re
@@ -16,17 +16,17 @@ _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        # An abbreviation that works today would break when a like-named flag is added.
+        # An abbreviation that works today would break when a similar flag is added.
         options |= {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
         super().__init__(**options)
 
     def parse_words(self, words: list[str]) -> argparse.Namespace:
-        return self.parse_intermixed_args(self._spelt_out(words))
+        return self.parse_intermixed_args(self._with_explicit_booleans(words))
 
     def parse_known_words(self, words: list[str]) -> argparse.Namespace:
-        return self.parse_known_args(self._spelt_out(words))[0]
+        return self.parse_known_args(self._with_explicit_booleans(words))[0]
 
-    def _spelt_out(self, words: list[str]) -> list[str]:
+    def _with_explicit_booleans(self, words: list[str]) -> list[str]:
         """A bare boolean flag is true, and never takes the next word as its value."""
         switches = {
             flag for each in self._actions if each.type is boolean for flag in each.option_strings
@@ -44,7 +44,7 @@ def add_switch(group: Any, *flags: str, default: bool | None = False, **options:
 
 
 def add_list(group: Any, flag: str, read: Callable[[str], Any] = str, **options: Any) -> None:
-    """Given more than once, or with commas, or both."""
+    """Adds a flag that can be repeated, and that takes values separated by commas."""
 
     def split(written: str) -> list[Any]:
         return [read(each.strip()) for each in written.split(",") if each.strip()]
@@ -85,7 +85,7 @@ def object_name(written: str) -> str:
 
 
 def node_name(written: str) -> str:
-    """Also as `kubectl get -o name` writes it. An empty one is a script's unset variable."""
+    """Also accepts `node/NAME`. An empty name is refused: it may be a script's unset variable."""
     if not (name := object_name(written.removeprefix("node/"))):
         raise argparse.ArgumentTypeError("a node's name is empty")
     return name

@@ -1,4 +1,4 @@
-"""The flags with which commands find their cluster, after kubectl's habits."""
+"""The flags that select a command's cluster or dump. They follow kubectl's conventions."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from approver.kube.credentials import Source
 
 
-EXIT_NODES_LEFT = 3
+EXIT_NODES_WAITING = 3
 DATA_FORMATS = ("json", "yaml")
 
 
@@ -25,15 +25,24 @@ def add_connection_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"))
+    parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"), help="the output format")
     add_connection_flags(parser)
     group = parser.add_argument_group("the approver (default: as it is deployed)")
     group.add_argument(
-        "-n", "--namespace", type=object_name, default="", metavar="NAME", help="where it runs"
+        "-n",
+        "--namespace",
+        type=object_name,
+        default="",
+        metavar="NAME",
+        help="the namespace that the approver runs in",
     )
-    group.add_argument("--config", type=Path, metavar="FILE", help="its config file")
-    group.add_argument("--lease", type=object_name, metavar="NAME", help="its Lease")
-    add_switch(group, "--dial-loopback", default=None, help="whether it dials loopback addresses")
+    group.add_argument("--config", type=Path, metavar="FILE", help="use this config file")
+    group.add_argument(
+        "--lease", type=object_name, metavar="NAME", help="the leader election Lease"
+    )
+    add_switch(
+        group, "--dial-loopback", default=None, help="connect to kubelets at loopback addresses"
+    )
     add_machine_flags(parser, default="as deployed")
 
 
@@ -48,7 +57,10 @@ def add_dump_flags(parser: argparse.ArgumentParser) -> None:
         help="a must-gather, a folder, a file of YAML or JSON, or - for standard input; repeatable",
     )
     group.add_argument(
-        "--at", type=_time, metavar="TIME", help="when it was taken (default: as it shows)"
+        "--at",
+        type=_time,
+        metavar="TIME",
+        help="when the dump was taken (default: its latest timestamp)",
     )
 
 

@@ -41,7 +41,7 @@ def _write_to_stderr(data: bytes) -> int:
     if sys.stderr is not sys.__stderr__:  # A progress bar has replaced it, to print above itself.
         sys.stderr.write(data.decode())
         return len(data)
-    # Unbuffered, so that we know what was written, and hold no lock that the exit needs.
+    # Unbuffered, so that the written count is exact and no lock is held at exit.
     return os.write(2, data)
 
 
@@ -58,7 +58,7 @@ class _SinkHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             self._sink.put(self.format(record))
-        except Exception:  # A library's faulty log call must not become our failure.
+        except Exception:  # A library's faulty log call must not crash the approver.
             self._sink.dropped += 1
 
 
@@ -94,7 +94,7 @@ def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])
     logging.captureWarnings(True)
-    # It logs what it also raises, and a stranger's bad request to our port is no event.
+    # The first logs errors that it also raises. The second logs every bad request to the port.
     for noisy in ("kubernetes_asyncio", "aiohttp.server"):
         logging.getLogger(noisy).setLevel(logging.WARNING if debug else logging.CRITICAL)
 
@@ -105,7 +105,7 @@ def _render_text(_logger: object, _method: str, fields: EventDict) -> str:
 
 
 def _quote(value: object) -> str:
-    """JSON's escapes leave only ASCII, so no value can forge a line or steer a terminal."""
+    """JSON's escapes leave only ASCII, so no value can forge a line or control a terminal."""
     if isinstance(value, str) and _BARE.fullmatch(value):
         return value
     return json.dumps(value, separators=(",", ":"), default=str)

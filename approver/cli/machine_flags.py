@@ -1,4 +1,4 @@
-"""The flags that say which Machines count. Every command that decides takes them."""
+"""The flags that select Machines. The controller and the other commands share them."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -32,15 +32,15 @@ def add_machine_flags(parser: argparse.ArgumentParser, default: str) -> None:
         type=object_name,
         default="",
         metavar="NAME",
-        help="count only Machines in this namespace",
+        help="use only Machines in this namespace",
     )
     group.add_argument(
-        "--cluster-name", default="", metavar="NAME", help="count only this cluster's Machines"
+        "--cluster-name", default="", metavar="NAME", help="use only this cluster's Machines"
     )
     group.add_argument(
         "--management-cluster-kubeconfig",
         metavar="FILE",
-        help="the cluster that has the Machines, if it is another",
+        help="the kubeconfig of the cluster that has the Machines, if that is a separate one",
     )
 
 
@@ -48,7 +48,7 @@ def machine_scope(args: argparse.Namespace, default_groups: tuple[str, ...]) -> 
     from approver.hosts.machines import MachineScope
 
     if args.apigroup and args.api_group_version:
-        raise UserError("give --api-group-version or --apigroup, not both")
+        raise UserError("Pass --api-group-version or --apigroup, not both.")
     given = [args.apigroup] if args.apigroup else args.api_group_version
     apis = dict.fromkeys(given or [(group, "") for group in default_groups])
     return MachineScope(tuple(apis), args.machine_namespace, args.cluster_name)

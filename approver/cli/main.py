@@ -12,14 +12,14 @@ from approver.errors import UserError
 
 COMMANDS = {
     "run": "run the controller (the default)",
-    "status": "list the nodes that wait for a certificate, and why",
-    "explain": "show every check on one request or node, and the next step",
-    "wait": "wait until no node waits: a gate for upgrades and pipelines",
-    "doctor": "check that the approver and its cluster are set up right",
-    "recover": "let nodes back in that lost their certificates",
-    "retire": "remove just these Machines, and shrink their set to match",
+    "status": "list the nodes that are waiting for a certificate, and why",
+    "explain": "show why one request or node is not approved, and what to do",
+    "wait": "wait until nodes have their certificates, as in an upgrade or pipeline",
+    "doctor": "check that the approver and its cluster are set up correctly",
+    "recover": "approve new certificates for nodes that lost theirs",
+    "retire": "remove the named Machines, and scale their MachineSet down to match",
     "config": "check a config file",
-    "probe": "ask a controller on this host how it is",
+    "probe": "query the health or metrics of a controller on this host",
     "demo": "replay a scale-up or an outage on a real, local control plane",
 }
 
@@ -38,7 +38,7 @@ def main() -> int:
 
 
 def kubectl_plugin() -> int:
-    """It starts no controller unasked."""
+    """Unlike `main`, it shows the help rather than start a controller by default."""
     return _run("kubectl machine-approver", _command_first(sys.argv[1:]) or ["--help"])
 
 
@@ -61,13 +61,22 @@ def _run(program: str, words: list[str]) -> int:
             sys.stdout.flush()
         return exit_code
     except UserError as error:
-        print(f"machine-approver: {printable(str(error))}", file=sys.stderr)
+        _print_error(f"machine-approver: {printable(str(error))}")
         return EXIT_ERROR
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
+
+
+def _print_error(message: str) -> None:
+    """Falls back to standard output if standard error is closed or full."""
+    try:
+        print(message, file=sys.stderr or sys.stdout)
+    except OSError:  # Python would retry the write at exit, and then exit with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        print(message)
 
 
 def _reserve_standard_descriptors() -> None:

@@ -22,7 +22,8 @@ _LABEL_STYLES = {"ok": "green", "FAIL": "bold red", "warn": "yellow", "unknown":
 
 def console(stderr: bool = False) -> Console:
     """Interprets no markup, and wraps no line in a pipe. rich itself honours NO_COLOR."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNWRAPPED
+    stream = sys.stderr if stderr else sys.stdout  # None if it was closed.
+    width = None if stream and stream.isatty() else _UNWRAPPED
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
 

@@ -1,9 +1,9 @@
-"""Asks a controller that runs with --probe-socket for one of its pages, and prints it.
+"""Prints the health or metrics of a controller that runs with --probe-socket.
 
 examples:
   machine-approver probe readyz --probe-socket=/tmp/probe.sock
 
-exit codes: 0 it answered 200, 1 it did not, 2 bad usage
+exit codes: 0 HTTP status 200, 1 another status or no answer, 2 bad usage
 """
 
 import argparse
@@ -16,7 +16,9 @@ TIMEOUT = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("page", choices=["healthz", "readyz", "metrics"])
-    parser.add_argument("--probe-socket", required=True, metavar="FILE", help="the controller's")
+    parser.add_argument(
+        "--probe-socket", required=True, metavar="FILE", help="the controller's --probe-socket"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -28,6 +30,9 @@ def execute(args: argparse.Namespace) -> int:
             connection.sendall(f"GET /{args.page} HTTP/1.0\r\n\r\n".encode())
             head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
     except OSError as error:
-        raise UserError(f"no answer on {args.probe_socket}: {error}") from None
+        raise UserError(
+            f"There is no answer on {args.probe_socket}: {error}. Check that the controller is "
+            "running with the same --probe-socket."
+        ) from None
     print(body.decode(), end="")
     return 0 if head.startswith(b"HTTP/1.0 200 ") else 1

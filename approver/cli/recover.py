@@ -1,6 +1,6 @@
-"""Lets nodes back in that lost their client certificate, when no approver runs or
-a guard cannot be met. It shows its plan, asks, approves, and follows each node
-until it is Ready.
+"""Approves new client certificates for nodes that lost theirs. Use it when no
+approver is running, or when a recovery check cannot pass. It shows a plan, asks
+for confirmation, approves, and follows each node until it is Ready.
 
 examples:
   machine-approver recover --dry-run
@@ -8,8 +8,8 @@ examples:
   machine-approver recover w1 --waive NodeGone   # its Node was deleted
   machine-approver recover --csr csr-7xk2p --waive Contested
 
-exit codes: 0 no node is left, 1 error or not confirmed, 2 bad usage,
-3 some are left (with --dry-run: would be)
+exit codes: 0 every node is Ready, 1 error or not confirmed, 2 bad usage,
+3 some nodes did not recover (with --dry-run: would not)
 """
 
 import argparse
@@ -17,7 +17,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, node_name
-from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
+from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_WAITING, add_cluster_flags
 
 if TYPE_CHECKING:
     from approver.runtime.logsink import LogSink
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [NODE ...] [FLAGS]"
     parser.add_argument(
-        "nodes", nargs="*", type=node_name, metavar="NODE", help="default: all that wait"
+        "nodes", nargs="*", type=node_name, metavar="NODE", help="default: every waiting node"
     )
-    add_switch(parser, "-y", "--yes", help="do not ask")
+    add_switch(parser, "-y", "--yes", help="do not ask for confirmation")
     add_switch(parser, "--dry-run", help="show the plan, and stop")
     add_list(
         parser,
         "--waive",
         metavar="REASON",
-        help="set a check aside: HostSilent, NoMachine or OutsideWindow; for named nodes also "
+        help="ignore a failed check: HostSilent, NoMachine or OutsideWindow; for named nodes also "
         "Settling, NodeAlive, NodeGone or IdentityMismatch; with --csr also Contested",
     )
     parser.add_argument(
@@ -42,10 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="for its node, approve this client request and no other",
+        help="approve this client request, and no other request of the same node",
     )
     parser.add_argument(
-        "--timeout", type=duration, default="15m", metavar="DURATION", help="default: %(default)s"
+        "--timeout",
+        type=duration,
+        default="15m",
+        metavar="DURATION",
+        help="how long to follow the nodes (default: %(default)s)",
     )
     add_cluster_flags(parser)
 
@@ -56,13 +60,13 @@ def execute(args: argparse.Namespace) -> int:
     from approver.cli.logs import logging_to_stderr
 
     with logging_to_stderr("text", debug=False) as log_sink:
-        return 0 if uvloop.run(_recover(args, log_sink)) else EXIT_NODES_LEFT
+        return 0 if uvloop.run(_recover(args, log_sink)) else EXIT_NODES_WAITING
 
 
 async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     from approver.cli import recover_view
     from approver.cli.output import confirm, print_data
-    from approver.cli.setup import connect_as_told, setup_options
+    from approver.cli.setup import connect_from_flags, setup_options
     from approver.commands.context import find_setup
     from approver.commands.recover import NodeProgress, Stage, recovering
     from approver.commands.recovery_plan import Intent, read_waivers
@@ -70,21 +74,21 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     waivers = read_waivers(args.waive, args.nodes, args.csr)
     as_data = args.output in DATA_FORMATS
     async with AsyncExitStack() as stack:
-        connection = await stack.enter_async_context(connect_as_told(args))
+        connection = await stack.enter_async_context(connect_from_flags(args))
         setup = await find_setup(connection, setup_options(args), approves=True)
         recovery = await stack.enter_async_context(recovering(connection, setup, waivers, log_sink))
         plan, paused = await recovery.make_plan(), recovery.is_paused()
-        agreed = [step for step in plan if step.intent is not Intent.HOLD]
-        acts = bool(agreed) and not args.dry_run
-        if not as_data or (acts and not args.yes):  # Nobody is asked about a plan unseen.
+        to_recover = [step for step in plan if step.intent is not Intent.HOLD]
+        will_write = bool(to_recover) and not args.dry_run
+        if not as_data or (will_write and not args.yes):  # Show the plan before asking.
             wide = args.output == "wide"
             recover_view.show_plan(plan, setup, paused, wide, to_stderr=as_data)
         outcomes: list[NodeProgress] = []
-        if acts:
+        if will_write:
             recovery.check_not_paused()
-            await confirm(f"Go ahead with {len(agreed)} of {len(plan)} nodes?", args.yes)
+            await confirm(f"Recover {len(to_recover)} of {len(plan)} nodes?", args.yes)
         if not args.dry_run:
-            with recover_view.progress(len(agreed)) as on_progress:
+            with recover_view.progress(len(to_recover)) as on_progress:
                 outcomes = await recovery.carry_out(plan, args.timeout, on_progress)
 
     if as_data:
@@ -97,5 +101,5 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
         print_data(report, args.output)
     elif outcomes:
         recover_view.show_outcomes(outcomes)
-    is_held = len(agreed) < len(plan) or (bool(plan) and paused and args.dry_run)
+    is_held = len(to_recover) < len(plan) or (bool(plan) and paused and args.dry_run)
     return not is_held and all(each.stage is Stage.READY for each in outcomes)

@@ -1,4 +1,4 @@
-"""How `recover` looks."""
+"""The text output of `recover`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from approver.cli.effective_config_view import effective_config_fields, pause_field
+from approver.cli.next_steps import next_step_fields
 from approver.cli.output import console, print_fields, print_table
 from approver.commands.recover import NodeProgress, Stage
 from approver.commands.recovery_plan import Intent, RecoveryStep
@@ -20,7 +21,7 @@ def show_plan(
 ) -> None:
     out = console(to_stderr)
     if not plan:
-        out.print("No node waits for a client certificate.")
+        out.print("No node is waiting for a client certificate.")
         print_fields(out, effective_config_fields(setup.effective_config))
         return
     print_table(
@@ -31,9 +32,11 @@ def show_plan(
     out.print()
     if any(step.intent is Intent.SETTLE for step in plan):
         settle = format_duration(setup.policy.node_recovery.settle)
-        out.print(f"settle: approve once that has held for {settle}, and no other key has asked.")
-    for advice in dict.fromkeys(_advice(step) for step in plan if step.next_step):
-        out.print(advice)
+        out.print(
+            f'"settle" means that the node is approved once these checks have held for {settle} '
+            "and no other key has asked for its name."
+        )
+    print_fields(out, next_step_fields((step.reason, step.next_step) for step in plan))
     print_fields(
         out,
         [
@@ -63,22 +66,21 @@ def progress(total: int) -> Iterator[Callable[[NodeProgress], None]]:
 
 
 def show_outcomes(outcomes: Sequence[NodeProgress]) -> None:
-    out, left = console(), [each for each in outcomes if each.stage is not Stage.READY]
-    out.print(f"{len(outcomes) - len(left)} of {len(outcomes)} nodes are Ready.")
-    if left:
+    out, stuck = console(), [each for each in outcomes if each.stage is not Stage.READY]
+    out.print(f"{len(outcomes) - len(stuck)} of {len(outcomes)} nodes are Ready.")
+    if stuck:
+        # A row without a detail shows its next step itself.
+        steps = ((each.reason, each.next_step) for each in stuck if each.detail)
+        print_fields(out, next_step_fields(steps))
         out.print()
-        rows = ([each.node, each.stage, _why(each)] for each in left)
-        print_table(out, ["LEFT", "STAGE", "WHY"], rows)
+        rows = ([each.node, each.stage, _why(each)] for each in stuck)
+        print_table(out, ["NODE", "STAGE", "WHY"], rows)
 
 
 def _evidence(step: RecoveryStep) -> str:
     reason = f"{step.reason}: " if step.intent is Intent.HOLD and step.reason else ""
-    waived = f"; WAIVED {', '.join(step.waived)}" if step.waived else ""
+    waived = f". WAIVED: {', '.join(step.waived)}" if step.waived else ""
     return f"{reason}{step.evidence}{waived}"
-
-
-def _advice(step: RecoveryStep) -> str:
-    return f"{step.reason or 'No request'}: {step.next_step}"
 
 
 def _why(outcome: NodeProgress) -> str:

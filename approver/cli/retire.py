@@ -1,6 +1,6 @@
-"""Removes just the named Machines, and shrinks their MachineSet by just that many,
-however often it is run and wherever it is killed. It shows its plan and asks.
-It ends once the set is written, and does not wait for the deletion.
+"""Removes the named Machines, and scales their MachineSet down by the same number.
+It is safe to interrupt and to run again. It shows a plan and asks for
+confirmation. It does not wait for the Machines to be deleted.
 
 examples:
   machine-approver retire workers-a-x7k2p --dry-run
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "machines", nargs="+", type=_machine, metavar="MACHINE", help="NAME or NAMESPACE/NAME"
     )
-    add_switch(parser, "-y", "--yes", help="do not ask")
+    add_switch(parser, "-y", "--yes", help="do not ask for confirmation")
     add_switch(parser, "--dry-run", help="show the plan, and stop")
     parser.add_argument("-o", "--output", choices=DATA_FORMATS)
     parser.add_argument(
@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=duration,
         default="15s",
         metavar="DURATION",
-        help="how long to wait for a set that is scaling, or that another run has claimed "
-        "(default: %(default)s)",
+        help="how long to wait for a MachineSet that is scaling, or that another run has "
+        "claimed (default: %(default)s)",
     )
     add_connection_flags(parser)
     add_machine_flags(parser, default="both")
@@ -60,20 +60,20 @@ def execute(args: argparse.Namespace) -> int:
 
 async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
     from approver.cli.output import confirm, print_data
-    from approver.cli.setup import connect_as_told
+    from approver.cli.setup import connect_from_flags
     from approver.machinesets.retire import carry_out, make_plan
     from approver.machinesets.retirement import RetireResult
 
-    # Not as the approver is deployed: a Machine that it does not count would pass for gone.
+    # The deployed approver's scope is not used: a Machine outside it would be reported as gone.
     scope, outcomes = machine_scope(args, default_groups=GROUPS), []
-    async with connect_as_told(args) as connection:
+    async with connect_from_flags(args) as connection:
         plan = await make_plan(connection.management, scope, args.machines, args.timeout)
-        going = sum(step.outcome is RetireResult.RETIRE for step in plan.steps)
-        acts = going > 0 and not args.dry_run
-        if not args.output or (acts and not args.yes):  # Nobody is asked about a plan unseen.
+        to_retire = sum(step.outcome is RetireResult.RETIRE for step in plan.steps)
+        will_write = to_retire > 0 and not args.dry_run
+        if not args.output or (will_write and not args.yes):  # Show the plan before asking.
             _show(plan.steps, "PLAN", to_stderr=bool(args.output))
-        if acts:
-            await confirm(f"Retire {going} of {len(plan.steps)} Machines?", args.yes)
+        if will_write:
+            await confirm(f"Retire {to_retire} of {len(plan.steps)} Machines?", args.yes)
         if not args.dry_run:
             outcomes = await carry_out(plan, args.timeout)
 

@@ -42,14 +42,14 @@ _KLOG_VALUES = "log_dir log_file log_file_max_size log_backtrace_at stderrthresh
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "machine-approver [run] [FLAGS]"
-    parser.add_argument("--config", metavar="FILE", help="YAML or JSON; read again when it changes")
+    parser.add_argument("--config", metavar="FILE", help="YAML or JSON; reloaded when it changes")
     add_switch(parser, "--dry-run", help="decide, log and count, but write nothing")
-    add_switch(parser, "--disable-status-controller", help="leave the ClusterOperator alone")
+    add_switch(parser, "--disable-status-controller", help="do not update the ClusterOperator")
     add_switch(
         parser,
         "--dial-loopback",
         default=True,
-        help="dial a kubelet at a loopback address (default: true); set it to false in a pod",
+        help="connect to kubelets at loopback addresses (default: true); set it to false in a pod",
     )
     _add_connection_flags(parser.add_argument_group("connection"))
     add_machine_flags(parser, default=GROUPS[0])
@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    # structlog loads rich if it can, for a console that we never use: 3 MiB for the pod's life.
+    # structlog loads rich if it can, which would cost 3 MiB for an unused console renderer.
     sys.modules["rich"] = None  # type: ignore[assignment]
     import uvloop
 
@@ -106,17 +106,18 @@ def _add_connection_flags(group: argparse._ArgumentGroup) -> None:
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, else the pod's service account"
     )
     group.add_argument(
-        "--context", metavar="NAME", help="of that one; default: its current context"
+        "--context", metavar="NAME", help="the context of --kubeconfig (default: its current one)"
     )
     group.add_argument(
         "--workload-cluster-kubeconfig",
         metavar="FILE",
-        help="the cluster that has the CSRs, the Nodes and the Lease, if it is another",
+        help="the kubeconfig of the cluster that has the CSRs, the Nodes and the Lease, if that "
+        "is a separate one",
     )
     for flag, kind, default, most, meaning in (
-        ("--max-concurrent-reconciles", int, 32, 1024, "nodes worked on at once"),
-        ("--kube-api-qps", float, 5000, 100_000, "requests a second to each cluster"),
-        ("--kube-api-burst", int, 10_000, 100_000, "requests that may go at once"),
+        ("--max-concurrent-reconciles", int, 32, 1024, "how many nodes are evaluated at once"),
+        ("--kube-api-qps", float, 5000, 100_000, "API requests per second to each cluster"),
+        ("--kube-api-burst", int, 10_000, 100_000, "API requests allowed in a burst"),
     ):
         group.add_argument(
             flag,
@@ -128,13 +129,13 @@ def _add_connection_flags(group: argparse._ArgumentGroup) -> None:
 
 
 def _add_election_flags(group: argparse._ArgumentGroup) -> None:
-    add_switch(group, "--leader-elect", default=True, help="default: true")
+    add_switch(group, "--leader-elect", default=True, help="elect a leader (default: true)")
     for name, kind, default, meaning in (
-        ("lease-duration", duration, "137s", "how long others wait for a silent leader"),
+        ("lease-duration", duration, "137s", "how long a Lease lasts without a renewal"),
         ("renew-deadline", duration, "107s", "how long the leader writes without a renewal"),
         ("retry-period", duration, "26s", "how often the Lease is renewed or polled"),
-        ("resource-name", object_name, DEFAULT_LEASE, "the Lease"),
-        ("resource-namespace", object_name, DEFAULT_NAMESPACE, "of the Lease and of the pause"),
+        ("resource-name", object_name, DEFAULT_LEASE, "the name of the Lease"),
+        ("resource-namespace", object_name, DEFAULT_NAMESPACE, "where the Lease and the pause are"),
     ):
         group.add_argument(
             f"--leader-elect-{name}",
@@ -167,7 +168,7 @@ def _add_metrics_flags(group: argparse._ArgumentGroup) -> None:
         metavar="VERSION",
         help="VersionTLS12 (default) or VersionTLS13",
     )
-    add_list(group, "--tls-cipher-suites", metavar="LIST", help="by Go's names")
+    add_list(group, "--tls-cipher-suites", metavar="LIST", help="cipher suites, as Go names them")
     group.add_argument(
         "--probe-socket", type=Path, metavar="FILE", help="a Unix socket for the probe command"
     )

@@ -21,7 +21,7 @@ from approver.kube.credentials import Kubeconfig
 
 T = TypeVar("T")
 
-# A page of Nodes is half a million objects with no cycle, which the collector would search in vain.
+# A page of Nodes decodes to half a million objects without cycles, so collecting often wastes time.
 COLLECT_EVERY = 1_000_000
 
 
@@ -37,11 +37,11 @@ def run_read_only(
                 async with open_dump(args.dumps, args.at, options) as context:
                     return await command(context)
             except RecursionError:  # The JSON was just shallow enough for the parser.
-                raise UserError("the dump is nested too deep") from None
+                raise UserError("The dump is nested too deep to be read.") from None
         if getattr(args, "at", None):
-            raise UserError("--at needs --from: a cluster is judged as of now")
+            raise UserError("--at needs --from, because a live cluster is evaluated as of now.")
         async with (
-            connect_as_told(args) as connection,
+            connect_from_flags(args) as connection,
             open_cluster(connection, options) as context,
         ):
             return await command(context)
@@ -51,7 +51,7 @@ def run_read_only(
         return uvloop.run(main())
 
 
-def connect_as_told(args: argparse.Namespace) -> AbstractAsyncContextManager[Connection]:
+def connect_from_flags(args: argparse.Namespace) -> AbstractAsyncContextManager[Connection]:
     management = args.management_cluster_kubeconfig
     return connect_to(workload_source(args), Kubeconfig(management) if management else None)
 

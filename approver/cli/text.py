@@ -1,8 +1,8 @@
-"""Text from a CSR, a Machine or a user stays text."""
+"""Makes text from a CSR, a Machine or a user safe to print."""
 
 
 def printable(untrusted: str) -> str:
-    """Spells out escape codes, line breaks and direction marks instead of obeying them."""
+    """Escapes terminal control codes, line breaks and direction marks."""
     if untrusted.isprintable():
         return untrusted
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in untrusted)

@@ -1,35 +1,39 @@
-"""Waits until no node that the cluster knows waits for a certificate, and the
-nodes that you ask for have theirs. A gate for upgrades and pipelines.
+"""Waits until no known node is waiting for a certificate, and the nodes that you
+name have theirs. Use it in upgrades and pipelines.
 
 examples:
   machine-approver wait --timeout 10m
   machine-approver wait --nodes 120      # and at least 120 have joined
   machine-approver wait worker-7 worker-8
-  machine-approver wait --timeout 0      # look once
+  machine-approver wait --timeout 0      # check once
 
-exit codes: 0 done, 1 error, 2 bad usage, 3 nodes are left at the timeout
+exit codes: 0 done, 1 error, 2 bad usage, 3 nodes are still waiting at the timeout
 """
 
 import argparse
 
 from approver.cli.flags import duration, node_name, number_within
-from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
+from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_WAITING, add_cluster_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [NODE ...] [FLAGS]"
     parser.add_argument(
-        "named", nargs="*", type=node_name, metavar="NODE", help="must have its certificates"
+        "named", nargs="*", type=node_name, metavar="NODE", help="also wait for this node"
     )
     parser.add_argument(
         "--nodes",
         type=number_within(int, 0, 1_000_000),
         default=0,
         metavar="N",
-        help="at least this many must have theirs",
+        help="also wait until at least this many nodes have their certificates",
     )
     parser.add_argument(
-        "--timeout", type=duration, default="15m", metavar="DURATION", help="default: %(default)s"
+        "--timeout",
+        type=duration,
+        default="15m",
+        metavar="DURATION",
+        help="how long to wait (default: %(default)s)",
     )
     add_cluster_flags(parser)
 
@@ -37,16 +41,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from approver.cli.output import print_data
     from approver.cli.setup import run_read_only
-    from approver.cli.wait_view import progress, show_gate
-    from approver.commands.wait import wait_for_gate
+    from approver.cli.wait_view import progress, show_result
+    from approver.commands.wait import wait_for_certificates
 
     named = frozenset(args.named)
-    with progress() as tell:
-        gate = run_read_only(
-            args, lambda context: wait_for_gate(context, named, args.nodes, args.timeout, tell)
+    with progress() as on_progress:
+        result = run_read_only(
+            args,
+            lambda context: wait_for_certificates(
+                context, named, args.nodes, args.timeout, on_progress
+            ),
         )
     if args.output in DATA_FORMATS:
-        print_data(gate, args.output)
+        print_data(result, args.output)
     else:
-        show_gate(gate, wide=args.output == "wide")
-    return 0 if gate.open else EXIT_NODES_LEFT
+        show_result(result, wide=args.output == "wide")
+    return 0 if result.open else EXIT_NODES_WAITING

@@ -1,4 +1,4 @@
-"""How `wait` looks."""
+"""The text output of `wait`."""
 
 import math
 import time
@@ -10,54 +10,56 @@ from rich.live import Live
 from rich.text import Text
 
 from approver.cli.effective_config_view import effective_config_fields
+from approver.cli.next_steps import next_step_fields
 from approver.cli.output import console, counted, print_fields, print_table
-from approver.commands.wait import Gate
+from approver.commands.wait import WaitResult
 
-LINE_EVERY = 10  # In a pipeline's log, and only if there is news.
+LINE_EVERY = 10  # Seconds between lines in a pipe. A line is printed only after a change.
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[Gate], None]]:
+def progress() -> Iterator[Callable[[WaitResult], None]]:
     out = console(stderr=True)
     if out.is_terminal:
         with Live(console=out, transient=True, auto_refresh=False) as live:
-            yield lambda gate: live.update(Text(f"Waiting: {_summary(gate)}"), refresh=True)
+            yield lambda result: live.update(Text(f"Waiting: {_summary(result)}"), refresh=True)
         return
-    last, told_at = "", -math.inf
+    last, printed_at = "", -math.inf
 
-    def tell(gate: Gate) -> None:
-        nonlocal last, told_at
-        if _summary(gate) != last and time.monotonic() - told_at >= LINE_EVERY:
-            last, told_at = _summary(gate), time.monotonic()
+    def print_line(result: WaitResult) -> None:
+        nonlocal last, printed_at
+        if _summary(result) != last and time.monotonic() - printed_at >= LINE_EVERY:
+            last, printed_at = _summary(result), time.monotonic()
             out.print(f"Waiting: {last}")
 
-    yield tell
+    yield print_line
 
 
-def show_gate(gate: Gate, wide: bool) -> None:
+def show_result(result: WaitResult, wide: bool) -> None:
     out = console()
-    if gate.open:
-        out.print(f"No node waits. Nodes with their certificates: {gate.nodes_with_certificates}.")
+    if result.open:
+        served = result.nodes_with_certificates
+        out.print(f"No node is waiting. Nodes with their certificates: {served}.")
     else:
-        out.print(f"Timed out: {_summary(gate)}", style="bold")
-    if gate.left:
+        out.print(f"Timed out: {_summary(result)}", style="bold")
+    if result.left:
         out.print()
-        rows = ([each.node, each.kind, each.reason or "-", each.detail] for each in gate.left)
+        rows = ([each.node, each.kind, each.reason or "-", each.detail] for each in result.left)
         print_table(out, ["NODE", "KIND", "REASON", "DETAIL"], rows)
         out.print()
-    steps = dict.fromkeys((each.reason, each.next_step) for each in gate.left if each.next_step)
-    print_fields(out, [("Next", ": ".join(filter(None, step))) for step in steps])
-    print_fields(out, [("Unknown", why) for why in gate.unknown])
-    if wide or not gate.open:
-        print_fields(out, effective_config_fields(gate.basis))
+    print_fields(out, next_step_fields((each.reason, each.next_step) for each in result.left))
+    print_fields(out, [("Unknown", why) for why in result.unknown])
+    if wide or not result.open:
+        print_fields(out, effective_config_fields(result.basis))
 
 
-def _summary(gate: Gate) -> str:
+def _summary(result: WaitResult) -> str:
     parts = []
-    if gate.left:
-        reasons = Counter(each.reason or "not asking" for each in gate.left).most_common()
-        nodes = counted(len({each.node for each in gate.left}), "node")
-        parts.append(f"{nodes} left ({', '.join(f'{count} {why}' for why, count in reasons)})")
-    if gate.nodes_with_certificates < gate.nodes_wanted:
-        parts.append(f"{gate.nodes_with_certificates} of {gate.nodes_wanted} have certificates")
+    if result.left:
+        reasons = Counter(each.reason or "without a request" for each in result.left).most_common()
+        nodes = counted(len({each.node for each in result.left}), "node")
+        counts = ", ".join(f"{count} {why}" for why, count in reasons)
+        parts.append(f"{nodes} without a certificate ({counts})")
+    if result.nodes_with_certificates < result.nodes_wanted:
+        parts.append(f"{result.nodes_with_certificates} of {result.nodes_wanted} nodes joined")
     return "; ".join(parts) or "the cluster cannot be read"

@@ -1,4 +1,4 @@
-"""Answers the rules' questions for an overview or a dump, with no request for any one node."""
+"""Answers the rules' questions from the caches or a dump, with no API request per node."""
 
 import time
 from typing import Any
@@ -45,4 +45,6 @@ class CachedFactProvider:
                 if isinstance(found, Known):
                     return Known(read_service_ips(found.value))
                 return Absent()
-        return Unknown("only the explain command does that" if self._live else "this is a dump")
+        if self._live:
+            return Unknown("this command makes no live checks, but machine-approver explain does")
+        return Unknown("a dump allows no live checks")

@@ -1,4 +1,4 @@
-"""What a command that only reads works on: a cluster or a dump, and the setup to judge it by."""
+"""The input of a read-only command: a cluster or a dump, and the approver's setup."""
 
 import math
 import time
@@ -171,9 +171,12 @@ async def _setup_of_dump(dump: Dump, options: SetupOptions) -> Setup:
     if has_policy and not groups:  # A cluster without that API cannot dump it.
         for machines in setup.scope.resources():
             dump.take_as_complete(machines)
-        notes.append("the dump has no Machines, so the policy judges as on a cluster without any")
+        notes.append("The dump has no Machines, so servingPolicy applies as if none existed.")
     elif not groups:
-        notes.append("dump the Machines too or, with none, give a config with a servingPolicy")
+        notes.append(
+            "The dump has no Machines. Add them to it or, if the cluster has none, pass --config "
+            "with a file that sets servingPolicy."
+        )
     if has_policy and not isinstance(await dump.find(SERVICES, API_SERVICE), Known):
-        notes.append("the dump lacks Service default/kubernetes, so its address was not checked")
+        notes.append("The dump lacks Service default/kubernetes, so its address was not checked.")
     return replace(setup, notes=tuple(notes))

@@ -1,6 +1,6 @@
 """Finds the approvers that are deployed, with their command lines and config files.
 
-It looks only where nobody but an administrator can have put one: `recover` approves by it.
+It looks only where an administrator alone can create one, because `recover` uses its config.
 """
 
 import re
@@ -13,7 +13,7 @@ from approver.kube.resource import Resource
 from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.fields import Json, dig, items, text
 
-OUR_NAMESPACE = "machine-approver"
+CHART_NAMESPACE = "machine-approver"
 OPENSHIFT_NAMESPACE = "openshift-cluster-machine-approver"
 PROGRAM = "machine-approver"
 
@@ -37,7 +37,7 @@ class Deployed:
         return text(self.deployment, "metadata", "name")
 
     @property
-    def is_from_our_chart(self) -> bool:
+    def is_from_chart(self) -> bool:
         return text(self.deployment, "metadata", "labels", "app.kubernetes.io/name") == PROGRAM
 
     @property
@@ -53,7 +53,7 @@ class Deployed:
         return text(_pod(self.deployment), "serviceAccountName") or "default"
 
     @property
-    def words(self) -> list[str]:
+    def arguments(self) -> list[str]:
         """Its flags, with `$(NAME)` filled in as the kubelet does."""
         env = {text(each, "name"): self._value(each) for each in items(self.container, "env")}
         written = items(self.container, "command")[1:] + items(self.container, "args")
@@ -73,7 +73,7 @@ class Deployed:
         return Unknown(f"{path} does not come from a ConfigMap")
 
     async def is_bound(self) -> Fact[None]:
-        """Whether an administrator gave it a cluster role, as our manifests do."""
+        """Whether an administrator gave it a cluster role, as this project's manifests do."""
         binding = await self.objects.find(_BINDINGS, self.name)
         if not isinstance(binding, Known):
             return binding

@@ -23,7 +23,7 @@ def read_documents(content: bytes) -> list[Any]:
         is_json = re.match(r'\s*(\[\s*)?\{\s*"', written)
         return list(_from_json(mend_escapes(written)) if is_json else _from_yaml(written))
     except UnicodeDecodeError as error:
-        raise ValueError(f"not UTF-8 or UTF-16 text, at byte {error.start}") from None
+        raise ValueError(f"the file is not UTF-8 or UTF-16 text, at byte {error.start}") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
     except yaml.MarkedYAMLError as error:
@@ -32,7 +32,7 @@ def read_documents(content: bytes) -> list[Any]:
     except yaml.YAMLError as error:
         raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
-        raise ValueError("nested too deep") from None
+        raise ValueError("the file is nested too deep") from None
 
 
 def _from_json(written: str) -> Iterator[Any]:
@@ -43,8 +43,8 @@ def _from_json(written: str) -> Iterator[Any]:
 
 
 def _from_yaml(written: str) -> Iterator[Any]:
-    """From events, because yaml.load is several times slower, makes dates of timestamps, and of
-    two outputs appended with no `---` between them keeps only the second, in silence.
+    """Builds objects from parser events. yaml.load is several times slower, turns timestamps into
+    dates, and silently drops the first of two outputs that have no `---` between them.
     """
     members: list[list[Any]] = [[]]  # Of each collection that is open. Keys and values alternate.
     for event in yaml.parse(written, yaml.CSafeLoader):
@@ -53,17 +53,17 @@ def _from_yaml(written: str) -> Iterator[Any]:
         elif isinstance(event, yaml.CollectionStartEvent):
             members.append([])
             if len(members) > MAX_DEPTH:
-                raise _mistake(event, f"nested over {MAX_DEPTH} deep")
+                raise _error_at(event, f"the file is nested over {MAX_DEPTH} deep")
         elif isinstance(event, yaml.SequenceEndEvent):
             members[-2].append(members[-1])
             members.pop()
         elif isinstance(event, yaml.MappingEndEvent):
             mappings = _mappings(members.pop())
             if len(mappings) > 1 and len(members) > 1:
-                raise _mistake(event, "the mapping that ends here has a key twice")
+                raise _error_at(event, "the mapping that ends here has a key twice")
             members[-1] += mappings
         elif isinstance(event, yaml.AliasEvent):
-            raise _mistake(event, "an alias, which kubectl never writes: expand it")
+            raise _error_at(event, "this is an alias, which kubectl never writes. Expand it.")
     return iter(members[0])
 
 
@@ -72,7 +72,7 @@ def _plain(written: str) -> Any:
 
 
 def _mappings(members: list[Any]) -> list[dict[str, Any]]:
-    """A key that comes again begins another."""
+    """A repeated key starts a new mapping."""
     mappings: list[dict[str, Any]] = [{}]
     for key, value in zip(map(str, members[::2]), members[1::2], strict=True):
         if key in mappings[-1]:
@@ -81,6 +81,6 @@ def _mappings(members: list[Any]) -> list[dict[str, Any]]:
     return mappings
 
 
-def _mistake(event: yaml.Event, problem: str) -> ValueError:
+def _error_at(event: yaml.Event, problem: str) -> ValueError:
     line = f"line {event.start_mark.line + 1}: " if event.start_mark else ""
     return ValueError(line + problem)

@@ -1,4 +1,4 @@
-"""A cluster as it was: a must-gather, or what `kubectl get` wrote."""
+"""Reads a saved cluster: a must-gather, or the output of `kubectl get`."""
 
 import math
 import time
@@ -18,17 +18,17 @@ from approver.model.fields import Json, items, text, timestamp
 from approver.model.machine import MACHINE_API
 from approver.model.node import read_node
 
-Kind = tuple[str, str]  # A group and a plural.
+GroupResource = tuple[str, str]
 
 _CSRS, _NODES = (CSRS.group, CSRS.plural), (NODES.group, NODES.plural)
 _IN_EVERY_NAMESPACE = "kube-root-ca.crt"  # Where it was dumped, so were the other ConfigMaps.
 
 
 class Dump:
-    """A kind of which it holds nothing is unknown, unless it shows that there was nothing."""
+    """A kind that is missing from the dump is Unknown, unless the dump shows that none existed."""
 
     def __init__(self, paths: Sequence[Path], namespaces: Collection[str]) -> None:
-        self._kinds: dict[Kind, dict[str, Json]] = {}
+        self._kinds: dict[GroupResource, dict[str, Json]] = {}
         self._gathered_namespaces: set[str] = set()
         self._began: float | None = None
         for path in paths:
@@ -37,15 +37,15 @@ class Dump:
                 self._read(file)
             self._gathered_namespaces |= listing.namespaces
             self._began = self._began or listing.began
-            if listing.is_gathered and self._kinds.get(_NODES):  # It always asks for these.
+            if listing.is_gathered and self._kinds.get(_NODES):  # A must-gather includes CSRs.
                 self._kinds.setdefault(_CSRS, {})
             if "openshift-machine-api" in listing.namespaces:
                 self._kinds.setdefault((MACHINE_API, "machines"), {})
         if _CSRS not in self._kinds:
             raise UserError(
-                "the dump holds no CertificateSigningRequest, so either no node was asking or they "
-                "were left out; dump them with: kubectl get csr,nodes,machines -A -o yaml "
-                "(without machines, on a cluster that has none)"
+                "The dump holds no CertificateSigningRequest. Either no node was asking, or they "
+                "were left out. To dump them, run: kubectl get csr,nodes,machines -A -o yaml "
+                "(leave out machines if the cluster has none)"
             )
 
     def has(self, resource: Resource) -> bool:
@@ -64,7 +64,7 @@ class Dump:
         return self._select(resource, resource.only)
 
     def taken_at(self) -> float:
-        """The latest time that it shows to have passed."""
+        """Estimates when the dump was taken, from the latest timestamp in it."""
         requests = self._kinds[_CSRS].values()
         times = [
             self._began,
@@ -127,7 +127,7 @@ class Dump:
         except ValueError as error:
             raise UserError(f"{file}: {error}") from None
         except RecursionError:
-            raise UserError(f"{file}: nested too deep") from None
+            raise UserError(f"{file}: the file is nested too deep") from None
 
     def _add(self, document: Any, implied: Json) -> None:
         """`implied` is the type of a list's items, which the API server does not repeat."""
@@ -140,12 +140,12 @@ class Dump:
         obj = implied | document if isinstance(document, dict) else {}
         kind, api_version = text(obj, "kind"), text(obj, "apiVersion")
         if not (kind and api_version):
-            cut = "a list that was cut short: dump it again" if "items" in obj else ""
-            raise ValueError(cut or "not Kubernetes objects: dump them with -o yaml or -o json")
+            cut = "the list was cut short. Dump it again." if "items" in obj else ""
+            raise ValueError(cut or "these are not Kubernetes objects. Dump them with -o yaml.")
         if not (kind.endswith("List") and "items" in obj):
             self._add_object(obj)
         elif text(obj, "metadata", "continue"):
-            raise ValueError("only one page of a list: dump it with kubectl get")
+            raise ValueError("this is only one page of a list. Dump it with kubectl get.")
         else:
             of_items = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
             self._held_with(of_items)
@@ -154,7 +154,7 @@ class Dump:
     def _add_object(self, obj: Json) -> None:
         name, held = text(obj, "metadata", "name"), self._held_with(obj)
         if not name:
-            raise ValueError(f"a {obj['kind']} without a name")
+            raise ValueError(f"a {obj['kind']} has no name")
         if obj["kind"] in ("CertificateSigningRequest", "Machine"):
             if timestamp(obj, "metadata", "creationTimestamp") is None:
                 raise ValueError(f"{obj['kind']} {name} has no creationTimestamp that can be read")

@@ -1,4 +1,4 @@
-"""Which files of a dump to read. A must-gather has gigabytes that say nothing about nodes."""
+"""Chooses which files of a dump to read. Most of a must-gather is not about nodes."""
 
 import os
 import sys
@@ -34,24 +34,24 @@ def list_files(path: Path, namespaces: Collection[str]) -> Listing:
     if path == STANDARD_INPUT or not os.path.isdir(path):  # noqa: PTH112 - It never raises.
         return Listing([path])
     listing, loose, entries = Listing(), [], 0
-    for folder, folders, names in os.walk(path, onerror=_refuse):
+    for folder, folders, names in os.walk(path, onerror=_raise_unreadable):
         entries += len(folders) + len(names)
         if entries > MAX_ENTRIES:
-            raise UserError(f"{path} holds over {MAX_ENTRIES:,} files: name the dump's own folder")
-        folders[:] = sorted(each for each in folders if each != "pods" and not _is_litter(each))
+            raise UserError(f"{path} holds over {MAX_ENTRIES:,} files. Pass the dump's own folder.")
+        folders[:] = sorted(each for each in folders if each != "pods" and not _is_hidden(each))
         inside = (path.resolve().name, *Path(folder).relative_to(path).parts)
         if inside[-1] == _NAMESPACED:
             listing.namespaces.update(folders)
         if "timestamp" in names:
             listing.began = listing.began or _first_time(Path(folder, "timestamp"))
         listing.is_gathered |= _CLUSTER_SCOPED in folders
-        for file in (Path(folder, name) for name in sorted(names) if not _is_litter(name)):
+        for file in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
             if file.suffix.lower() in _SUFFIXES:
                 loose.append(file)
                 if _is_wanted((*inside, file.stem), namespaces):
                     listing.files.append(file)
     if not loose:
-        raise UserError(f"{path} holds no .yaml, .yml or .json file")
+        raise UserError(f"{path} holds no .yaml, .yml or .json file.")
     return listing if listing.is_gathered else Listing(loose)
 
 
@@ -60,13 +60,13 @@ def read_file(path: Path) -> bytes:
         with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"{path} cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise UserError(
-            f"{path} is over {MAX_FILE_BYTES >> 20} MiB: dump each kind to its own file"
+            f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Dump each kind to its own file."
         )
     if content.startswith((b"\x1f\x8b", b"PK\x03\x04")) or content[257:263] == b"ustar\0":
-        raise UserError(f"{path} is an archive: unpack it, and name what comes out")
+        raise UserError(f"{path} is an archive. Unpack it, and pass the result to --from.")
     return content
 
 
@@ -78,7 +78,7 @@ def _is_wanted(parts: tuple[str, ...], namespaces: Collection[str]) -> bool:
     return bool(kinds & _ANYWHERE or (kinds & _BY_NAMESPACE and set(parts) & set(namespaces)))
 
 
-def _is_litter(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
@@ -90,5 +90,5 @@ def _first_time(file: Path) -> float | None:
     return None
 
 
-def _refuse(error: OSError) -> None:
-    raise UserError(f"cannot read {error.filename}: {error.strerror}")
+def _raise_unreadable(error: OSError) -> None:
+    raise UserError(f"{error.filename} cannot be read: {error.strerror}")

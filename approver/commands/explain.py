@@ -177,10 +177,10 @@ def _caveats(context: CommandContext, verdict: Verdict, reason: Reason) -> list[
             "This command connected to the kubelet from this host. The approver may be able to "
             "reach a kubelet that this host cannot."
         )
-    if reason is Reason.APPROVABLE and deployed and not deployed.is_from_our_chart:
+    if reason is Reason.APPROVABLE and deployed and not deployed.is_from_chart:
         caveats.append(
             "cluster-machine-approver approves nothing while pending requests outnumber the "
             "Machines or Nodes by over 100. To approve this node anyway, run: "
-            "machine-approver recover NODE"
+            f"machine-approver recover {verdict.request.node}"
         )
     return caveats

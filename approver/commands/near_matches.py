@@ -82,7 +82,8 @@ def _for_no_machine(
         remedy = (
             "set servingPolicy in the config."
             if kind is Kind.SERVING
-            else "run: machine-approver recover NODE --waive NoMachine"
+            else "check a new node's request yourself, and approve it with kubectl certificate "
+            "approve."
         )
         yield (
             "No Machines were found. Check --api-group-version, --machine-namespace and "

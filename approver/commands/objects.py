@@ -19,7 +19,7 @@ class Objects(Protocol):
 
 
 class LiveObjects:
-    """What the server refuses is unknown. Raises KubeError if it cannot be talked to at all."""
+    """A refused read is Unknown. Raises KubeError on a 401, or if the server is unreachable."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -52,7 +52,7 @@ def _refused(error: StatusError) -> Unknown:
 
 
 async def or_unknown(read: Awaitable[Fact[T]]) -> Fact[T]:
-    """For a command that watches, which must outlast an outage."""
+    """Turns every API error into Unknown, so that a watching command survives an outage."""
     try:
         return await read
     except KubeError as error:

@@ -1,6 +1,6 @@
-"""Lets lost nodes back in on an administrator's command, with the controller's own engine.
+"""Runs `recover`: the controller's own engine, limited to a plan that the user has confirmed.
 
-It takes no Lease. Beside a controller, whoever writes second gets an ordinary conflict.
+It takes no Lease. If a controller approves the same request, the second write gets a conflict.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from approver.commands.connection import Connection
 from approver.commands.loading import load_caches, require_requests_and_nodes
+from approver.commands.pause import how_to_resume
 from approver.commands.recovery_plan import (
     ConfirmedPlan,
     Intent,
@@ -52,8 +53,8 @@ log = structlog.get_logger()
 
 class Stage(StrEnum):
     CLIENT = "client"  # Waits for its client certificate.
-    REGISTERING = "registering"  # Has it, but is not Ready.
-    SERVING = "serving"  # Waits for its serving certificate, or may yet ask for one.
+    REGISTERING = "registering"  # Has its client certificate, but is not Ready.
+    SERVING = "serving"  # Waits for its serving certificate, or may still ask for one.
     READY = "ready"
 
 
@@ -61,7 +62,7 @@ class NodeProgress(Struct, frozen=True, kw_only=True, rename="camel"):
     node: str
     stage: Stage
     approved: tuple[str, ...] = ()  # The CSRs that this run approved.
-    reason: str = ""  # Why it has got no further.
+    reason: str = ""  # Why the node is stuck at this stage.
     detail: str = ""
     next_step: str = ""
 
@@ -121,7 +122,7 @@ class RecoveryRun:
 
     def check_not_paused(self) -> None:
         if blocker := self._engine.pause.blocker():
-            raise UserError(f"{blocker}. {blocker.reason.next_step}")
+            raise UserError(f"{blocker}. {self._next_step_for(blocker.reason)}")
 
     async def carry_out(
         self,
@@ -147,6 +148,12 @@ class RecoveryRun:
         await self._engine.stop_writing()
         return [replace(each, approved=self._approved[each.node]) for each in results.values()]
 
+    def _next_step_for(self, reason: Reason) -> str:
+        pause = next(iter(self._engine.pause.store.all()), None)
+        if reason is Reason.PAUSED and pause:
+            return how_to_resume(pause.namespace)
+        return reason.next_step
+
     def _on_outcome(self, outcome: Outcome) -> None:
         match outcome:
             case Approved(verdict):
@@ -156,12 +163,15 @@ class RecoveryRun:
                 self._changed[decision.node].set()
 
     async def _require_writable_log(self, nodes: int) -> None:
-        """Only a write shows that the log is broken, and that must not be an audit line."""
+        """Writes a test line, so that a broken log is noticed before the first approval."""
         log.info("recovering", nodes=nodes)
         log_sink = self._engine.gate.log_sink
         await asyncio.to_thread(log_sink.flush, 2 * BLOCKED_AFTER)
         if problem := log_sink.problem():
-            raise UserError(f"nothing was approved, because {problem}")
+            raise UserError(
+                f"Nothing was approved, because {problem}. Each approval must be logged there, so "
+                "redirect it to a writable file."
+            )
 
     async def _plan_for(self, node: str) -> RecoveryStep:
         decision = self._engine.evaluate_cached(node)
@@ -201,7 +211,7 @@ class RecoveryRun:
         elif wait := own_wait(decision, Kind.SERVING):
             verdict = wait.verdict
         elif not self._is_ready(decision.node):
-            step = "The Node is not Ready. Read its kubelet's log."
+            step = "The Node is not Ready. On its host, run: journalctl -u kubelet"
             progress = replace(progress, stage=Stage.REGISTERING, next_step=step)
         for request in (each.request for each in decision.approvals):
             if blocker := evaluated.blockers.get(request.uid):

@@ -1,4 +1,4 @@
-"""What `recover` would do for each node, and whether the administrator may ask for it."""
+"""Plans what `recover` does for each node, and validates its --waive and --csr flags."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -22,8 +22,8 @@ CHECK_THE_KUBELET = (
 
 class Intent(StrEnum):
     APPROVE = "approve"
-    SETTLE = "settle"  # Approve, if nothing speaks against it in the rest of the period.
-    FOLLOW = "follow"  # It has its client certificate. See it through to Ready.
+    SETTLE = "settle"  # Approve if the checks still hold at the end of the settle time.
+    FOLLOW = "follow"  # The node has its client certificate. Follow it until it is Ready.
     HOLD = "hold"
 
 
@@ -32,21 +32,21 @@ class RecoveryStep(Struct, frozen=True, kw_only=True, rename="camel"):
     intent: Intent
     csr: str = ""
     reason: str = ""
-    evidence: str = ""  # What it rests on or, for a hold, what is wrong.
+    evidence: str = ""  # Why it can be approved or, for a hold, what is wrong.
     waived: tuple[str, ...] = ()
     next_step: str = ""
 
     def covers(self, verdict: Verdict) -> bool:
-        """Whether one who agreed to this step agreed to that approval."""
+        """Whether confirming this step also confirmed that approval."""
         waived = set(verdict.result.waived if verdict.result else ())
         if self.intent is Intent.HOLD or not waived <= set(self.waived):
             return False
         if verdict.request.kind is Kind.SERVING:
             return True
-        # A kubelet may ask again meanwhile. That is as good only if it, too, sat out a period
-        # as the one key for a silent Node.
-        is_as_good = waived <= {Reason.HOST_SILENT, Reason.NO_MACHINE}
-        return self.intent is not Intent.FOLLOW and (is_as_good or verdict.request.name == self.csr)
+        # A kubelet may ask again meanwhile. The new request is covered only if it too must pass
+        # the settle time as the only key for a Node without heartbeats.
+        any_csr = waived <= {Reason.HOST_SILENT, Reason.NO_MACHINE}
+        return self.intent is not Intent.FOLLOW and (any_csr or verdict.request.name == self.csr)
 
 
 class ConfirmedPlan:
@@ -80,11 +80,17 @@ def read_waivers(codes: Sequence[str], nodes: Sequence[str], csrs: Sequence[str]
     for code in codes:
         reason = by_code.get(code.lower())
         if reason is None:
-            raise UserError(f"{code!r} cannot be waived; these can: {', '.join(WAIVABLE)}")
+            raise UserError(f"{code!r} cannot be waived. --waive accepts: {', '.join(WAIVABLE)}")
         if reason in FOR_NAMED_NODES and not nodes:
-            raise UserError(f"{reason} is waived only for nodes that you name")
+            raise UserError(
+                f"{reason} can be waived only for nodes that you name. "
+                f"Run: machine-approver recover NODE --waive {reason}"
+            )
         if reason in FOR_NAMED_CSRS and not csrs:
-            raise UserError(f"{reason} is waived only with --csr: the newest may be the thief's")
+            raise UserError(
+                f"{reason} can be waived only with --csr, because the newest request may be an "
+                "attacker's. Pass --csr with the name of the kubelet's own request."
+            )
     reasons = frozenset(by_code[code.lower()] for code in codes)
     return Waivers(reasons, frozenset(nodes), frozenset(csrs))
 
@@ -94,15 +100,18 @@ def nodes_of(csrs: frozenset[str], state: ClusterState) -> set[str]:
     for name in sorted(csrs):
         request = state.requests.get(name)
         if request is None or request.kind is not Kind.CLIENT:
-            raise UserError(f"--csr: no kubelet client request of the last hour is called {name}")
+            raise UserError(
+                f"No kubelet client request of the last hour is named {name}. "
+                "To find the name for --csr, run: kubectl get csr"
+            )
         if request.node in nodes:
-            raise UserError(f"--csr: name one request for {request.node}; it has only one kubelet")
+            raise UserError(f"--csr names two requests of node {request.node}. Pass only one.")
         nodes.add(request.node)
     return nodes
 
 
 def needs_recovery(decision: Decision) -> bool:
-    """For a node that nobody named: it lacks a client certificate, or has only just got one."""
+    """Whether to plan for a node that was not named: its client certificate is missing or new."""
     bootstrapped = any(
         each.request.kind is Kind.CLIENT
         and each.request.state is State.ISSUED
@@ -144,12 +153,12 @@ def plan_step(decision: Decision, csrs: frozenset[str], is_ready: bool) -> Recov
         answered = any(each.request.state is State.ISSUED for each in decision.verdicts)
         if is_ready or answered or own_wait(decision, Kind.SERVING):
             return RecoveryStep(
-                node=decision.node, intent=Intent.FOLLOW, evidence="no client request waits"
+                node=decision.node, intent=Intent.FOLLOW, evidence="No client request is pending"
             )
         return RecoveryStep(
             node=decision.node,
             intent=Intent.HOLD,
-            evidence="no client request in the last 20 minutes",
+            evidence="The node has filed no client request in the last 20 minutes",
             next_step=CHECK_THE_KUBELET,
         )
     intent, result = _intent(verdict), verdict.result
@@ -176,10 +185,12 @@ def _intent(verdict: Verdict) -> Intent:
 def _evidence(verdict: Verdict) -> str:
     request, result = verdict.request, verdict.result
     if result is None or not isinstance(request.content, Content):
-        return "approved already"
-    machine = f"Machine {result.host}" if result.host else "no Machine"
+        return "The request is already approved"
+    sentences = [f"It matches Machine {result.host}" if result.host else "It has no Machine"]
     if request.kind is Kind.SERVING:
-        return f"{machine}; asks to serve as {listing(request.content.names.sans)}"
-    others = listing(each.name for each in result.second_keys)
-    second_key = f"; SECOND KEY in {others}" if result.second_keys else ""
-    return f"{machine}; {result.evidence or 'no Node yet'}{second_key}"
+        sentences.append(f"It asks to serve as {listing(request.content.names.sans)}")
+    else:
+        sentences.append(result.evidence or "It has no Node yet")
+        if others := [each.name for each in result.second_keys]:
+            sentences.append(f"A SECOND KEY asks for this node in {listing(others)}")
+    return ". ".join(sentences)

@@ -1,4 +1,4 @@
-"""How the approver is set up. A command judges by the same setup as the deployed approver."""
+"""How the approver is set up. A command uses the same setup as the deployed approver."""
 
 from dataclasses import dataclass
 

@@ -1,7 +1,7 @@
-"""Finds the setup to judge by: the command's flags, then the deployed approver's, then defaults.
+"""Finds the setup to use: the command's flags, then the deployed approver's, then defaults.
 
-This is security logic, because `recover` approves by what is found here. Where something is in
-doubt, a command that only reads adds a note, and a command that approves stops.
+This is security logic, because `recover` approves according to what is found here. If something
+is uncertain, a read-only command adds a note, and a command that approves stops.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from approver.commands.deployed import OPENSHIFT_NAMESPACE, OUR_NAMESPACE, Deployed, deployed_in
+from approver.commands.deployed import CHART_NAMESPACE, OPENSHIFT_NAMESPACE, Deployed, deployed_in
 from approver.commands.dump import Dump
 from approver.commands.objects import Objects
 from approver.commands.setup import Setup
@@ -48,7 +48,7 @@ class SetupOptions:
     @property
     def namespaces(self) -> list[str]:
         """Where to look for the approver's Deployment."""
-        return [self.namespace] if self.namespace else [OUR_NAMESPACE, OPENSHIFT_NAMESPACE]
+        return [self.namespace] if self.namespace else [CHART_NAMESPACE, OPENSHIFT_NAMESPACE]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,8 @@ class _Candidate:
     flags: ControllerFlags
 
     @property
-    def idleness(self) -> tuple[bool, bool]:
+    def inactivity(self) -> tuple[bool, bool]:
+        """A sort key that puts running approvers first."""
         return self.deployed.is_scaled_to_zero, self.flags.dry_run
 
 
@@ -78,8 +79,8 @@ class SetupSearch:
         flags = chosen.flags if chosen else options.read_flags([])
         if flags.names_management_cluster and not management:
             self._report(
-                "the approver reads Machines from another cluster: pass "
-                "--management-cluster-kubeconfig"
+                "The approver reads Machines from another cluster. Pass "
+                "--management-cluster-kubeconfig with that cluster's kubeconfig."
             )
         policy, origin = await self._policy(chosen)
         namespace = flags.namespace
@@ -110,9 +111,9 @@ class SetupSearch:
         refused = [each for each in listings if isinstance(each, Unknown)]
         for deployed in (one for each in listings if isinstance(each, Known) for one in each.value):
             try:
-                flags = self._options.read_flags(deployed.words)
+                flags = self._options.read_flags(deployed.arguments)
             except UserError as error:
-                self._report(f"cannot read the flags of Deployment {deployed}: {error}")
+                self._report(f"The flags of Deployment {deployed} are invalid: {error}")
                 continue
             wanted = self._options.scope.cluster_name
             is_for_another_cluster = wanted and flags.scope.cluster_name not in ("", wanted)
@@ -120,18 +121,20 @@ class SetupSearch:
             if fits and await self._was_made_by_an_administrator(deployed):
                 candidates.append(_Candidate(deployed, flags))
         if refused and not isinstance(objects, Dump):
-            self._notes.append(f"cannot look for the approver: {refused[0].why}")
+            self._notes.append(
+                f"The approver's Deployment could not be looked up: {refused[0].why}"
+            )
         return candidates
 
     async def _was_made_by_an_administrator(self, deployed: Deployed) -> bool:
-        """On OpenShift, any user may create a project with our namespace's name if it is free."""
-        if self._options.namespace or deployed.namespace != OUR_NAMESPACE:
+        """On OpenShift, any user may create a project named like the chart's namespace."""
+        if self._options.namespace or deployed.namespace != CHART_NAMESPACE:
             return True
         bound = await deployed.is_bound()
         if isinstance(bound, Absent) or (isinstance(bound, Unknown) and self._approves):
             self._notes.append(
-                f"ignored Deployment {deployed}: no ClusterRoleBinding shows that an "
-                f"administrator made it; to trust it, pass -n {OUR_NAMESPACE}"
+                f"Deployment {deployed} was ignored, because no ClusterRoleBinding shows that an "
+                f"administrator created it. To trust it, pass -n {CHART_NAMESPACE}"
             )
             return False
         return True
@@ -140,17 +143,17 @@ class SetupSearch:
         """The first that is active. OpenShift runs one for each Machine API, side by side."""
         if not found:
             return None
-        first = min(found, key=lambda each: each.idleness)
-        beside = [each for each in found if each.deployed.namespace == first.deployed.namespace]
-        if len(clusters := {each.flags.scope.cluster_name for each in beside}) > 1:
+        first = min(found, key=lambda each: each.inactivity)
+        siblings = [each for each in found if each.deployed.namespace == first.deployed.namespace]
+        if len(clusters := {each.flags.scope.cluster_name for each in siblings}) > 1:
             raise UserError(
-                f"namespace {first.deployed.namespace} has approvers for several clusters: pass "
-                f"--cluster-name ({', '.join(sorted(filter(None, clusters)))})"
+                f"Namespace {first.deployed.namespace} has approvers for several clusters. Pass "
+                f"--cluster-name with one of: {', '.join(sorted(filter(None, clusters)))}"
             )
         scope = first.flags.scope
         apis = dict(scope.apis)
-        for each in beside:
-            if (each.idleness, each.flags.scope.namespace) == (first.idleness, scope.namespace):
+        for each in siblings:
+            if (each.inactivity, each.flags.scope.namespace) == (first.inactivity, scope.namespace):
                 apis = apis | dict(each.flags.scope.apis) | apis
         scope = replace(scope, apis=tuple(apis.items()))
         return replace(first, flags=replace(first.flags, scope=scope))
@@ -179,7 +182,7 @@ class SetupSearch:
                 self._config_error = str(error)
                 found = Unknown(str(error))
         if isinstance(found, Unknown):
-            self._report(f"cannot use the deployed config, so pass --config: {found.why}")
+            self._report(f"The deployed config cannot be used ({found.why}). Pass --config FILE.")
             return Policy(), "the defaults"
         return Policy(), "the defaults, as deployed"
 

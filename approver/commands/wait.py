@@ -1,4 +1,4 @@
-"""A gate for upgrades and pipelines: it opens when no node lacks a certificate."""
+"""Waits until no node missing a certificate. Upgrades and pipelines use it."""
 
 import asyncio
 import time
@@ -16,63 +16,63 @@ from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node, is_unrecognized
 from approver.rules.verdict import Decision
 
-POLL = 1.0  # In memory.
+POLL = 1.0  # It reads only the caches.
 SERVING_GRACE = MINUTE  # A kubelet asks 6 to 40 s after it is Ready, or never if it needs none.
 
 _NOT_LACKING = (Reason.ISSUED, Reason.SUPERSEDED, Reason.ABANDONED, Reason.NOT_OURS)
 
 
-class Left(Struct, frozen=True, kw_only=True, rename="camel"):
+class PendingNode(Struct, frozen=True, kw_only=True, rename="camel"):
     node: str
     kind: Kind
-    reason: str  # Empty where there is no request to judge.
+    reason: str  # Empty if the node has no request.
     detail: str
     next_step: str
 
 
-class Gate(Struct, frozen=True, kw_only=True, rename="camel"):
-    open: bool
+class WaitResult(Struct, frozen=True, kw_only=True, rename="camel"):
+    open: bool  # Whether the wait is over.
     basis: EffectiveConfig
-    left: list[Left]
+    left: list[PendingNode]
     nodes_wanted: int
     nodes_with_certificates: int
-    unknown: list[str]  # What could not be read. It keeps the gate shut, if it could matter.
+    unknown: list[str]  # What could not be read. Unreadable CSRs or Nodes keep `open` false.
 
 
-async def wait_for_gate(
+async def wait_for_certificates(
     context: CommandContext,
     named: Collection[str],
     count: int,
     timeout: float,
-    tell: Callable[[Gate], None],
-) -> Gate:
-    """Looks at least once, however short the timeout."""
+    on_progress: Callable[[WaitResult], None],
+) -> WaitResult:
+    """Checks at least once, however short the timeout."""
     deadline = time.monotonic() + timeout
     async with context.watched():
         while True:
             began = time.monotonic()
-            gate = await check_gate(context, named, count, paused=None)
-            if gate.open or time.monotonic() >= deadline:
+            result = await check_nodes(context, named, count, paused=None)
+            if result.open or time.monotonic() >= deadline:
                 break
-            tell(gate)
-            rest = max(POLL, 4 * (time.monotonic() - began))  # A large fleet takes a while.
-            await asyncio.sleep(min(rest, deadline - time.monotonic()))
-        if not gate.open and await context.is_paused():  # It changes only how a reason is put.
-            return await check_gate(context, named, count, paused=True)
-        return gate
+            on_progress(result)
+            delay = max(POLL, 4 * (time.monotonic() - began))  # A large fleet takes a while.
+            await asyncio.sleep(min(delay, deadline - time.monotonic()))
+        if not result.open and await context.is_paused():  # A pause changes only the reason.
+            return await check_nodes(context, named, count, paused=True)
+        return result
 
 
-async def check_gate(
+async def check_nodes(
     context: CommandContext, named: Collection[str], count: int, paused: bool | None
-) -> Gate:
+) -> WaitResult:
     decisions = {each.node: each for each in await evaluate_all_cached(context)}
     left = [
-        Left(
+        PendingNode(
             node=row.node,
             kind=row.kind,
             reason=row.reason,
             detail=row.detail,
-            next_step=row.reason.next_step,
+            next_step=row.reason.next_step_for(wait.verdict.request),
         )
         for decision in decisions.values()
         for wait in decision.waits
@@ -84,16 +84,16 @@ async def check_gate(
     ]
     waiting = {each.node for each in left}
     others = {*named, *(node.name for node in context.state.nodes.all())} - waiting
-    lacks = {name: _lack(context, name, decisions.get(name)) for name in others}
-    served = sum(lack is None for lack in lacks.values())
-    left += [lack for name, lack in lacks.items() if lack and (name in named or served < count)]
-    # Without the Machines, every name counts as known. Without these two there is no telling.
-    blind = any(
+    missing = {name: _missing_certificate(context, name, decisions.get(name)) for name in others}
+    served = sum(each is None for each in missing.values())
+    left += [each for name, each in missing.items() if each and (name in named or served < count)]
+    # Without the Machines, every name counts as known. Without these two, nothing is known.
+    is_stale = any(
         each.stale_reason(time.monotonic())
         for each in (context.state.requests, context.state.nodes)
     )
-    return Gate(
-        open=not left and served >= count and not blind,
+    return WaitResult(
+        open=not left and served >= count and not is_stale,
         basis=context.setup.effective_config,
         left=sorted(left, key=lambda each: (each.node, each.kind)),
         nodes_wanted=count,
@@ -102,10 +102,12 @@ async def check_gate(
     )
 
 
-def _lack(context: CommandContext, name: str, decision: Decision | None) -> Left | None:
-    """Why a node that does not wait may still be without its certificates.
+def _missing_certificate(
+    context: CommandContext, name: str, decision: Decision | None
+) -> PendingNode | None:
+    """Finds why a node without a pending request may still lack a certificate.
 
-    Requests are swept an hour after they are answered, so having none is the usual state.
+    CSRs are garbage-collected an hour after they are answered, so most nodes have none.
     """
     verdicts = decision.verdicts if decision else ()
     own = [each for each in verdicts if not is_unrecognized(each.request, context.setup.policy)]
@@ -114,15 +116,17 @@ def _lack(context: CommandContext, name: str, decision: Decision | None) -> Left
         is_recent = newest and not newest.request.is_abandoned(context.state.now())
         if newest and is_recent and newest.reason not in _NOT_LACKING:
             reason = context.reason_for(newest, paused=None)
-            detail = f"{newest.request.name} got no certificate, and none was asked for since"
-            return Left(
+            detail = f"{newest.request.name} got no certificate, and the node has not asked again"
+            return PendingNode(
                 node=name, kind=kind, reason=reason, detail=detail, next_step=CHECK_THE_KUBELET
             )
 
     node = context.state.nodes.get(name)
     if node is None or node.ready == "Unknown":
-        detail = "its Node has gone silent" if node else "no Node has that name"
-        return Left(
+        detail = (
+            f"Node {name} has stopped sending heartbeats" if node else f"No Node is named {name}"
+        )
+        return PendingNode(
             node=name, kind=Kind.CLIENT, reason="", detail=detail, next_step=CHECK_THE_KUBELET
         )
     has_just_joined = any(
@@ -132,6 +136,6 @@ def _lack(context: CommandContext, name: str, decision: Decision | None) -> Left
         for each in own
     )
     if decision and has_just_joined and not has_new_serving_certificate(decision):
-        detail = "it has just joined, and may yet ask"
-        return Left(node=name, kind=Kind.SERVING, reason="", detail=detail, next_step="")
+        detail = f"Node {name} has just joined, and may still ask for a serving certificate"
+        return PendingNode(node=name, kind=Kind.SERVING, reason="", detail=detail, next_step="")
     return None

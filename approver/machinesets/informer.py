@@ -1,4 +1,4 @@
-"""The MachineSets beside a store of Machines. No approval depends on them."""
+"""Watches the MachineSets of one Machine API. No approval depends on them."""
 
 from dataclasses import replace
 

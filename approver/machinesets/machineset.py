@@ -23,7 +23,7 @@ class MachineSet(Struct, frozen=True, kw_only=True):
     paused: bool = False
     deployment: str = ""
     delete_policy: str = ""
-    minimum: str = ""  # The autoscaler's, as written.
+    minimum: str = ""  # The autoscaler's minimum size, unparsed.
     retiring: frozenset[str] = frozenset()
     retired: frozenset[str] = frozenset()
 
@@ -60,7 +60,7 @@ def group_of(obj: Json) -> str:
 
 
 def _is_paused(obj: Json, annotations: dict[str, str]) -> bool:
-    """OpenShift also pauses whichever of a set's two mirrors is not the authority."""
+    """OpenShift mirrors a set in both APIs, and pauses the copy that is not authoritative."""
     return (
         PAUSED in annotations
         or text(obj, "status", "authoritativeAPI") not in ("", "MachineAPI")

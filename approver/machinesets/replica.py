@@ -7,12 +7,12 @@ from approver.model.fields import Json, dig, string_map, text, timestamp
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.model.owner import Labels, Owner, controller_of, labels_of
 
-# The annotations that each controller honours. We write the first.
+# The annotations that each controller honours. `retire` writes the first.
 DELETE_MARKS = {
     MACHINE_API: (f"{MACHINE_API}/delete-machine", f"{MACHINE_API}/cluster-api-delete-machine"),
     CLUSTER_API: (f"{CLUSTER_API}/delete-machine",),
 }
-OUR_MARK = "machine-approver retire "  # How the value of ours begins.
+RETIRE_MARK = "machine-approver retire "  # The prefix of the value that `retire` writes.
 
 _ROLE = f"{MACHINE_API}/cluster-api-machine-role"
 
@@ -27,12 +27,12 @@ class Replica(Struct, frozen=True, kw_only=True):
     deleting: bool = False
     errored: bool = False
     control_plane: bool = False
-    has_our_mark: bool = False
+    has_retire_mark: bool = False
     other_mark: str = ""  # The key of a delete mark that someone else made.
 
     @property
     def is_marked(self) -> bool:
-        return self.has_our_mark or bool(self.other_mark)
+        return self.has_retire_mark or bool(self.other_mark)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -47,7 +47,7 @@ def read_replica(obj: Json) -> Replica:
         for key in DELETE_MARKS[group]
         if key in annotations and (annotations[key] or group == CLUSTER_API)
     ]
-    has_our_mark = annotations.get(DELETE_MARKS[group][0], "").startswith(OUR_MARK)
+    has_retire_mark = annotations.get(DELETE_MARKS[group][0], "").startswith(RETIRE_MARK)
     return Replica(
         namespace=text(metadata, "namespace"),
         name=text(metadata, "name"),
@@ -60,6 +60,6 @@ def read_replica(obj: Json) -> Replica:
         control_plane=labels.get(_ROLE) in ("master", "control-plane")
         or f"{CLUSTER_API}/control-plane" in labels
         or "ControlPlane" in owner.kind,
-        has_our_mark=has_our_mark,
-        other_mark=next(iter(marks[1:] if has_our_mark else marks), ""),
+        has_retire_mark=has_retire_mark,
+        other_mark=next(iter(marks[1:] if has_retire_mark else marks), ""),
     )

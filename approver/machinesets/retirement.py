@@ -16,6 +16,8 @@ from approver.model.machine import MACHINE_API
 # marked one at about 374 days.
 TIES_WHEN_OLDER = 365 * 24 * HOUR
 
+_DELETE_IT = "Use kubectl delete instead."
+
 
 class RetireResult(StrEnum):
     RETIRE = "retire"  # Only in a plan.
@@ -25,7 +27,7 @@ class RetireResult(StrEnum):
     FAILED = "failed"
 
 
-class Why(StrEnum):
+class RetireReason(StrEnum):
     GONE = "Gone"
     DELETING = "Deleting"
     RECORDED = "Recorded"
@@ -44,15 +46,15 @@ class Why(StrEnum):
     OTHER_VICTIM = "OtherVictim"
 
 
-class Ruling(Struct, frozen=True):
+class RetireVerdict(Struct, frozen=True):
     outcome: RetireResult
-    reason: Why | None
+    reason: RetireReason | None
     detail: str
 
     @property
-    def may_pass(self) -> bool:
+    def is_temporary(self) -> bool:
         """Whether another run, or the set's controller, may be about to end this refusal."""
-        return self.reason in (Why.BUSY, Why.UNSETTLED)
+        return self.reason in (RetireReason.BUSY, RetireReason.UNSETTLED)
 
 
 @dataclass(frozen=True)
@@ -68,113 +70,135 @@ class SetState:
     @cached_property
     def members(self) -> list[Replica]:
         """The live Machines that the set counts, which include orphans that it would adopt."""
-        if (home := self.machine_set) is None:
+        if (machine_set := self.machine_set) is None:
             return []
         return [
             each
             for each in self.machines.values()
             if not each.deleting
-            and each.owner.uid in (home.uid, "")
-            and not home.selector.misses(each.labels)
+            and each.owner.uid in (machine_set.uid, "")
+            and not machine_set.selector.misses(each.labels)
         ]
 
     def is_about_to_go(self, machine: Replica) -> bool:
-        """The set was lowered for it, and its controller has yet to act."""
-        home = self.machine_set
-        if home is None or machine.uid not in home.retired:
+        """Whether the set was scaled down for this Machine, which is not being deleted yet."""
+        machine_set = self.machine_set
+        if machine_set is None or machine.uid not in machine_set.retired:
             return False
-        return machine.is_marked and len(self.members) > (home.replicas or 0)
+        return machine.is_marked and len(self.members) > (machine_set.replicas or 0)
 
 
-def judge(uids: Set[str], state: SetState) -> dict[str, Ruling]:
-    """Those that pass their own checks are retired together, or refused together."""
-    rulings = {uid: ruling for uid in uids if (ruling := _of_machine(uid, state))}
-    if state.machine_set and (rest := uids - rulings.keys()):
-        rulings |= dict.fromkeys(rest, _of_set(state.machine_set, rest, state))
-    return rulings
+def judge(uids: Set[str], state: SetState) -> dict[str, RetireVerdict]:
+    """The Machines that pass their own checks are retired together, or refused together."""
+    verdicts = {uid: verdict for uid in uids if (verdict := _check_machine(uid, state))}
+    if state.machine_set and (rest := uids - verdicts.keys()):
+        verdicts |= dict.fromkeys(rest, _check_set(state.machine_set, rest, state))
+    return verdicts
 
 
-def _of_machine(uid: str, state: SetState) -> Ruling | None:
-    machine, home = state.machines.get(uid), state.machine_set
+def _check_machine(uid: str, state: SetState) -> RetireVerdict | None:
+    machine, machine_set = state.machines.get(uid), state.machine_set
     if machine is None:
-        return Ruling(RetireResult.DONE, Why.GONE, "it is gone")
+        return RetireVerdict(RetireResult.DONE, RetireReason.GONE, "The Machine no longer exists.")
     if machine.deleting:
-        return Ruling(RetireResult.DONE, Why.DELETING, "it is being deleted")
-    if machine.control_plane:
-        return _refuse(Why.CONTROL_PLANE, "it belongs to the control plane")
-    if home is None or machine.owner.uid != home.uid:
-        return _refuse(Why.NO_MACHINE_SET, "no MachineSet controls it: delete it instead")
-    if state.is_about_to_go(machine):
-        return Ruling(RetireResult.DONE, Why.RECORDED, "its set has been lowered for it already")
-    if uid in home.retired:
-        return _refuse(
-            Why.NOT_TAKEN,
-            "its set was lowered for it once, but has since grown or lost another Machine, or "
-            "the mark was removed: delete it instead",
+        return RetireVerdict(
+            RetireResult.DONE, RetireReason.DELETING, "The Machine is being deleted."
         )
-    if miss := home.selector.misses(machine.labels):
-        return _refuse(Why.STRAY, f"its set does not count it ({miss}): delete it instead")
+    if machine.control_plane:
+        return _refuse(RetireReason.CONTROL_PLANE, "Control plane Machines cannot be retired.")
+    if machine_set is None or machine.owner.uid != machine_set.uid:
+        return _refuse(
+            RetireReason.NO_MACHINE_SET, f"No MachineSet controls the Machine. {_DELETE_IT}"
+        )
+    if state.is_about_to_go(machine):
+        return RetireVerdict(
+            RetireResult.DONE,
+            RetireReason.RECORDED,
+            "The MachineSet was already scaled down for it.",
+        )
+    if uid in machine_set.retired:
+        return _refuse(
+            RetireReason.NOT_TAKEN,
+            "The MachineSet was scaled down for this Machine before. Since then it has grown or "
+            f"lost another Machine, or the delete annotation was removed. {_DELETE_IT}",
+        )
+    if miss := machine_set.selector.misses(machine.labels):
+        return _refuse(
+            RetireReason.STRAY, f"The MachineSet does not select the Machine ({miss}). {_DELETE_IT}"
+        )
     if machine.other_mark:
         return _refuse(
-            Why.ALREADY_MARKED,
-            f"someone else set {machine.other_mark} on it, and may lower the replicas too",
+            RetireReason.ALREADY_MARKED,
+            f"Someone else set {machine.other_mark} on the Machine, and may also scale the "
+            "MachineSet down. If they will not, remove that annotation and run this again.",
         )
     return None
 
 
-def _of_set(home: MachineSet, uids: Set[str], state: SetState) -> Ruling:
-    if home.deployment:
+def _check_set(machine_set: MachineSet, uids: Set[str], state: SetState) -> RetireVerdict:
+    if machine_set.deployment:
         return _refuse(
-            Why.MACHINE_DEPLOYMENT, f"MachineDeployment {home.deployment} decides the set's size"
+            RetireReason.MACHINE_DEPLOYMENT,
+            f"MachineDeployment {machine_set.deployment} controls the size of the MachineSet. "
+            "Scale the MachineDeployment instead.",
         )
-    if home.replicas is None or home.deleting or home.paused:
-        problem = "is being deleted" if home.deleting else "is paused, or has no spec.replicas"
-        return _refuse(Why.SET_INACTIVE, f"the set {problem}")
-    if others := (home.retiring & state.live) - uids:
+    if machine_set.replicas is None or machine_set.deleting or machine_set.paused:
+        problem = (
+            "is being deleted" if machine_set.deleting else "is paused, or has no spec.replicas"
+        )
+        return _refuse(RetireReason.SET_INACTIVE, f"MachineSet {machine_set} {problem}.")
+    if others := (machine_set.retiring & state.live) - uids:
         names = ", ".join(sorted(state.machines[uid].name for uid in others))
         return _refuse(
-            Why.BUSY,
-            f"another run is retiring {names}: if it was killed, run it again, or remove the "
-            f"set's annotation {RETIRING} and its marks",
+            RetireReason.BUSY,
+            f"Another run is retiring {names}. If that run was killed, repeat it, or remove the "
+            f"MachineSet's annotation {RETIRING} and the delete annotations of those Machines.",
         )
-    # Cluster API counts deleting Machines too, but also picks them first: it comes to the same.
-    if len(state.members) != home.replicas:
+    # Cluster API counts deleting Machines too, but deletes them first, with the same result.
+    if len(state.members) != machine_set.replicas:
         return _refuse(
-            Why.UNSETTLED,
-            f"the set wants {home.replicas} Machines and has {len(state.members)} that are not "
-            "being deleted, so its controller would not remove just these",
+            RetireReason.UNSETTLED,
+            f"The MachineSet has spec.replicas {machine_set.replicas}, but {len(state.members)} "
+            "Machines that are not being deleted. Run this again when it has finished scaling.",
         )
-    left = home.replicas - len(uids)
-    if home.minimum and not _is_at_least(left, home.minimum):
+    remaining = machine_set.replicas - len(uids)
+    if machine_set.minimum and not _is_at_least(remaining, machine_set.minimum):
         return _refuse(
-            Why.BELOW_MINIMUM,
-            f"{left} would be left, and the autoscaler's minimum is {home.minimum[:32]}",
+            RetireReason.BELOW_MINIMUM,
+            f"The MachineSet would have {remaining} replicas, but the autoscaler's minimum is "
+            f"{machine_set.minimum[:32]}. Lower that minimum first.",
         )
-    if rival := next(_rivals(home, uids, state), None):
-        return _refuse(Why.OTHER_VICTIM, f"the set's controller might pick another: {rival}")
-    return Ruling(RetireResult.RETIRE, None, f"replicas {home.replicas} -> {left}")
+    if other := next(_other_candidates(machine_set, uids, state), None):
+        return _refuse(
+            RetireReason.OTHER_VICTIM,
+            f"The MachineSet might delete another Machine instead, because {other}.",
+        )
+    return RetireVerdict(
+        RetireResult.RETIRE, None, f"replicas {machine_set.replicas} -> {remaining}"
+    )
 
 
-def _rivals(home: MachineSet, uids: Set[str], state: SetState) -> Iterator[str]:
+def _other_candidates(machine_set: MachineSet, uids: Set[str], state: SetState) -> Iterator[str]:
     """Every other Machine that ranks as high as a marked one."""
     for other in state.members:
         if other.uid in uids:
             continue
         if other.is_marked:
-            yield f"{other.name} has a delete mark"
-        if home.group == MACHINE_API:
+            yield f"{other.name} has a delete annotation"
+        if machine_set.group == MACHINE_API:
             if other.errored:
                 yield f"{other.name} has an error in its status"
-            if home.delete_policy == "Oldest" and state.now - other.created > TIES_WHEN_OLDER:
+            is_old = state.now - other.created > TIES_WHEN_OLDER
+            if is_old and machine_set.delete_policy == "Oldest":
                 yield f"{other.name} is over a year old, and deletePolicy is Oldest"
 
 
 def _is_at_least(count: int, minimum: str) -> bool:
     try:
         return count >= int(minimum)
-    except ValueError:  # What we cannot read might have said no.
+    except ValueError:  # An unreadable minimum might forbid it.
         return False
 
 
-def _refuse(reason: Why, detail: str) -> Ruling:
-    return Ruling(RetireResult.REFUSED, reason, detail)
+def _refuse(reason: RetireReason, detail: str) -> RetireVerdict:
+    return RetireVerdict(RetireResult.REFUSED, reason, detail)

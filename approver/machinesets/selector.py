@@ -38,7 +38,7 @@ class Selector(Struct, frozen=True):
             return "the selector is empty, and so selects nothing"
         found = dict(labels)
         return "; ".join(
-            f"the selector wants {each}, and the label is {_show(found.get(each.key))}"
+            f"the selector requires {each}, and the label is {_show(found.get(each.key))}"
             for each in self.requirements
             if not each.is_met_by(found.get(each.key))
         )

@@ -1,4 +1,4 @@
-"""The reads and writes with which `retire` shrinks one MachineSet. Each write is guarded.
+"""The reads and writes with which `retire` shrinks one MachineSet. Each write is conditional.
 
 1. Claim: name the Machines on the set. Runs for other Machines now wait, because with two
    marks in one set its controller could take either.
@@ -7,7 +7,7 @@
 
 To withdraw, drop the claim and then the marks. That is safe beside another run for the same
 Machines: if it claimed before the drop, its commit conflicts, and if after, it marks afresh, so
-that our removal comes first or conflicts.
+that this removal comes first or conflicts.
 """
 
 import secrets
@@ -20,7 +20,7 @@ from approver.kube.client import Client
 from approver.kube.errors import KubeError
 from approver.kube.resource import Resource
 from approver.machinesets.machineset import RETIRED, RETIRING, read_machine_set
-from approver.machinesets.replica import DELETE_MARKS, OUR_MARK, read_replica
+from approver.machinesets.replica import DELETE_MARKS, RETIRE_MARK, read_replica
 from approver.machinesets.retirement import SetState
 from approver.model.fields import Json, format_time, string_map
 from approver.model.owner import Owner
@@ -28,7 +28,7 @@ from approver.model.owner import Owner
 
 class SetChangedError(KubeError):
     def __init__(self) -> None:
-        super().__init__("the MachineSet keeps changing")
+        super().__init__("The MachineSet keeps changing. Run the command again when it is stable")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class SetEditor:
     owner: Owner
 
     async def read(self, uids: Set[str]) -> Snapshot:
-        """The set, and its namespace's Machines as they were while the set was so."""
+        """Reads the set and its namespace's Machines. Raises if the set changed meanwhile."""
         before = await self._find_set()
         replicas, kept = {}, {}
         async for page in self.client.pages(self.machines.path()):
@@ -65,7 +65,7 @@ class SetEditor:
 
     async def shrink(self, snapshot: Snapshot, uids: Set[str]) -> None:
         claimed = await self._write_set(snapshot.machine_set, {RETIRING: _joined(uids)})
-        mark = f"{OUR_MARK}{format_time(self.client.clock.now())} {secrets.token_hex(4)}"
+        mark = f"{RETIRE_MARK}{format_time(self.client.clock.now())} {secrets.token_hex(4)}"
         for uid in sorted(uids):
             await self._write_mark(snapshot.machines[uid], mark)
         recorded = read_machine_set(claimed).retired & snapshot.state.live
@@ -81,7 +81,7 @@ class SetEditor:
             claimed = frozenset()
         for uid in sorted((state.live & uids) - claimed):
             machine = state.machines[uid]
-            if machine.has_our_mark and not state.is_about_to_go(machine):
+            if machine.has_retire_mark and not state.is_about_to_go(machine):
                 await self._write_mark(snapshot.machines[uid], "")
 
     @property
@@ -91,7 +91,7 @@ class SetEditor:
         return sets.path_of(self.owner.name)
 
     async def _find_set(self) -> Json:
-        """Empty if there is none. One that was made again under the same name is another."""
+        """Empty if there is none. A set that was recreated under the same name does not count."""
         found = await self.client.find(self._set_path) if self.owner.kind == "MachineSet" else None
         return found if found and found["metadata"]["uid"] == self.owner.uid else {}
 

@@ -61,7 +61,7 @@ class _StrayCounter:
         machines.on_change.append(self._machine_changed)
 
     async def run(self) -> NoReturn:
-        await self._is_needed.wait()  # So an API without sets costs not one request.
+        await self._is_needed.wait()  # No request is made until a Machine has a MachineSet.
         has_warned, refusals = False, 0
         while True:
             began = time.monotonic()
@@ -70,8 +70,10 @@ class _StrayCounter:
                 await self._sets.run(ErrorTracker(), give_up_on=(403,))
             except KubeError:
                 if not has_warned:
-                    loss = "stray Machines are not counted"
-                    log.warning("missing right", list_and_watch=self._sets.store.name, so=loss)
+                    consequence = "stray Machines are not counted"
+                    log.warning(
+                        "missing right", list_and_watch=self._sets.store.name, so=consequence
+                    )
                 has_warned = True
             refusals = 1 if time.monotonic() - began > MINUTE else refusals + 1
             await asyncio.sleep(FORBIDDEN_BACKOFF.delay(refusals))

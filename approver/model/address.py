@@ -1,4 +1,4 @@
-"""Names and addresses, each in the one spelling in which they are compared."""
+"""Names and addresses, normalized so that they can be compared."""
 
 import re
 import sys
@@ -14,7 +14,7 @@ INTERNAL_IP = "InternalIP"
 HOSTNAME = "Hostname"
 DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", HOSTNAME)
 IP_TYPES = (INTERNAL_IP, "ExternalIP")
-MAX_ADDRESSES = 256  # As many as we accept SANs in one request.
+MAX_ADDRESSES = 256  # The same as the limit on SANs in one request.
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
@@ -51,15 +51,15 @@ def parse_ip(written: str) -> str | None:
 
 
 def is_dialable(ip: str, dial_loopback: bool) -> bool:
-    """Whether the address names one host, the same from wherever we run."""
+    """Whether the address names one host, the same one wherever the approver runs."""
     address = ip_address(ip)
-    if address.is_loopback:  # In a pod on the host's network, our own node's kubelet would answer.
+    if address.is_loopback:  # With hostNetwork, the kubelet of the approver's node would answer.
         return dial_loopback
     return not (address.is_link_local or address.is_unspecified or address.is_multicast)
 
 
 def read_addresses(owner: object) -> tuple[Address, ...]:
-    """Reads `status.addresses`. An entry that makes no sense, or is one too many, is left out."""
+    """Reads `status.addresses`. Invalid entries, and those over the limit, are left out."""
     return tuple(_readable(owner))
 
 

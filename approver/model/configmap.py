@@ -1,4 +1,4 @@
-"""A ConfigMap: the emergency stop, or the kubelet CA bundle."""
+"""A ConfigMap: the one that pauses approvals, or the kubelet CA bundle."""
 
 from msgspec import Struct
 

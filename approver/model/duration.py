@@ -13,7 +13,7 @@ _LONGEST = 2**63 / 1e9  # Go counts nanoseconds in 64 bits: 292 years.
 
 
 def parse_duration(written: str) -> float:
-    """Returns seconds. Nothing here has a use for a negative duration, so that is refused."""
+    """Returns seconds. A negative duration is refused."""
     if len(written) > _LONGEST_TEXT or not _DURATION.fullmatch(written):
         raise ValueError(f"{written[:_LONGEST_TEXT]!r} is not a duration such as 90s, 5m or 1h30m")
     seconds = sum((float(number) * _UNITS[unit] for number, unit in _TERM.findall(written)), 0.0)

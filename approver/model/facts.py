@@ -1,4 +1,4 @@
-"""What we know: that something is so, that it is not there, or that we cannot tell."""
+"""A fact is Known, Absent (the object does not exist) or Unknown (it could not be read)."""
 
 from typing import Generic, TypeAlias, TypeVar
 
@@ -25,7 +25,7 @@ Fact: TypeAlias = Known[T_co] | Absent | Unknown
 
 
 class Observation(Struct, Generic[T_co], frozen=True):
-    """A fact that we went and looked at, and when, on the monotonic clock."""
+    """A fact that was fetched, and when, on the monotonic clock."""
 
     fact: Fact[T_co]
     began: float
@@ -33,8 +33,8 @@ class Observation(Struct, Generic[T_co], frozen=True):
 
 
 class Now(Struct, frozen=True):
-    server: float  # For timestamps in objects: our own wall clock may be wrong.
-    monotonic: float  # For periods that we measure ourselves.
+    server: float  # For timestamps in objects, since the local wall clock may be wrong.
+    monotonic: float  # For durations that this process measures.
     # `server` comes from the Date header, which may be fast. This is how much at most.
     uncertainty: float = 0.0
 

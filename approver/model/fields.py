@@ -26,7 +26,7 @@ def text(value: object, *path: str) -> str:
 
 
 def short_text(value: object, *path: str) -> str:
-    """For a field that we keep and that the API does not limit. Long values still compare right."""
+    """For a cached field whose size the API does not limit. Long values remain comparable."""
     found = text(value, *path)
     if len(found) <= _LONGEST_KEPT:
         return found

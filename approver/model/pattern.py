@@ -1,4 +1,4 @@
-"""A pattern from the config file. It means what Python's `re` says, but `re` can take years.
+"""A pattern from the config file. It means what Python's `re` says, but `re` can be very slow.
 
 So it is rewritten for RE2, which takes linear time. RE2 reads some syntax differently and never
 sees the text as written: it gets character sets, groups, repeats and anchors, built from the parse

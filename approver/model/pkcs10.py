@@ -33,7 +33,7 @@ warnings.filterwarnings("ignore", message="Attribute's length must be")
 
 
 class Names(Struct, frozen=True, gc=False):
-    """Whom a request or a certificate speaks for."""
+    """The subject and the SANs of a request or a certificate."""
 
     # None stands for a value of a string type that Go might skip.
     common_names: tuple[str | None, ...]
@@ -100,7 +100,7 @@ def _parse(encoded: str) -> Content:
         raise ValueError("not one PEM block of type CERTIFICATE REQUEST, at the very start")
     request = x509.load_der_x509_csr(b64decode(b"".join(block[1].split()), validate=True))
 
-    # RFC 2986, section 4.1. Read as bytes, so that no type of key is unknown to us.
+    # RFC 2986, section 4.1. Read as bytes, so that every type of key works.
     [info] = _contents(request.tbs_certrequest_bytes)
     _version, _subject, key, attributes = _elements(info)
     _check_attributes(*_contents(attributes))

@@ -60,7 +60,7 @@ class NodeRecovery(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if not 1 <= self.settle <= LONGEST_SETTLE:
-            raise ValueError("settle must be from 1s to 10m: a request is live for only 15m")
+            raise ValueError("settle must be from 1s to 10m, because a kubelet waits only 15m")
 
 
 class ServingPolicy(Section, frozen=True):

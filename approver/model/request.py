@@ -16,7 +16,7 @@ from approver.model.pkcs10 import Content, Malformed, certificate_expiry, parse_
 
 NODE_PREFIX = "system:node:"
 KUBELET_PATIENCE = 15 * MINUTE  # Then it throws the key away, and asks again with another.
-ABANDONED_AFTER = HOUR  # When approved requests are swept, their older siblings must stay dead.
+ABANDONED_AFTER = HOUR  # Older requests must stay ignored once approved ones are deleted.
 MAX_NAME = 1024  # A CSR's name may have any length. A kubelet's has about 50 characters.
 MAX_PRESERVED = 2048
 
@@ -113,7 +113,7 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
 
 
 def is_abandoned(obj: Json, now: float) -> bool:
-    """Tells, without parsing the request, that nobody can be waiting for it."""
+    """Whether no kubelet can still be waiting for it. The request is not parsed."""
     created = timestamp(obj, "metadata", "creationTimestamp") or 0.0
     kept_key = text(obj, "metadata", "name").startswith(_KEPT_KEY_PREFIX)
     return now - created > ABANDONED_AFTER and not kept_key
@@ -126,7 +126,7 @@ def read_request(
     seen_new: bool = False,
     age_when_seen: float = math.inf,
 ) -> Request | None:
-    """Returns None for another signer's. `previous` is what was last read under that name."""
+    """Returns None for other signers. `previous` is what was last read under that name."""
     kind = SIGNERS.get(text(obj, "spec", "signerName"))
     if kind is None or len(text(obj, "metadata", "name")) > MAX_NAME:
         return None

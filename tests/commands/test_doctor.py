@@ -16,7 +16,7 @@ def findings(result, *results):
     ]
 
 
-async def test_our_manifests_get_a_clean_bill(cluster, command, deploy):
+async def test_the_charts_manifests_pass_every_check(cluster, command, deploy):
     await deploy(ours())
     ready = {"status": {"replicas": 2, "readyReplicas": 2}}
     deployment = manifest(DEPLOYMENTS, "machine-approver", "machine-approver")
@@ -31,7 +31,7 @@ async def test_our_manifests_get_a_clean_bill(cluster, command, deploy):
     result = await command("doctor", "-o=json", "--dial-loopback")
     assert (result.returncode, findings(result, "warn", "fail", "unknown")) == (0, [])
     as_deployed = await command("doctor", "-o=json")
-    assert findings(as_deployed, "warn") == ["recovery: HostSilent would hold w1"]
+    assert findings(as_deployed, "warn") == ["recovery: HostSilent would block the recovery of w1."]
 
 
 async def test_each_fault_is_named_with_its_cost(cluster, command, deploy):
@@ -53,17 +53,17 @@ async def test_each_fault_is_named_with_its_cost(cluster, command, deploy):
     result = await command("doctor", "-o=json")
     found = "\n".join(findings(result, "warn", "fail"))
     for expected in (
-        "approver: no replica",
-        "approver: approvals are paused",
-        "leader: nobody holds Lease",
-        "may not update certificatesigningrequests/approval: nothing is approved",
-        "may not get leases in kube-node-lease: recovery goes by",
-        "no ca-bundle.crt that we can read",
+        "approver: No replica",
+        "approver: Approvals are paused",
+        "leader: No replica holds Lease",
+        "may not update certificatesigningrequests/approval, so nothing is approved",
+        "may not get leases in kube-node-lease, so recovery uses only",
+        "has no valid ca-bundle.crt",
         "was approved, but got no certificate",
         "heartbeats from the future: fast",
-        "IdentityMismatch would hold w1",
-        "NoMachine would hold by-hand",
-        "HostSilent would hold fast",
+        "IdentityMismatch would block the recovery of w1",
+        "NoMachine would block the recovery of by-hand",
+        "HostSilent would block the recovery of fast",
     ):
         assert expected in found
     assert result.returncode == 3
@@ -74,5 +74,5 @@ async def test_without_a_deployment_it_checks_the_kubeconfig_even_if_that_may_do
 ):
     nobody = await cluster.kubeconfig(await cluster.rights.account("nobody"))
     result = await command("doctor", kubeconfig=nobody)
-    assert "this kubeconfig may not list, watch certificatesigningrequests" in result.stdout
+    assert "This kubeconfig may not list, watch certificatesigningrequests" in result.stdout
     assert result.returncode == 3

@@ -12,7 +12,7 @@ from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, serving_csr
 from approver.sandbox.resources import Resource, manifest, resource_of
 from tests.commands.deployments import openshifts
-from tests.controller.helpers import A, B, minutes, new_machine
+from tests.controller.helpers import PAUSE, A, B, minutes, new_machine
 
 SERVICES = Resource("v1", "Service", namespaced=True)
 NOW = timedelta()
@@ -79,30 +79,30 @@ FIELD_CASES = {
     "name from DHCP": (
         [machine(W1), joins("dhcp-77.lab.example")],
         "NoMachine",
-        "Machines still without a Node: m1 (InternalDNS w1)",
+        "These Machines have no Node yet: m1 (InternalDNS w1)",
     ),
     "localhost": (
         [machine(W1), *(joins("localhost.localdomain") for _ in range(3))],
         "NoMachine",
-        "is a host-name fault",
+        "its kubelet started before the host had a name",
     ),
     "wrong type": ([machine(("ExternalDNS", "w1")), joins()], "NoMachine", "w1 as ExternalDNS"),
     "IPv6": (
         [machine(W1, ("InternalIP", A), node_ref="w1"), serves("w1", A, "::1")],
         "AddressMismatch",
-        "no IPv6 address at all",
+        "has no IPv6 address",
     ),
     "two missing": (
         [machine(("ExternalIP", A), node_ref="w1"), serves("w1", A, B)],
         "AddressMismatch",
-        f"lacks w1, {B}",
+        f"does not list w1, {B}",
     ),
-    "stranger": (
+    "unrecognized requester": (
         [machine(W1, node_ref="w1"), serves("w1", requester=objects.service_account("db", "op"))],
         "UnknownRequester",
-        "raises no alert",
+        "No alert fires",
     ),
-    "not issued": ([machine(W1), UNSIGNED], "NotIssued", "Check that the signer"),
+    "not issued": ([machine(W1), UNSIGNED], "NotIssued", "Check that kube-controller-manager"),
     "no Machines dumped": (
         [joins()],
         "Unverified",
@@ -118,6 +118,50 @@ def test_cases_from_the_field_are_explained(run, dump, objs, reason, said):
     assert said in out
 
 
+MISMATCH = [OTHER_NODE, machine(W1, node_ref="w1"), serves("w1", B)]
+
+
+def labels(out):
+    return list(dict.fromkeys(line.split()[0] for line in out.splitlines()[1:] if line))
+
+
+def test_explain_leads_with_what_failed_and_what_to_do(run, dump):
+    other = machine(("InternalIP", B), name="m2")
+    _, out, _ = run("explain", "w1", dump([*MISMATCH, other]))
+    assert out.startswith("Node w1 has waited ")
+    shown = [each for each in labels(out) if each != "unknown"]
+    assert shown[:5] == ["FAIL", "Next", "Hint", "Request", "ok"]
+    assert out.count(f"does not list {B}") == 1
+
+
+def test_explain_shows_every_failure_before_any_check_that_passed(run, dump):
+    _, out, _ = run("explain", "w1", dump([*MISMATCH, joins()]))
+    assert out.count("\nNext ") == 2
+    assert out.rindex("\nNext ") < out.index("\nok ")
+
+
+def test_explain_folds_the_checks_of_the_requests_shape_unless_wide(run, dump):
+    _, brief, _ = run("explain", "w1", dump(MISMATCH))
+    _, wide, _ = run("explain", "w1", "-o=wide", dump(MISMATCH))
+    assert ("has one CN" in brief, "has one CN" in wide) == (False, True)
+    assert wide.count("\nok ") == brief.count("\nok ") + 3
+
+
+@pytest.mark.parametrize(
+    ("objs", "answer"),
+    [
+        ([OTHER_NODE, machine(W1), client_csr("w1", age=minutes(90))], "No node is waiting"),
+        ([*MISMATCH, joins()], "1 node is waiting"),
+        ([*MISMATCH, joins("w2")], "2 nodes are waiting"),
+        ([*MISMATCH, PAUSE], "Approvals are paused, and 1 node is waiting"),
+    ],
+)
+def test_status_leads_with_the_answer(run, dump, objs, answer):
+    _, out, _ = run("status", dump(objs))
+    assert out.splitlines()[0] == f"{answer} for a certificate."
+    assert ("kubectl delete configmap -n" in out.splitlines()[1]) == (PAUSE in objs)
+
+
 W1_NODE = objects.node("w1", [("InternalIP", A)])
 API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
 
@@ -125,10 +169,10 @@ API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
 @pytest.mark.parametrize(
     ("objs", "reason", "said"),
     [
-        ([W1_NODE], "Approvable", "judges as on a cluster without any"),
+        ([W1_NODE], "Approvable", "applies as if none existed"),
         ([W1_NODE], "Approvable", "lacks Service default/kubernetes"),
         ([W1_NODE, API_SERVICE], "AddressTaken", "the kubernetes Service"),
-        ([OTHER_NODE], "NoMachine", "it waits for its Node"),
+        ([OTHER_NODE], "NoMachine", "Node w1 must exist"),
     ],
 )
 def test_the_policy_is_explained_from_a_dump_without_machines(
@@ -204,7 +248,7 @@ def test_a_must_gather_is_judged_by_its_own_config_and_time(run, tmp_path):
     ("content", "said"),
     [
         ("", "holds no CertificateSigningRequest"),
-        ("NAME AGE\ncsr-1 5m\n", "dump them with -o yaml"),
+        ("NAME AGE\ncsr-1 5m\n", "Dump them with -o yaml"),
         (as_list([joins()]).removesuffix("kind: List\n"), "cut short"),
         (json.dumps(listed([joins()]))[:-9], "line 1: not valid JSON"),
         (as_list([client_csr("w1")]), "no creationTimestamp"),

@@ -12,18 +12,20 @@ async def test_it_names_the_address_and_whose_it_is(cluster, command):
     by_node, by_csr = await command("explain", "w1"), await command("explain", name_of(request))
     for result in (by_node, by_csr):
         assert result.returncode == 0
-        assert f"saw that it lacks {B}" in result.stdout
+        assert f"does not list {B}" in result.stdout
         assert f"{B} belongs to another Machine, openshift-machine-api/w2." in result.stdout
 
 
-async def test_it_dials_and_leaves_the_period_unknown(cluster, command, open_port, config_flag):
+async def test_it_dials_and_leaves_the_settle_time_unknown(
+    cluster, command, open_port, config_flag
+):
     lost = lost_node(port=await open_port(A))
     await cluster.create_all([old_machine(), lost, client_csr("w1", age=minutes(1))])
     result = await command("explain", "node/w1", "-o=json", config_flag(GUARDED))
     [request] = json.loads(result.stdout)["requests"]
-    *_, host, period = request["checks"]
+    *_, host, settle_time = request["checks"]
     assert (host["result"], host["seen"].endswith("open")) == ("pass", True)
-    assert (period["result"], request["reason"]) == ("unknown", "Recovering")
+    assert (settle_time["result"], request["reason"]) == ("unknown", "Recovering")
 
 
 async def test_it_shows_the_policys_checks(cluster, command, config_flag):
@@ -42,6 +44,6 @@ async def test_it_shows_the_policys_checks(cluster, command, config_flag):
 async def test_it_says_why_a_name_is_not_found(cluster, command):
     other = client_csr("w1", signer="kubernetes.io/kube-apiserver-client", name="other")
     await cluster.create_all([objects.node("w1.corp.example"), other])
-    assert "did you mean w1.corp.example?" in (await command("explain", "w1")).stderr
+    assert "Did you mean w1.corp.example?" in (await command("explain", "w1")).stderr
     result = await command("explain", "other")
     assert (result.returncode, "is for signer" in result.stderr) == (1, True)

@@ -2,6 +2,8 @@ import asyncio
 import json
 import os
 import pty
+import sys
+from subprocess import PIPE
 
 import pytest
 
@@ -108,7 +110,7 @@ async def test_nothing_is_written_on_a_dry_run_without_consent_or_while_paused(
     declined = await recover(*at_once, stdin=terminal)
     assert (declined.returncode, "[y/N]" in declined.stderr) == (1, True)
     pause = await cluster.create(PAUSE)
-    assert "approvals are paused" in (await recover(*at_once, "--yes")).stderr
+    assert "Approvals are paused" in (await recover(*at_once, "--yes")).stderr
     dry = await recover("node/w1", "--waive=Settling", "--dry-run")
     assert (dry.returncode, "YES: nothing is approved" in dry.stdout) == (3, True)
     assert await cluster.is_pending(request)
@@ -119,6 +121,30 @@ async def test_nothing_is_written_on_a_dry_run_without_consent_or_while_paused(
     assert result.returncode == 0
     os.close(keyboard)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"], ids=["full", "closed"])
+async def test_nothing_is_approved_if_standard_error_cannot_be_written(cluster, redirection):
+    request = await join(cluster)
+    env = cluster.plane.workspace.environment() | {"KUBECONFIG": str(cluster.plane.kubeconfig())}
+    words = sys.executable, "-m", "approver", "recover", "--yes", "--timeout=5s"
+    process = await asyncio.create_subprocess_exec(
+        "/bin/sh", "-c", f'exec "$@" {redirection}', "sh", *words, env=env, stdout=PIPE
+    )
+    stdout = (await process.communicate())[0].decode()
+    assert stdout.splitlines()[1].split()[:2] == ["w1", "approve"]
+    assert "Nothing was approved, because standard error cannot be written" in stdout
+    assert process.returncode == 1
+    assert await cluster.is_pending(request)
+
+
+async def test_the_plan_gives_the_same_advice_once(cluster, lose, recover):
+    await lose("w1", A)
+    await lose("w2", B)
+    await cluster.uninstall(MACHINES)
+    [advice] = (await recover("--dry-run")).stdout.split("\nNext ")[1:]
+    assert "recover NODE --waive NoMachine" in advice
+    assert "recover w2 --waive NoMachine" in (await recover("--dry-run", "w2")).stdout
 
 
 async def test_waivers_bring_back_a_cluster_without_machines_and_are_recorded(cluster, recover):
@@ -185,7 +211,7 @@ async def test_a_node_that_does_not_come_back_is_named_at_the_timeout(lose, reco
         (["w1", "--waive=UnknownRequester"], "cannot be waived"),
         (["--waive=NodeAlive"], "only for nodes that you name"),
         (["w1", "--waive=Contested"], "only with --csr"),
-        (["--waive=Contested", "--csr=\x1b[2J"], "is called \\x1b[2J"),
+        (["--waive=Contested", "--csr=\x1b[2J"], "is named \\x1b[2J"),
     ],
 )
 async def test_a_waiver_that_is_too_wide_is_refused(recover, words, message):

@@ -44,7 +44,7 @@ async def test_a_tenants_deployment_sets_nothing_and_lifts_no_pause(cluster, com
     for namespace in ("tenant", "machine-approver"):
         await deploy(openshifts(OFF, "--leader-elect-resource-namespace=x", namespace=namespace))
     result = await command("recover", "--yes", "--waive=HostSilent")
-    assert "passed over Deployment machine-approver/machine-approver" in result.stdout
-    assert (result.returncode, "approvals are paused" in result.stderr) == (1, True)
+    assert "Deployment machine-approver/machine-approver was ignored" in result.stdout
+    assert (result.returncode, "Approvals are paused" in result.stderr) == (1, True)
     basis, reasons = await plan(command, "-n", "tenant")
     assert (basis["deployment"], reasons) == ("tenant/machine-approver", ["ClientFlowDisabled"])

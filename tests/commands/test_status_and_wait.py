@@ -18,7 +18,7 @@ from tests.controller.helpers import (
     old_machine,
 )
 
-STRANGER = objects.service_account("db", "operator")
+NOT_A_KUBELET = objects.service_account("db", "operator")
 
 
 def rows(result, section="waiting"):
@@ -37,7 +37,7 @@ async def test_status_has_a_row_for_each_node_that_waits(cluster, command, confi
             *(old_machine("lost", C), lost_node("lost", C), client_csr("lost", age=minutes(4))),
             *(new_machine("new", B), client_csr("new", age=minutes(3))),
             *(client_csr("nobody", age=minutes(9)), client_csr("gone", age=minutes(30))),
-            serving_csr("w1", ["w1"], requester=STRANGER, age=minutes(1)),
+            serving_csr("w1", ["w1"], requester=NOT_A_KUBELET, age=minutes(1)),
         ]
     )
     result = await command("status", "-o=json", config_flag(GUARDED))
@@ -92,8 +92,8 @@ async def test_status_neither_dials_nor_reads_node_by_node(cluster, command, con
     assert (status["leader"]["state"], status["paused"]) == ("unknown", None)
 
 
-async def test_wait_fails_with_the_reason_and_passes_once_it_is_put_right(cluster, command):
-    junk = [client_csr("nobody"), serving_csr("w1", ["w1"], requester=STRANGER)]
+async def test_wait_fails_with_the_reason_and_passes_once_it_is_fixed(cluster, command):
+    junk = [client_csr("nobody"), serving_csr("w1", ["w1"], requester=NOT_A_KUBELET)]
     superseded = serving_csr("w1", ["w1", B], age=minutes(17))
     await cluster.create_all([old_machine(), objects.node("w1"), superseded, *junk])
     request = await cluster.create(serving_csr("w1", ["w1", B]))

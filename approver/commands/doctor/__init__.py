@@ -1,4 +1,4 @@
-"""Is it set up right? Each check yields findings, and changes nothing."""
+"""Checks the setup of the approver and its cluster. The checks change nothing."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
-from approver.commands.doctor import cluster, deployment, recovery, rights, strays
+from approver.commands.doctor import cluster, deployment, permissions, recovery, strays
 from approver.commands.doctor.finding import Finding, Result, unknown
 from approver.commands.setup import EffectiveConfig
 from approver.kube.errors import KubeError
@@ -15,7 +15,7 @@ from approver.kube.errors import KubeError
 CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "approver": deployment.check_deployment,
     "leader": deployment.check_leader,
-    "rights": rights.check_rights,
+    "rights": permissions.check_permissions,
     "machines": cluster.check_machine_apis,
     "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
@@ -34,7 +34,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 async def diagnose(context: CommandContext) -> Diagnosis:
-    with suppress(KubeError):  # Each store keeps why it is unknown, for the checks that use it.
+    with suppress(KubeError):  # Each store keeps its error, which the checks report.
         await context.load()
     found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
     return Diagnosis(context.setup.effective_config, dict(zip(CHECKS, found, strict=True)))

@@ -1,4 +1,4 @@
-"""Whether the cluster has what approvals rest on."""
+"""Checks what approvals depend on: the Machine APIs, the kubelet CA, the signer and clocks."""
 
 import time
 from collections.abc import AsyncIterator
@@ -31,21 +31,24 @@ async def check_machine_apis(context: CommandContext) -> AsyncIterator[Finding]:
             yield unknown(stale)
         elif context.machines.informers[resource].path:
             is_empty &= not len(store)
-            yield ok(f"{resource.group} is served; Machines that count: {len(store):,}")
+            yield ok(f"The API {resource.group} is served. Machines in scope: {len(store):,}")
     for group in CLUSTER_LABELS.keys() - {resource.group for resource in context.machines.by_api}:
         if await _has_machines(context, group):
             step = f"If they are this cluster's, add --api-group-version={group} to the approver."
-            yield warn(f"there are Machines of {group}, which do not count", step)
+            yield warn(f"The approver ignores the Machines of {group}.", step)
     if is_empty and context.setup.policy.serving_policy:
-        yield ok("no Machine counts, so servingPolicy decides")
+        yield ok("No Machine is in scope, so servingPolicy decides.")
     elif is_empty:
-        step = "Check --machine-namespace and --cluster-name, or else set a servingPolicy."
-        yield fail("no Machine counts: no new node can get a certificate", step)
+        step = (
+            "Check the approver's --api-group-version, --machine-namespace and --cluster-name. "
+            "If the cluster has no Machines, set servingPolicy in the config."
+        )
+        yield fail("No Machine is in scope, so no new node can get a certificate.", step)
 
 
 async def _has_machines(context: CommandContext, group: str) -> bool:
     client = context.clients.management
-    with suppress(KubeError):  # Nothing rests on these, so we need no right to them.
+    with suppress(KubeError):  # The approver does not use these, so a 403 is no problem.
         if path := await Resource("machines", group, custom=True).locate(client):
             return bool((await client.get(path, {"limit": 1})).get("items"))
     return False
@@ -57,23 +60,26 @@ async def check_ca_bundle(context: CommandContext) -> AsyncIterator[Finding]:
         yield unknown(stale)
         return
     if (found := store.get(name)) is None:
-        yield ok("none, as outside OpenShift: a renewal is judged like a first request")
+        yield ok(
+            f"ConfigMap {name} does not exist, which is normal outside OpenShift. "
+            "A renewal is checked like a first request."
+        )
         return
-    loss = "Until that is put right, a renewal needs a Machine's word or the policy's."
+    step = "Until the bundle is replaced, a renewal needs a matching Machine or servingPolicy."
     try:
         bundle = x509.load_pem_x509_certificates(found.ca_bundle.encode(errors="replace"))
     except (ValueError, x509.InvalidVersion):
-        yield warn(f"ConfigMap {name} has no ca-bundle.crt that we can read", loss)
+        yield warn(f"ConfigMap {name} has no valid ca-bundle.crt.", step)
         return
     last = max(each.not_valid_after_utc.timestamp() for each in bundle)
     if last <= context.state.now().server:
-        yield warn(f"the last certificate in ConfigMap {name} expired {format_time(last)}", loss)
+        yield warn(f"The CA bundle in ConfigMap {name} expired at {format_time(last)}.", step)
     else:
-        yield ok(f"ConfigMap {name} is valid until {format_time(last)}")
+        yield ok(f"The CA bundle in ConfigMap {name} is valid until {format_time(last)}.")
 
 
 async def check_signer(context: CommandContext) -> AsyncIterator[Finding]:
-    """By the newest approved request of each kind: the two signers may have different CAs."""
+    """Checks the newest approved request of each kind, since each signer may have its own CA."""
     if stale := context.state.requests.stale_reason(time.monotonic()):
         yield unknown(stale)
         return
@@ -81,34 +87,37 @@ async def check_signer(context: CommandContext) -> AsyncIterator[Finding]:
         each for decision in await evaluate_all_cached(context) for each in decision.verdicts
     ]
     for kind in Kind:
-        telling = [
+        approved = [
             each
             for each in verdicts
             if each.request.kind is kind and each.request.approved and each.reason != Reason.ISSUING
         ]
-        newest = max(telling, key=lambda each: each.request.approved or 0, default=None)
+        newest = max(approved, key=lambda each: each.request.approved or 0, default=None)
         if newest is None:
-            yield unknown(f"no {kind} request has been approved lately")
+            yield unknown(f"No {kind} request was approved recently, so its signer is untested.")
         elif newest.reason is Reason.ISSUED:
-            yield ok(f"it issued the latest {kind} certificate, for {newest.request.node}")
+            yield ok(f"The signer issued the latest {kind} certificate, for {newest.request.node}.")
         else:
-            summary = f"{kind} request {newest.request.name} was approved, but got no certificate"
-            yield fail(summary, newest.reason.next_step)
+            summary = f"CSR {newest.request.name} ({kind}) was approved, but got no certificate."
+            yield fail(summary, newest.next_step)
 
 
 async def check_clocks(context: CommandContext) -> AsyncIterator[Finding]:
     now, findings = context.state.now().server, []
     if abs(skew := time.time() - now) > CLOCK_SKEW:
-        findings.append(warn(f"this host is {_off_by(skew)} the API server", _SET_THE_CLOCK))
+        summary = f"This host's clock is {_off_by(skew)} the API server's."
+        findings.append(warn(summary, _SET_THE_CLOCK))
     if abs(skew := context.clients.management.clock.now() - now) > CLOCK_SKEW:
         summary = (
-            f"the Machines' cluster is {_off_by(skew)} the nodes': joins may miss their window"
+            f"The management cluster's clock is {_off_by(skew)} the workload cluster's, "
+            "so joins may miss nodeClientCert.window."
         )
         findings.append(warn(summary, _SET_THE_CLOCK))
-    # One that is behind cannot be told from one that reports seldom.
+    # A Node whose clock is behind looks like one that seldom reports, so it is not flagged.
     if ahead := [node.name for node in context.state.nodes.all() if node.last_heard > now + MINUTE]:
-        findings.append(warn(f"heartbeats from the future: {a_few(ahead)}", _SET_THE_CLOCK))
-    for finding in findings or [ok(f"no skew of over {CLOCK_SKEW}s found")]:
+        summary = f"These Nodes send heartbeats from the future: {a_few(ahead)}"
+        findings.append(warn(summary, _SET_THE_CLOCK))
+    for finding in findings or [ok(f"No clock was found to be off by more than {CLOCK_SKEW}s.")]:
         yield finding
 
 

@@ -1,35 +1,40 @@
-"""Whether an approver runs, leads, and is allowed to approve."""
+"""Checks that an approver is running, has a leader, and is configured to approve."""
 
 from collections.abc import AsyncIterator
 
 from approver.commands.context import CommandContext
 from approver.commands.doctor.finding import Finding, fail, ok, unknown, warn
 from approver.commands.leader import find_leader
+from approver.commands.pause import how_to_resume
 from approver.config import find_warnings
 from approver.model.fields import dig
 from approver.rules.reasons import Reason
-
-_LOOK_AT_PODS = "Look at the approver's pods and their logs. Meanwhile, recover does its job."
 
 
 async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
     setup, deployed = context.setup, context.setup.deployed
     if deployed is None:
-        yield warn("no Deployment found", "If it runs in another namespace, pass -n.")
+        yield warn(
+            "No Deployment of the approver was found.",
+            "If the approver runs in another namespace, pass -n NAMESPACE.",
+        )
     elif ready := dig(deployed.deployment, "status", "readyReplicas"):
-        yield ok(f"{ready} of {dig(deployed.deployment, 'spec', 'replicas')} replicas are ready")
+        wanted = dig(deployed.deployment, "spec", "replicas")
+        yield ok(f"Deployment {deployed} has {ready} of {wanted} replicas ready.")
     else:
-        yield fail(f"no replica of Deployment {deployed} is ready", _LOOK_AT_PODS)
+        yield fail(f"No replica of Deployment {deployed} is ready.", _check_the_pods(context))
     if setup.config_error:
-        yield fail(setup.config_error, "Correct it: an approver that restarts will refuse to run.")
+        yield fail(setup.config_error, "Correct the config, or the approver will fail to restart.")
     if setup.dry_run:
-        yield warn("it is a dry run", Reason.DRY_RUN.next_step)
+        yield warn(
+            "The approver approves nothing, because this is a dry run.", Reason.DRY_RUN.next_step
+        )
     if await context.is_paused():
-        yield fail("approvals are paused", Reason.PAUSED.next_step)
+        yield fail("Approvals are paused.", how_to_resume(setup.namespace))
     if setup.policy.node_client_cert.disabled:
-        yield warn("nodeClientCert.disabled is set: it lets no node join")
+        yield warn("nodeClientCert.disabled is set, so no client certificate is approved.")
     if setup.policy.node_serving_cert.disabled:
-        yield warn("nodeServingCert.disabled is set: it approves no serving certificate")
+        yield warn("nodeServingCert.disabled is set, so no serving certificate is approved.")
     for warning in find_warnings(setup.policy):
         yield warn(warning)
 
@@ -37,10 +42,22 @@ async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
 async def check_leader(context: CommandContext) -> AsyncIterator[Finding]:
     leader = await find_leader(context)
     if leader.state == "held":
-        yield ok(f"{leader.holder} holds Lease {leader.lease}")
+        yield ok(f"Replica {leader.holder} holds Lease {leader.lease}.")
     elif leader.state == "off":
-        yield ok("it holds no election")
+        yield ok("Leader election is off.")
     elif leader.state == "unknown":
         yield unknown(leader.detail)
+    elif leader.state == "expired":
+        summary = f"Lease {leader.lease} expired. {leader.holder} renewed it at {leader.renewed}."
+        yield fail(summary, _check_the_pods(context))
     else:
-        yield fail(str(leader).removeprefix("none: "), _LOOK_AT_PODS)
+        yield fail(f"No replica holds Lease {leader.lease}.", _check_the_pods(context))
+
+
+def _check_the_pods(context: CommandContext) -> str:
+    setup = context.setup
+    namespace = setup.deployed.namespace if setup.deployed else setup.namespace
+    return (
+        "Until an approver runs, machine-approver recover can approve waiting nodes. "
+        f"To see the approver's pods, run: kubectl get pods -n {namespace}"
+    )

@@ -1,4 +1,4 @@
-"""What a check has to say."""
+"""The result of one of `doctor`'s checks."""
 
 from enum import StrEnum
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 class Result(StrEnum):
     OK = "ok"
-    WARN = "warn"  # A feature is lost.
+    WARN = "warn"  # A feature does not work.
     FAIL = "fail"  # Nodes will be left without certificates, or Machines pile up.
     UNKNOWN = "unknown"
 

@@ -1,4 +1,4 @@
-"""Whether nodes would be let back in, if they lost their certificates today."""
+"""Checks whether nodes could recover if they lost their client certificates today."""
 
 import time
 from collections import defaultdict
@@ -19,28 +19,32 @@ from approver.rules.waivers import WAIVABLE
 async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
     deployed = context.setup.deployed
     if context.setup.policy.node_recovery.mode is not RecoveryMode.GUARDED:
-        step = "Set nodeRecovery.mode to guarded, or run recover when that happens."
-        yield warn("it is off: a node that loses its certificate stays out", step)
+        step = "Set nodeRecovery.mode to guarded, or run machine-approver recover when it happens."
+        yield warn("Recovery is off, so a node that loses its certificate cannot rejoin.", step)
     elif deployed and not (deployed.has_host_network or context.setup.runs_in_management_cluster):
-        yield warn("the approver needs the pod network, which such an outage takes down too")
+        yield warn(
+            "The approver uses the pod network, which may be down when nodes need recovery.",
+            f"Set hostNetwork: true in the pod template of Deployment {deployed}.",
+        )
     if context.stale_reasons:
         yield unknown(context.stale_reasons[0])
         return
-    held, nodes = defaultdict(list), context.state.nodes.all()
+    blocked, nodes = defaultdict(list), context.state.nodes.all()
     for node in nodes:
         if reason := _obstacle(context, node):
-            held[reason].append(node.name)
-    for reason, names in held.items():
+            blocked[reason].append(node.name)
+    for reason, names in blocked.items():
         # A mismatch may be a Node that has taken another host's Machine.
         can_be_waived = reason in WAIVABLE and reason is not Reason.IDENTITY_MISMATCH
-        step = f"They would need: recover --waive {reason}" if can_be_waived else ""
-        yield warn(f"{reason} would hold {a_few(names)}", step or reason.next_step)
-    if fit := len(nodes) - sum(map(len, held.values())):
-        yield ok(f"{fit:,} of {len(nodes):,} Nodes match their Machine, with an address to dial")
+        step = f"To recover these nodes, you would run: machine-approver recover --waive {reason}"
+        summary = f"{reason} would block the recovery of {a_few(names)}."
+        yield warn(summary, step if can_be_waived else reason.next_step)
+    if recoverable := len(nodes) - sum(map(len, blocked.values())):
+        yield ok(f"{recoverable:,} of {len(nodes):,} Nodes match their Machine and can be probed.")
 
 
 def _obstacle(context: CommandContext, node: Node) -> Reason | None:
-    """Among the guards that do not depend on the outage."""
+    """The first recovery check that fails, among those that can be made before an outage."""
     view = context.state.view(node.name, lambda _: None, time.monotonic())
     checks, host = by_internal_dns(view)
     if host is not None:

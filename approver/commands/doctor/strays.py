@@ -1,4 +1,4 @@
-"""Whether every MachineSet can find its own Machines."""
+"""Checks that every MachineSet's selector matches the Machines that it owns."""
 
 import shlex
 import time
@@ -25,32 +25,35 @@ async def check_strays(context: CommandContext) -> AsyncIterator[Finding]:
         elif by_set:
             sets = machine_sets_of(resource, context.clients.management)
             await sets.load()
-            findings += filter(None, (_of_set(each, by_set[each.uid]) for each in sets.store.all()))
-    for finding in findings or [ok("no MachineSet misses a Machine of its own")]:
+            findings += filter(
+                None, (_check_set(each, by_set[each.uid]) for each in sets.store.all())
+            )
+    for finding in findings or [ok("Every MachineSet selects all of its Machines.")]:
         yield finding
 
 
-def _of_set(home: MachineSet, machines: dict[str, Labels]) -> Finding | None:
-    strays = sorted(name for name, labels in machines.items() if home.selector.misses(labels))
+def _check_set(owner: MachineSet, machines: dict[str, Labels]) -> Finding | None:
+    strays = sorted(name for name, labels in machines.items() if owner.selector.misses(labels))
     if not strays:
         return None
     summary = (
-        f"MachineSet {home} does not select {len(strays):,} of its Machines ({a_few(strays)}): "
-        f"{home.selector.misses(machines[strays[0]])}"
+        f"MachineSet {owner} does not select {len(strays):,} of its Machines ({a_few(strays)}): "
+        f"{owner.selector.misses(machines[strays[0]])}"
     )
-    namespace, selected = f"--namespace={home.namespace}", len(machines) - len(strays)
-    delete = shlex.join(["kubectl", "delete", namespace, f"machines.{home.group}", *strays])
-    if selected >= (home.replicas or 0):
-        step = "It makes no more for now. To delete the strays:"
+    namespace, selected = f"--namespace={owner.namespace}", len(machines) - len(strays)
+    delete = shlex.join(["kubectl", "delete", namespace, f"machines.{owner.group}", *strays])
+    if selected >= (owner.replicas or 0):
+        step = "The MachineSet is not creating more Machines now. To delete the strays, run:"
         return Finding(Result.WARN, summary, step, (delete,))
 
-    target = [namespace, f"machinesets.{home.group}/{home.name}"]
-    if home.deployment:  # It would scale the set back up, and its other sets may be sound.
+    target = [namespace, f"machinesets.{owner.group}/{owner.name}"]
+    if owner.deployment:  # It would undo a scale-down, and its other sets may be healthy.
         stop = shlex.join(["kubectl", "annotate", *target, f"{PAUSED}=true"])
-    else:  # Down to those that it selects, so that stopping it deletes none of them.
+    else:  # Scale to the number that it selects, so that none of those is deleted.
         stop = shlex.join(["kubectl", "scale", *target, f"--replicas={selected}"])
     step = (
-        "It may be making Machines without end. Stop it, delete the strays, and run doctor again "
-        "for any made since. Then replace it with one that has the right labels:"
+        "The MachineSet may keep creating Machines. Stop it and delete the strays with the "
+        "commands below, then run doctor again to find newer strays. Finally, replace the "
+        "MachineSet with one whose selector matches its Machines."
     )
     return Finding(Result.FAIL, summary, step, (stop, delete))
