@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from approver.kube.credentials import Source
 
 
-EXIT_NODES_WAITING = 3
+EXIT_NODES_LEFT = 3
 DATA_FORMATS = ("json", "yaml")
 
 

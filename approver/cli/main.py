@@ -14,7 +14,7 @@ COMMANDS = {
     "run": "run the controller (the default)",
     "status": "list the nodes that are waiting for a certificate, and why",
     "explain": "show why one request or node is not approved, and what to do",
-    "wait": "wait until nodes have their certificates, as in an upgrade or pipeline",
+    "wait": "wait until nodes have their certificates (for pipelines)",
     "doctor": "check that the approver and its cluster are set up correctly",
     "recover": "approve new certificates for nodes that lost theirs",
     "retire": "remove the named Machines, and scale their MachineSet down to match",

@@ -17,7 +17,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, node_name
-from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_WAITING, add_cluster_flags
+from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 
 if TYPE_CHECKING:
     from approver.runtime.logsink import LogSink
@@ -60,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
     from approver.cli.logs import logging_to_stderr
 
     with logging_to_stderr("text", debug=False) as log_sink:
-        return 0 if uvloop.run(_recover(args, log_sink)) else EXIT_NODES_WAITING
+        return 0 if uvloop.run(_recover(args, log_sink)) else EXIT_NODES_LEFT
 
 
 async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:

@@ -13,7 +13,7 @@ exit codes: 0 done, 1 error, 2 bad usage, 3 nodes are still waiting at the timeo
 import argparse
 
 from approver.cli.flags import duration, node_name, number_within
-from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_WAITING, add_cluster_flags
+from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,4 +56,4 @@ def execute(args: argparse.Namespace) -> int:
         print_data(result, args.output)
     else:
         show_result(result, wide=args.output == "wide")
-    return 0 if result.open else EXIT_NODES_WAITING
+    return 0 if result.open else EXIT_NODES_LEFT

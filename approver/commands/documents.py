@@ -63,7 +63,7 @@ def _from_yaml(written: str) -> Iterator[Any]:
                 raise _error_at(event, "the mapping that ends here has a key twice")
             members[-1] += mappings
         elif isinstance(event, yaml.AliasEvent):
-            raise _error_at(event, "this is an alias, which kubectl never writes. Expand it.")
+            raise _error_at(event, "an alias is used here, which kubectl never writes. Expand it.")
     return iter(members[0])
 
 

@@ -1,4 +1,4 @@
-"""Waits until no node missing a certificate. Upgrades and pipelines use it."""
+"""Waits until no node lacks a certificate. Upgrades and pipelines use it."""
 
 import asyncio
 import time

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from approver.machinesets.machineset import RETIRING, MachineSet
-from approver.machinesets.replica import Replica
+from approver.machinesets.replica import DELETE_MARKS, Replica
 from approver.model.duration import HOUR
 from approver.model.machine import MACHINE_API
 
@@ -140,7 +140,8 @@ def _check_set(machine_set: MachineSet, uids: Set[str], state: SetState) -> Reti
         return _refuse(
             RetireReason.MACHINE_DEPLOYMENT,
             f"MachineDeployment {machine_set.deployment} controls the size of the MachineSet. "
-            "Scale the MachineDeployment instead.",
+            f"Annotate the Machine with {DELETE_MARKS[machine_set.group][0]}=yes, then scale the "
+            "MachineDeployment down.",
         )
     if machine_set.replicas is None or machine_set.deleting or machine_set.paused:
         problem = (

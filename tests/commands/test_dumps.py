@@ -171,7 +171,7 @@ API_SERVICE = manifest(SERVICES, "kubernetes", "default", spec={"clusterIP": A})
     [
         ([W1_NODE], "Approvable", "applies as if none existed"),
         ([W1_NODE], "Approvable", "lacks Service default/kubernetes"),
-        ([W1_NODE, API_SERVICE], "AddressTaken", "the kubernetes Service"),
+        ([W1_NODE, API_SERVICE], "AddressTaken", "The kubernetes Service"),
         ([OTHER_NODE], "NoMachine", "Node w1 must exist"),
     ],
 )
@@ -255,7 +255,7 @@ def test_a_must_gather_is_judged_by_its_own_config_and_time(run, tmp_path):
         ("a: &a [1]\nb: *a\n", "line 2: an alias"),
         ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nested"),
-        (b"\x1f\x8b\x08", "unpack it"),
+        (b"\x1f\x8b\x08", "Unpack it"),
         (b"kind: \xff", "not UTF-8"),
     ],
     ids=range(10),

@@ -24,7 +24,7 @@ async def test_it_dials_and_leaves_the_settle_time_unknown(
     result = await command("explain", "node/w1", "-o=json", config_flag(GUARDED))
     [request] = json.loads(result.stdout)["requests"]
     *_, host, settle_time = request["checks"]
-    assert (host["result"], host["seen"].endswith("open")) == ("pass", True)
+    assert (host["result"], host["seen"].startswith("The kubelet answers")) == ("pass", True)
     assert (settle_time["result"], request["reason"]) == ("unknown", "Recovering")
 
 
@@ -38,7 +38,11 @@ async def test_it_shows_the_policys_checks(cluster, command, config_flag):
         each["reason"]: each["seen"] for each in request["checks"] if each["result"] != "pass"
     }
     assert request["rule"] == "policy"
-    assert failed == {"NameNotAllowed": "api", "AddressTaken": f"{A} of Node w2"}
+    assert failed == {
+        "NameNotAllowed": "A name that is not a form of w1 must be reported by the Node and match "
+        "servingPolicy.extraNames. These are not: api",
+        "AddressTaken": f"Another Node or Machine uses: {A} (Node w2)",
+    }
 
 
 async def test_it_says_why_a_name_is_not_found(cluster, command):

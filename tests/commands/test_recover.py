@@ -158,14 +158,14 @@ async def test_waivers_bring_back_a_cluster_without_machines_and_are_recorded(cl
     assert (await approval_message(cluster, serving)).endswith("Waived: NoMachine")
 
 
-async def test_a_contest_is_settled_for_the_named_request(cluster, lose, recover):
+async def test_competing_requests_are_resolved_for_the_named_request(cluster, lose, recover):
     kubelets = await lose()
-    thiefs = await cluster.create(client_csr("w1"))
+    attackers = await cluster.create(client_csr("w1"))
     assert "Contested" in (await recover("--yes")).stdout
     chosen = recover("--yes", "--waive=Contested", f"--csr={name_of(kubelets)}")
     result, _ = await asyncio.gather(chosen, come_back(cluster, kubelets))
     assert result.returncode == 0
-    assert await cluster.is_pending(thiefs)
+    assert await cluster.is_pending(attackers)
 
 
 @pytest.mark.parametrize("kubelet_asks", [True, False])
@@ -190,11 +190,11 @@ async def test_a_request_that_comes_after_the_plan_gets_no_waiver(cluster, lose,
         plan = await recovery.make_plan()
         if kubelet_asks:
             await cluster.delete(kubelets)
-        thiefs = await cluster.create(client_csr("w1"))
-        await eventually(lambda: recovery.state.requests.get(name_of(thiefs)))
+        attackers = await cluster.create(client_csr("w1"))
+        await eventually(lambda: recovery.state.requests.get(name_of(attackers)))
         [outcome] = await recovery.carry_out(plan, 30, lambda _: None)
     assert outcome.reason == "NotPlanned"
-    assert await cluster.is_pending(thiefs)
+    assert await cluster.is_pending(attackers)
 
 
 async def test_a_node_that_does_not_come_back_is_named_at_the_timeout(lose, recover):

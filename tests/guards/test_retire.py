@@ -34,9 +34,9 @@ async def client(cluster, proxy):
         yield client
 
 
-async def retire(client, *names, patience=0):
-    plan = await make_plan(client, MachineScope(), names, patience)
-    return [(step.outcome, step.reason) for step in await carry_out(plan, patience)]
+async def retire(client, *names, timeout=0):
+    plan = await make_plan(client, MachineScope(), names, timeout)
+    return [(step.outcome, step.reason) for step in await carry_out(plan, timeout)]
 
 
 def nth(number):
@@ -123,7 +123,7 @@ async def test_a_run_that_is_overtaken_counts_nothing_twice(pool, proxy, client,
 
 async def test_many_runs_at_once_remove_just_their_machines(pool, client):
     async with in_background(pool.controller.run()):
-        runs = (retire(client, name, patience=30) for name in ["pool-1", "pool-2"] * 3)
+        runs = (retire(client, name, timeout=30) for name in ["pool-1", "pool-2"] * 3)
         outcomes = sorted(outcome for [(outcome, _)] in await asyncio.gather(*runs))
 
     assert outcomes == ["done"] * 4 + ["retired"] * 2
