@@ -32,7 +32,7 @@ jobs:
 
       - name: Name the image
         run: |
-          : "${REGISTRY:?set the repository variable REGISTRY; see docs/install-image.md}"
+          : "${REGISTRY:?set the repository variable REGISTRY; see docs/contributing/releasing.md}"
           echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
       - name: Build the wheel, the chart and the flat files
         run: make dist IMAGE="$IMAGE"

@@ -19,7 +19,7 @@ class Case:
     ip: str
     kind: str
     changes: list[str] = field(default_factory=list)
-    # Phrases of docs/incumbent.md, for the rows under which the two may differ.
+    # Phrases of docs/cluster-machine-approver.md, for the rows where the two may differ.
     we_may_hold: set[str] = field(default_factory=set)
     we_may_approve: set[str] = field(default_factory=set)
 

@@ -8,7 +8,7 @@ TESTS = Path(__file__).parent.parent
 
 
 def test_every_expected_difference_is_in_the_manual_under_its_heading():
-    page = (TESTS.parent / "docs" / "incumbent.md").read_text()
+    page = (TESTS.parent / "docs" / "cluster-machine-approver.md").read_text()
     _, holds, approves, _ = page.split("\n## ")
     for *_, we_may_hold, we_may_approve in CHANGES.values():
         assert (we_may_hold or "") in holds

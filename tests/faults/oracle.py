@@ -22,7 +22,7 @@ MIN_SILENCE = 30 * 60
 SETTLE = 3
 PAUSE_NAME = "machine-approver-pause"
 
-# What no controller can avoid, in seconds. docs/reliability.md gives the reasons.
+# What no controller can avoid, in seconds. docs/contributing/testing.md gives the reasons.
 WRITE_TIME = 10
 LIVE_READ_AGE = 2
 CATCH_UP_AGE = 10
