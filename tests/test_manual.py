@@ -11,6 +11,8 @@ from approver.rules.reasons import Reason
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
+PAGES = (*ROOT.glob("*.md"), *DOCS.rglob("*.md"))
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 
 
 def test_every_reason_code_has_an_entry_with_its_next_step():
@@ -36,9 +38,27 @@ def test_every_link_leads_somewhere():
         return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
     broken = []
-    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for page in PAGES:
+        for path, anchor in LINK.findall(page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_every_page_is_listed_in_the_readme_or_in_contributing():
+    indexes = (ROOT / "README.md").read_text() + (ROOT / "CONTRIBUTING.md").read_text()
+    listed = {ROOT / path for path, _ in LINK.findall(indexes)}
+    assert set(DOCS.rglob("*.md")) - listed == set()
+
+
+def test_every_file_that_the_architecture_names_exists():
+    page = (DOCS / "contributing" / "architecture.md").read_text()
+    files = re.findall(r"`([\w/]+\.py)`", page)
+    assert len(files) > 20
+    assert [each for each in files if not (ROOT / "approver" / each).exists()] == []
+
+
+def test_the_picture_of_the_demo_loads_nothing_from_another_host():
+    urls = re.findall(r"https?://[^\"\s]+", (DOCS / "demo.svg").read_text())
+    assert urls == ["http://www.w3.org/2000/svg"]
