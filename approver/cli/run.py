@@ -59,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """`engine/engine.py` describes the way of a CSR from the watch to the write."""
     # structlog loads rich if it can, which would cost 3 MiB for an unused console renderer.
     sys.modules["rich"] = None  # type: ignore[assignment]
     import uvloop
@@ -77,10 +78,12 @@ def read_settings(args: argparse.Namespace) -> "Settings":
     from approver.manager.tls import TlsSettings
 
     tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
-    listen, keeps_status = _listen(args), not (args.disable_status_controller or args.dry_run)
+    listen = _listen(args)
+    updates_cluster_operator = not (args.disable_status_controller or args.dry_run)
+    release_version = os.environ.get("RELEASE_VERSION") or "unknown"
     workload, management = (
-        find_source(own) if own else find_source(args.kubeconfig, args.context)
-        for own in (args.workload_cluster_kubeconfig, args.management_cluster_kubeconfig)
+        find_source(path) if path else find_source(args.kubeconfig, args.context)
+        for path in (args.workload_cluster_kubeconfig, args.management_cluster_kubeconfig)
     )
     return Settings(
         workload=workload,
@@ -97,7 +100,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         listen=listen,
         tls=tls if listen and args.metrics_bind_address else None,
         probe_socket=args.probe_socket,
-        release_version=(os.environ.get("RELEASE_VERSION") or "unknown") if keeps_status else None,
+        release_version=release_version if updates_cluster_operator else None,
     )
 
 
@@ -135,7 +138,12 @@ def _add_election_flags(group: argparse._ArgumentGroup) -> None:
         ("renew-deadline", duration, "107s", "how long the leader writes without a renewal"),
         ("retry-period", duration, "26s", "how often the Lease is renewed or polled"),
         ("resource-name", object_name, DEFAULT_LEASE, "the name of the Lease"),
-        ("resource-namespace", object_name, DEFAULT_NAMESPACE, "where the Lease and the pause are"),
+        (
+            "resource-namespace",
+            object_name,
+            DEFAULT_NAMESPACE,
+            "where the Lease and pause ConfigMap are",
+        ),
     ):
         group.add_argument(
             f"--leader-elect-{name}",

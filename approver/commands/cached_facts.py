@@ -5,7 +5,7 @@ from typing import Any
 
 from approver.commands.objects import Objects
 from approver.engine.evaluation import FactProvider
-from approver.engine.live_facts import API_SERVICE, SERVICES
+from approver.engine.fact_fetcher import API_SERVICE, SERVICES
 from approver.engine.matcher import Matcher
 from approver.engine.state import ClusterState
 from approver.model.facts import Absent, Fact, Known, Observation, Unknown

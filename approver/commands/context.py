@@ -19,9 +19,9 @@ from approver.commands.loading import (
 from approver.commands.objects import LiveObjects, Objects, or_unknown
 from approver.commands.setup import Setup
 from approver.commands.setup_search import SetupOptions, SetupSearch
+from approver.engine.connected_cluster import ConnectedCluster
 from approver.engine.evaluation import Evaluator, FactProvider
-from approver.engine.live_cluster import LiveCluster
-from approver.engine.live_facts import API_SERVICE, SERVICES
+from approver.engine.fact_fetcher import API_SERVICE, SERVICES
 from approver.engine.pause import pause_in
 from approver.engine.state import ClusterState
 from approver.hosts.machines import MachineSource
@@ -30,8 +30,7 @@ from approver.kube.resource import Resource
 from approver.model.facts import Known, Now
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Action, Decision, Verdict
-from approver.rules.verdict import Path as RulePath
+from approver.rules.verdict import Action, Decision, Rule, Verdict
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.tasks import owning_tasks
 
@@ -45,7 +44,7 @@ class CommandContext:
     machines: MachineSource
     objects: Objects  # Reads what no cache holds.
     cached_facts: FactProvider
-    live: LiveCluster | None = None  # None for a dump.
+    live: ConnectedCluster | None = None  # None for a dump.
     connection: Connection | None = None  # None for a dump.
 
     @property
@@ -56,7 +55,7 @@ class CommandContext:
     @property
     def stale_reasons(self) -> list[str]:
         """Why the requests, the Nodes or the Machines cannot be relied on."""
-        found = (store.stale_reason(time.monotonic()) for store in self.state.essential_stores)
+        found = (store.stale_reason(time.monotonic()) for store in self.state.client_rule_stores)
         return list(dict.fromkeys(filter(None, found)))
 
     async def load(self, fresh_for: float = math.inf) -> None:
@@ -78,7 +77,7 @@ class CommandContext:
         errors = ErrorTracker()
         async with owning_tasks() as tasks:
             for informer in informers_of(self.live, self.machines) if self.live else ():
-                if informer.store in self.state.essential_stores:
+                if informer.store in self.state.client_rule_stores:
                     tasks.create_task(informer.run(errors), name=informer.store.name)
                 elif not informer.store.stale_reason(time.monotonic()):
                     informer.store.mark_synced(time.monotonic(), math.inf)
@@ -98,7 +97,7 @@ class CommandContext:
             if paused:
                 return Reason.PAUSED
             return Reason.DRY_RUN if self.setup.dry_run else Reason.APPROVABLE
-        is_recovery = verdict.result is not None and verdict.result.path is RulePath.RECOVERY
+        is_recovery = verdict.result is not None and verdict.result.rule is Rule.RECOVERY
         only_unverified = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
         if is_recovery and only_unverified and not self.stale_reasons:
             return Reason.RECOVERING
@@ -109,7 +108,11 @@ class CommandContext:
         return bool(found.value) if isinstance(found, Known) else None
 
     async def _evaluate(self, node: str, facts: FactProvider) -> Decision:
-        return await Evaluator(self.state, lambda: self.setup.policy, facts).start(node).resolve()
+        return (
+            await Evaluator(self.state, lambda: self.setup.policy, facts)
+            .start(node)
+            .decide_with_fetches()
+        )
 
 
 async def find_setup(connection: Connection, options: SetupOptions, approves: bool) -> Setup:
@@ -128,7 +131,9 @@ async def open_cluster(
     setup = await find_setup(connection, options, approves=False)
     machines = MachineSource(setup.scope, connection.management)
     client, objects = connection.workload, LiveObjects(connection.workload)
-    live = LiveCluster(client, [machines], dial_loopback=setup.dial_loopback, keep_abandoned=True)
+    live = ConnectedCluster(
+        client, [machines], dial_loopback=setup.dial_loopback, keep_abandoned=True
+    )
     async with (
         aclosing(live),
         aclosing(CachedFactProvider(live.state, objects, live.facts)) as facts,

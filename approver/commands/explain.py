@@ -98,7 +98,9 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
     if prefix not in _NODE_PREFIXES and (request := state.requests.get(name)):
         return request.node, request
     name = name.removeprefix("system:node:")
-    if prefix not in _CSR_PREFIXES and (state.requests.find("node", name) or state.knows(name)):
+    if prefix not in _CSR_PREFIXES and (
+        state.requests.find("node", name) or state.has_node_or_host(name)
+    ):
         return name, None
 
     found = await context.objects.find(CSRS, name) if name.strip(".") else None
@@ -145,7 +147,7 @@ def _explain(
             if since is None or unrecognized
             else max(0, int(context.state.now().server - since))
         ),
-        rule=result.path if result else "",
+        rule=result.rule if result else "",
         machine=str(result.host or "") if result else "",
         checks=[_checked(check) for check in result.checks] if result else [],
         hints=(

@@ -6,24 +6,24 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from approver.engine.live_cluster import LiveCluster
+from approver.engine.connected_cluster import ConnectedCluster
 from approver.engine.state import ClusterState
 from approver.hosts.machines import MachineSource
 from approver.kube.errors import KubeError
 from approver.kube.informer import Informer
 
 
-def informers_of(cluster: LiveCluster, machines: MachineSource) -> list[Informer[Any]]:
+def informers_of(cluster: ConnectedCluster, machines: MachineSource) -> list[Informer[Any]]:
     return [*cluster.informers.values(), *machines.informers.values()]
 
 
 async def load_caches(
-    cluster: LiveCluster, machines: MachineSource, fresh_for: float = math.inf
+    cluster: ConnectedCluster, machines: MachineSource, fresh_for: float = math.inf
 ) -> None:
     await _load_each(informers_of(cluster, machines), lambda each: each.load(fresh_for))
 
 
-async def load_caches_quickly(cluster: LiveCluster, machines: MachineSource) -> None:
+async def load_caches_quickly(cluster: ConnectedCluster, machines: MachineSource) -> None:
     """Reads the API server's own cache, which may lag. Use it for an overview only."""
     await _load_each(informers_of(cluster, machines), Informer.list_cached)
 

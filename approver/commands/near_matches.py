@@ -11,7 +11,7 @@ from approver.model.pkcs10 import Content, Names
 from approver.model.request import Kind
 from approver.rules.checks import listing
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Path, Verdict
+from approver.rules.verdict import Rule, Verdict
 
 MAX_HINTS = 12
 MACHINES_SHOWN = 5
@@ -33,7 +33,7 @@ def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> It
     if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
         yield from _for_taken_machine(state, request.node)
     if Reason.NO_MACHINE in failed:
-        has_policy = verdict.result is not None and verdict.result.path is Path.POLICY
+        has_policy = verdict.result is not None and verdict.result.rule is Rule.POLICY
         yield from _for_no_machine(machines, request.node, request.kind, has_policy)
     if Reason.ADDRESS_MISMATCH in failed and verdict.result and verdict.result.host:
         yield from _for_missing_sans(
@@ -72,7 +72,7 @@ def _for_no_machine(
     newest_first = sorted(machines.all(), key=lambda each: (-each.created, each.name))
     similar = (hint for machine in newest_first for hint in _other_forms(machine, name))
     yield from islice(similar, MACHINES_SHOWN)
-    if free := [machine for machine in newest_first if machine.is_live and not machine.node_refs]:
+    if free := [machine for machine in newest_first if machine.is_usable and not machine.node_refs]:
         shown = [f"{each.name} ({_internal_names(each)})" for each in free[:MACHINES_SHOWN]]
         more = f", and {len(free) - len(shown)} more" if len(free) > len(shown) else ""
         yield f"These Machines have no Node yet: {listing(shown)}{more}."
@@ -106,7 +106,7 @@ def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -
         for other in state.find_hosts(san):
             if other.uid != own.uid:
                 yield f"{san} belongs to another Machine, {other}."
-        for holder in state.nodes.find("mention", san):
+        for holder in state.nodes.find("lookup_key", san):
             if holder.name != node:
                 yield f"{san} is reported by another Node, {holder}."
     held = {_family(ip) for ip in values(own.addresses, *IP_TYPES)}

@@ -31,7 +31,7 @@ from approver.commands.recovery_plan import (
 from approver.commands.setup import Setup
 from approver.commands.wait import SERVING_GRACE
 from approver.engine.engine import Engine, EngineOptions
-from approver.engine.outcomes import Approved, Evaluated, Outcome
+from approver.engine.outcomes import Approved, Evaluated, EvaluationFailed, Outcome
 from approver.errors import UserError
 from approver.hosts.machines import MachineSource
 from approver.kube.freshness import FRESH_FOR
@@ -103,6 +103,7 @@ class RecoveryRun:
         self._engine, self._plan, self._waivers = engine, plan, waivers
         self._named_nodes = waivers.nodes | nodes_of(waivers.csrs, self.state)
         self._latest: dict[str, Evaluated] = {}
+        self._bugs: dict[str, Exception] = {}
         self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._approved: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
         engine.outcomes.subscribe(self._on_outcome)
@@ -161,6 +162,8 @@ class RecoveryRun:
             case Evaluated(decision):
                 self._latest[decision.node] = outcome
                 self._changed[decision.node].set()
+            case EvaluationFailed(node, error):
+                self._bugs[node] = error
 
     async def _require_writable_log(self, nodes: int) -> None:
         """Writes a test line, so that a broken log is noticed before the first approval."""
@@ -178,7 +181,7 @@ class RecoveryRun:
         with suppress(TimeoutError):
             async with asyncio.timeout(GIVE_UP_AFTER):
                 await self._evaluate_again(node)
-                while (decision := self._latest[node].decision).needs:
+                while (decision := self._latest[node].decision).open_questions:
                     await self._wait_for_change(node)
         return plan_step(decision, self._waivers.csrs, self._is_ready(node))
 
@@ -187,7 +190,7 @@ class RecoveryRun:
         await self._evaluate_again(node)
         while True:
             evaluated = self._latest[node]
-            latest = progress if evaluated.decision.needs else self._progress_in(evaluated)
+            latest = progress if evaluated.decision.open_questions else self._progress_in(evaluated)
             if (latest.stage, latest.reason) != (progress.stage, progress.reason):
                 since = time.monotonic()
             progress = replace(latest, approved=self._approved[node])
@@ -231,6 +234,8 @@ class RecoveryRun:
             async with asyncio.timeout(POLL):
                 await self._changed[node].wait()
         self._changed[node].clear()
+        if node in self._bugs:  # The controller would try again, but a person is waiting here.
+            raise self._bugs[node]
 
     def _is_ready(self, name: str) -> bool:
         node = self.state.nodes.get(name)

@@ -191,6 +191,6 @@ def _evidence(verdict: Verdict) -> str:
         sentences.append(f"It asks to serve as {listing(request.content.names.sans)}")
     else:
         sentences.append(result.evidence or "It has no Node yet")
-        if others := [each.name for each in result.second_keys]:
+        if others := [each.name for each in result.other_key_requests]:
             sentences.append(f"A SECOND KEY asks for this node in {listing(others)}")
     return ". ".join(sentences)

@@ -106,5 +106,6 @@ def make_row(context: CommandContext, decision: Decision, wait: Wait, paused: bo
             each.reason in _GIVEN_UP and each.request.kind is request.kind
             for each in decision.verdicts
         ),
-        known=context.state.knows(decision.node) or (None if context.stale_reasons else False),
+        known=context.state.has_node_or_host(decision.node)
+        or (None if context.stale_reasons else False),
     )

@@ -21,15 +21,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from approver.engine.background import BackgroundFetcher
+from approver.engine.connected_cluster import ConnectedCluster
 from approver.engine.evaluation import Evaluator
 from approver.engine.handlers import EventHandlers
-from approver.engine.live_cluster import LiveCluster
 from approver.engine.node_lookup import BatchedNodeLookup
 from approver.engine.outcomes import LeadershipChanged, OutcomeStream
 from approver.engine.pause import Pause
 from approver.engine.reconciler import Reconciler
 from approver.engine.state import EGRESS_IPS
-from approver.engine.write_gate import ApproveEverythingGranted, Plan, WriteGate
+from approver.engine.write_gate import NoRestrictions, Plan, WriteGate
 from approver.engine.writer import Writer
 from approver.hosts.source import HostSource
 from approver.kube.client import Client
@@ -47,33 +47,35 @@ from approver.runtime.tasks import owning_tasks
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EngineOptions:
     policy: Callable[[], Policy]  # Call `requeue_all` when what it returns has changed.
-    pause_namespace: str  # If empty, a pause in any namespace counts.
+    pause_namespace: str  # Of the ConfigMap that pauses approvals. Empty means any namespace.
     log_sink: LogSink  # Nothing is approved while it cannot take an audit line.
     is_leader: Callable[[], bool] = lambda: True  # Call `leadership_changed` when it changes.
     dry_run: bool = False
     dial_loopback: bool = True
     workers: int = 32
     waivers: Waivers = NO_WAIVERS
-    plan: Plan = field(default_factory=ApproveEverythingGranted)
+    plan: Plan = field(default_factory=NoRestrictions)
 
 
 class Engine:
     """It runs once. To start again, create a new one."""
 
     def __init__(self, client: Client, hosts: Sequence[HostSource], options: EngineOptions) -> None:
-        self.cluster = LiveCluster(client, hosts, dial_loopback=options.dial_loopback)
+        self.cluster = ConnectedCluster(client, hosts, dial_loopback=options.dial_loopback)
         state = self.cluster.state
         self.outcomes = OutcomeStream()
         self.errors = ErrorTracker()
-        self.queue = WorkQueue(is_urgent=state.knows, is_expiring=state.is_about_to_drop_a_key)
+        self.queue = WorkQueue(
+            is_urgent=state.has_node_or_host, is_expiring=state.has_csr_near_timeout
+        )
         self.pause = Pause(client, options.pause_namespace)
         self.gate = WriteGate(
             options.is_leader, self.pause, options.log_sink, options.dry_run, options.plan
         )
         # No node can join while one of these is stale.
-        self.required_stores = [*state.essential_stores, self.pause.store]
-        self.watched_stores: list[Store[Any]] = [*state.host_stores]
-        self._options = options
+        self.readiness_stores = [*state.client_rule_stores, self.pause.store]
+        self.reported_stores: list[Store[Any]] = [*state.host_stores]
+        self._options, self._has_run = options, False
         self._evaluator = Evaluator(
             state, options.policy, self.cluster.facts, waivers=options.waivers
         )
@@ -87,11 +89,15 @@ class Engine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Approves requests until the block ends. If one of its tasks fails, so does the block."""
+        if self._has_run:
+            raise RuntimeError("an engine runs only once")
+        self._has_run = True
         with self._handlers.subscribed(), closing(self.queue):
             async with aclosing(self.cluster), owning_tasks() as tasks:
                 self.leadership_changed()
                 self._start_tasks(tasks)
-                yield
+                with closing(self.gate):
+                    yield
                 await self.stop_writing()
 
     async def stop_writing(self) -> None:
@@ -100,7 +106,7 @@ class Engine:
         await self._writer.drain()
 
     def leadership_changed(self) -> None:
-        """Only the leader evaluates nodes, so every settle time starts again."""
+        """A new leader evaluates every node, and starts each recovery's settle time again."""
         self.cluster.state.active_since = time.monotonic()
         self.outcomes.publish(LeadershipChanged())
         self.requeue_all()
@@ -128,7 +134,7 @@ class Engine:
             tasks.create_task(self._work(reconciler), name=f"worker {number}")
 
     async def _watch(self, informer: Informer[Any]) -> None:
-        self.watched_stores.append(informer.store)
+        self.reported_stores.append(informer.store)
         await informer.run(self.errors)
 
     async def _watch_egress_ips(self) -> None:

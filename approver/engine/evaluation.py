@@ -66,11 +66,11 @@ class Evaluation:
         self.cpu_seconds += time.thread_time() - began
         return decision
 
-    async def resolve(self) -> Decision:
-        """Decides and fetches, until all open questions are being fetched in the background."""
+    async def decide_with_fetches(self) -> Decision:
+        """Repeats until only background questions are open, or for MAX_ROUNDS."""
         decision = self.decide()
         for _ in range(MAX_ROUNDS):
-            questions = [each for each in decision.needs if not self._submit(each)]
+            questions = [each for each in decision.open_questions if not self._submit(each)]
             if not questions:
                 break
             await self._fetch_all(questions)
@@ -79,7 +79,9 @@ class Evaluation:
 
     async def refresh_live_reads(self) -> None:
         """Repeats the consistent reads that have expired while a write was waiting."""
-        await self._fetch_all([each for each in self.decide().needs if isinstance(each, LiveRead)])
+        await self._fetch_all(
+            [each for each in self.decide().open_questions if isinstance(each, LiveRead)]
+        )
 
     def still_approves(self, verdict: Verdict) -> bool:
         """Whether this version of the request would be approved now, on the same grounds."""

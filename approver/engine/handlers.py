@@ -39,7 +39,7 @@ class EventHandlers:
             yield
 
     def requeue_all(self) -> None:
-        self._requeue_if_asking(self._state.requests.terms("node"))
+        self._requeue_if_unissued(self._state.requests.terms("node"))
 
     def _request_changed(self, *versions: Request | None) -> None:
         for request in filter(None, versions):
@@ -47,28 +47,28 @@ class EventHandlers:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and new and (old.addresses, old.ready) == (new.addresses, new.ready):
-            self._requeue_if_asking([new.name])  # A heartbeat does not affect other nodes.
+            self._requeue_if_unissued([new.name])  # A heartbeat does not affect other nodes.
         else:
             versions = filter(None, (old, new))
-            self._requeue_users_of(each for node in versions for each in node.mentions)
+            self._requeue_nodes_using(each for node in versions for each in node.lookup_keys)
 
     def _host_changed(self, source: HostSource, *versions: Host | None) -> None:
         hosts = source.affected_by(list(filter(None, versions)))
-        self._requeue_users_of(each for host in hosts for each in host.mentions)
+        self._requeue_nodes_using(each for host in hosts for each in host.lookup_keys)
 
     def _egress_changed(self, *versions: EgressIP | None) -> None:
         assignments = (each for egress in filter(None, versions) for each in egress.assigned)
-        self._requeue_if_asking(node for node, _ in assignments)
+        self._requeue_if_unissued(node for node, _ in assignments)
 
-    def _requeue_users_of(self, names_and_addresses: Iterable[str]) -> None:
+    def _requeue_nodes_using(self, names_and_addresses: Iterable[str]) -> None:
         """The nodes that have one as their name, report one, or ask for one as a SAN."""
         state, terms = self._state, set(names_and_addresses)
-        reporting = {node.name for term in terms for node in state.nodes.find("mention", term)}
+        reporting = {node.name for term in terms for node in state.nodes.find("lookup_key", term)}
         asking = {csr.node for term in terms for csr in state.requests.find("pending_san", term)}
-        self._requeue_if_asking(terms | reporting | asking)
+        self._requeue_if_unissued(terms | reporting | asking)
 
-    def _requeue_if_asking(self, names: Iterable[str]) -> None:
-        """Skips nodes without an open request, so that status updates cost no evaluation."""
+    def _requeue_if_unissued(self, names: Iterable[str]) -> None:
+        """Skips nodes whose CSRs are all issued, so that status updates cost no evaluation."""
         for name in names:
             requests = self._state.requests.find("node", name)
             if any(each.state is not State.ISSUED for each in requests):

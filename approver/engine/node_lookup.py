@@ -1,4 +1,7 @@
-"""Replaces a GET for each join with one list of Node names, where that is cheaper."""
+"""Shows with one list of Node names that many Nodes do not exist, where that is cheaper than GETs.
+
+A new node's client CSR is approved only after a consistent read has found no Node with its name.
+"""
 
 import asyncio
 import time
@@ -17,11 +20,12 @@ from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Store
 
 # A listed Node costs the API server a fifth of what a GET does. But joins wait for the list, and
-# one list serves about a thousand of them before it is too old.
+# one list serves about a thousand of them before it is too old. So it is used only if at
+# least MIN_BACKLOG nodes are queued, and the cluster has at most NODES_PER_JOIN Nodes for each.
 MIN_BACKLOG = 32
 NODES_PER_JOIN = 2
 MAX_NODES = 2000
-USABLE_FOR = 1.8  # Of the 2 s that a live read lasts. The rest is for reaching the socket.
+USABLE_FOR = 1.8  # Less than LIVE_READ_MAX_AGE, after which the rules would reject the answer.
 DISABLED_AFTER_ERROR = 30
 
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"

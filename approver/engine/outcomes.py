@@ -36,7 +36,7 @@ class Evaluated(Struct, frozen=True):
     @property
     def is_provisional(self) -> bool:
         """Whether the node waits for a fact that is still being fetched."""
-        return bool(self.waits and self.decision.needs)
+        return bool(self.waits and self.decision.open_questions)
 
 
 class EvaluationFailed(Struct, frozen=True):

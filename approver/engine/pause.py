@@ -22,10 +22,10 @@ from approver.runtime.store import Store
 
 NAME = "machine-approver-pause"
 
-READ_LASTS = 4.5  # From the start of a read. The promise is 5 s.
+READ_VALID_FOR = 4.5  # From its start, so that no approval is sent over 5 s into a pause.
 READ_AGAIN_AFTER = 2.0  # In the background, so that a burst never waits.
 WAIT_FOR_READ_AFTER = 4.0  # The rest is for reaching the socket.
-FAILURE_LASTS = 1.0
+FAILURE_VALID_FOR = 1.0
 
 _WANTED = "Approvals are not paused"
 
@@ -60,7 +60,7 @@ class Pause:
         return None
 
     def is_proven_absent(self) -> bool:
-        return time.monotonic() - self._absent_as_of < READ_LASTS
+        return time.monotonic() - self._absent_as_of < READ_VALID_FOR
 
     async def confirm_absent(self) -> Check | None:
         """Waits for a consistent read unless there is a recent one, and returns its blocker."""
@@ -78,14 +78,14 @@ class Pause:
         while True:
             await self._read_wanted.wait()
             try:
-                async with asyncio.timeout(READ_LASTS):
+                async with asyncio.timeout(READ_VALID_FOR):
                     self._blocker = await self._read()
             except TimeoutError:
-                self._blocker = _unreadable(f"no answer in {READ_LASTS}s")
+                self._blocker = _unreadable(f"no answer in {READ_VALID_FOR}s")
             except KubeError as error:
                 self._blocker = _unreadable(str(error))
             if self._blocker:
-                self._blocked_until = time.monotonic() + FAILURE_LASTS
+                self._blocked_until = time.monotonic() + FAILURE_VALID_FOR
             self._read_wanted.clear()
             ended, self._read_ended = self._read_ended, asyncio.Event()
             ended.set()

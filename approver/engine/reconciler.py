@@ -3,7 +3,7 @@
 import asyncio
 import math
 import random
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import structlog
 from cachetools import LRUCache, TTLCache
@@ -35,6 +35,11 @@ _WHY_NOT_WRITTEN = {
 log = structlog.get_logger()
 
 
+class _Attempt(NamedTuple):
+    blocker: Check | None = None  # What to report as the reason that the node still waits.
+    retry_after: float | None = None  # The least delay before a retry. None means no retry.
+
+
 class Reconciler:
     def __init__(
         self,
@@ -59,45 +64,43 @@ class Reconciler:
                 except Exception as error:  # A bug that one node triggers must not stop the others.
                     self._outcomes.publish(EvaluationFailed(node, error))
                     self._queue.retry(node, at_least=RESYNC_PERIOD[0])
-            await asyncio.sleep(0)  # A held node awaits nothing, and a flood would hog the loop.
+            await asyncio.sleep(0)  # Evaluating may never yield, and a flood would block the loop.
 
     async def _reconcile(self, node: str) -> None:
         evaluation = self._evaluator.start(node)
-        decision = await evaluation.resolve()
+        decision = await evaluation.decide_with_fetches()
         retry_after = evaluation.error.retry_after if evaluation.error else None
         blockers: dict[str, Check] = {}
         for verdict in decision.approvals:
-            blocker, delay = await self._approve(verdict, evaluation)
-            if blocker:
-                blockers[verdict.request.uid] = blocker
-            if delay is not None:
-                retry_after = max(retry_after or 0.0, delay)
+            attempt = await self._approve(verdict, evaluation)
+            if attempt.blocker:
+                blockers[verdict.request.uid] = attempt.blocker
+            if attempt.retry_after is not None:
+                retry_after = max(retry_after or 0.0, attempt.retry_after)
         if self._gate.is_active():
             waits = [_with_blocker(wait, blockers) for wait in decision.waits]
             self._outcomes.publish(Evaluated(decision, blockers, waits))
         self._requeue(decision, evaluation, retry_after)
 
-    async def _approve(
-        self, verdict: Verdict, evaluation: Evaluation
-    ) -> tuple[Check | None, float | None]:
-        """Returns the blocker to report, if any, and how soon to retry, if at all."""
+    async def _approve(self, verdict: Verdict, evaluation: Evaluation) -> _Attempt:
         request = verdict.request
         if blocker := self._gate.known_blocker(verdict):
             if self._gate.dry_run and request.uid not in self._published_in_dry_run:
                 self._published_in_dry_run[request.uid] = True
                 self._outcomes.publish(WouldApprove(verdict))
-            return blocker, None
+            return _Attempt(blocker)
         try:
             result = await self._writer.approve(verdict, evaluation)
         except KubeError as error:
-            return _write_failed(str(error)), error.retry_after
+            return _Attempt(_write_failed(str(error)), retry_after=error.retry_after)
         if isinstance(result, Check):
-            return result, 0.0
+            return _Attempt(result, retry_after=0.0)
         if result is WriteResult.APPROVED:
-            return None, None
+            return _Attempt()
         log.debug(result.value, node=request.node, csr=request.name)
         tries = self._failed_tries[request.uid] = self._failed_tries.get(request.uid, 0) + 1
-        return _write_failed(_WHY_NOT_WRITTEN[result]) if tries >= REPORT_AFTER_TRIES else None, 0.0
+        blocker = _write_failed(_WHY_NOT_WRITTEN[result]) if tries >= REPORT_AFTER_TRIES else None
+        return _Attempt(blocker, retry_after=0.0)
 
     def _requeue(self, decision: Decision, evaluation: Evaluation, retry: float | None) -> None:
         node = decision.node
@@ -115,7 +118,7 @@ class Reconciler:
             self._queue.add_after(node, delay)
 
     def _resync_delay(self, evaluation: Evaluation) -> float:
-        """A fetched fact can change without an event, so only the other resyncs may slow down."""
+        """Under load the period grows, but only if the verdict used nothing but watched data."""
         period = random.uniform(*RESYNC_PERIOD)
         if not evaluation.used_only_caches:
             return period

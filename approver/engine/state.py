@@ -1,7 +1,6 @@
 """One cluster's caches, and one node's view of them. Every lookup uses an index."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import Any
 
 from approver.engine.competing_requests import PastCompetingRequests
@@ -26,7 +25,7 @@ KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-c
 EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
 
 EXPIRING_WITHIN = 3 * MINUTE  # The default settle time, and a minute for the signer.
-# A kubelet files 8 requests an hour. Looking at more would make a flood for one name quadratic.
+# Only the latest to arrive, because looking at all would make a flood for one name quadratic.
 REQUESTS_CHECKED_FOR_EXPIRY = 16
 
 
@@ -41,19 +40,20 @@ class ClusterState:
     ) -> None:
         """Without `keep_abandoned`, a request that is over an hour old on arrival is dropped."""
         self.hosts, self.dial_loopback = hosts, dial_loopback
-        # Set by an engine: a settle time cannot start before this replica became the leader.
+        # For recovery only. A settle time, in which one key must be the only one that asks, cannot
+        # start before this replica became the leader. An engine sets this.
         self.active_since: float | None = None
         self.requests = Store[Request](
             "certificatesigningrequests", node=lambda csr: [csr.node], pending_san=_pending_sans
         )
-        self.nodes = Store[Node]("nodes", mention=lambda node: node.mentions)
+        self.nodes = Store[Node]("nodes", lookup_key=lambda node: node.lookup_keys)
         self.kubelet_ca = Store[ConfigMap]("configmaps/csr-controller-ca")
         self.egress_ips = Store[EgressIP](
             "egressips.k8s.ovn.org", node=lambda egress: (node for node, _ in egress.assigned)
         )
         self.host_stores = [store for source in hosts for store in source.stores]
         # Every client certificate depends on these.
-        self.essential_stores: list[Store[Any]] = [self.requests, self.nodes, *self.host_stores]
+        self.client_rule_stores: list[Store[Any]] = [self.requests, self.nodes, *self.host_stores]
 
         self._clocks = now
         self._host_kind = " or ".join(source.kind for source in hosts) or Host.kind
@@ -98,18 +98,18 @@ class ClusterState:
             found += source.find(name_or_address)
         return found
 
-    def knows(self, name: str) -> bool:
-        """Whether a Node or a host has the name."""
+    def has_node_or_host(self, name: str) -> bool:
+        """Other names are served last, so that a flood of made-up names delays no real node."""
         return self.nodes.get(name) is not None or bool(self.find_hosts(name))
 
-    def is_about_to_drop_a_key(self, name: str) -> bool:
-        """In a burst the signer falls behind, and a certificate for a dropped key is useless."""
+    def has_csr_near_timeout(self, name: str) -> bool:
+        """Such nodes go first: a kubelet discards its private key when its CSR times out."""
         now = self.now().server
         return any(
             request.state is State.PENDING
-            and request.is_live(now)
-            and not request.is_live(now + EXPIRING_WITHIN)
-            for request in islice(self.requests.find("node", name), REQUESTS_CHECKED_FOR_EXPIRY)
+            and request.kubelet_may_hold_key(now)
+            and not request.kubelet_may_hold_key(now + EXPIRING_WITHIN)
+            for request in self.requests.find_latest("node", name, REQUESTS_CHECKED_FOR_EXPIRY)
         )
 
     def _kubelet_ca(self, now: float) -> Fact[str]:
@@ -123,7 +123,7 @@ class ClusterState:
         return Known(tuple(each for egress in assigning for each in egress.ranges(name)))
 
     def _owners_of(self, name_or_address: str) -> list[Host | Node]:
-        return [*self.find_hosts(name_or_address), *self.nodes.find("mention", name_or_address)]
+        return [*self.find_hosts(name_or_address), *self.nodes.find("lookup_key", name_or_address)]
 
     def _earliest_settle_start(self, name: str) -> Known[float] | Unknown:
         if self.active_since is None:
@@ -133,14 +133,14 @@ class ClusterState:
                 self.active_since,
                 self._past_competing.last_ended(name),
                 self._reader.dropped_competes_until(name),
-                *(store.watched_since for store in self.essential_stores),
+                *(store.watched_since for store in self.client_rule_stores),
             )
         )
 
 
 def _pending_sans(request: Request) -> tuple[str, ...]:
-    is_open = request.state is State.PENDING
-    return request.content.names.sans if is_open and isinstance(request.content, Content) else ()
+    is_pending = request.state is State.PENDING
+    return request.content.names.sans if is_pending and isinstance(request.content, Content) else ()
 
 
 def _look_up(store: Store[R], key: str, now: float) -> Fact[R]:

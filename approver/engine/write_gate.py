@@ -4,7 +4,7 @@ It must be the leader, and not a dry run. Approvals must not be paused, and the 
 take the audit line. The three methods for an approval check this at three moments:
 
 - `known_blocker`, before the write is prepared, from what is in memory;
-- `wait_until_open`, which may wait for a read of the pause or for the log;
+- `wait_for_log_and_pause`, which may wait for the log and for a read of the pause;
 - `is_open`, with the connection in hand, where nothing may wait any more.
 """
 
@@ -37,8 +37,8 @@ class Plan(Protocol):
         """Why a request that passes every rule must still not be approved."""
 
 
-class ApproveEverythingGranted:
-    """The controller's plan."""
+class NoRestrictions:
+    """The controller's plan. Only the `recover` command has a restrictive one."""
 
     def includes(self, node: str) -> bool:
         return True
@@ -58,11 +58,11 @@ class WriteGate:
     ) -> None:
         self.log_sink, self.dry_run = log_sink, dry_run
         self._is_leader, self._pause, self._plan = is_leader, pause, plan
-        self._is_closed = False
+        self._is_shutting_down = False
 
     def is_active(self) -> bool:
         """Whether to evaluate nodes. A follower only keeps its caches up to date."""
-        return not self._is_closed and self._is_leader()
+        return not self._is_shutting_down and self._is_leader()
 
     def may_evaluate(self, node: str) -> bool:
         return self.is_active() and self._plan.includes(node)
@@ -81,8 +81,8 @@ class WriteGate:
             return _DRY_RUN
         return self._plan.blocker(verdict) or self._pause.blocker()
 
-    async def wait_until_open(self) -> Check | None:
-        """Returns a blocker whose end requeues nothing, so the caller must retry the node."""
+    async def wait_for_log_and_pause(self) -> Check | None:
+        """Returns the blocker, if any. No event marks its end, so the caller must retry."""
         while not self.log_sink.is_keeping_up():
             if problem := self.log_sink.problem():
                 seen = f"The audit line cannot be written: {problem}"
@@ -99,4 +99,4 @@ class WriteGate:
         )
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_shutting_down = True

@@ -52,15 +52,17 @@ class Writer:
         for the rate limiter or for a connection comes between a fact and the write that it allows.
         """
         began = time.monotonic()
-        preserved = verdict.request.preserved or await self._read_preserved(verdict.request)
+        preserved = verdict.request.preserved_json or await self._read_preserved(verdict.request)
         if preserved is None:
             return WriteResult.CONFLICT
         await self._client.wait_for_rate_limit()
-        blocker = await self._gate.wait_until_open()
+        blocker = await self._gate.wait_for_log_and_pause()
         if not blocker and time.monotonic() - began > REFRESH_AFTER:
-            # Together, because on a slow API server one read would expire during the other.
-            await asyncio.gather(self._gate.wait_until_open(), evaluation.refresh_live_reads())
-            blocker = await self._gate.wait_until_open()
+            # We waited, so refresh the pause and the verdict's reads, and then ask the gate again.
+            # They run in parallel, because on a slow API server one would expire during the other.
+            refresh_pause = self._gate.wait_for_log_and_pause()
+            await asyncio.gather(refresh_pause, evaluation.refresh_live_reads())
+            blocker = await self._gate.wait_for_log_and_pause()
         if blocker:
             return blocker
         self._in_flight += 1
@@ -98,8 +100,10 @@ class Writer:
         try:
             reply = await self._client.write_now("PUT", path, body, before_send)
         except (_WithheldError, KubeError, asyncio.CancelledError) as error:
-            refusals = 1 if isinstance(error, StatusError) and error.code < 500 else 0
-            if sends > refusals:  # One may have been stored, and every approval must be logged.
+            # A 4xx shows that the last send failed. Any other send may have been stored, and every
+            # approval must be logged.
+            last_was_refused = isinstance(error, StatusError) and error.code < 500
+            if sends > (1 if last_was_refused else 0):
                 self._outcomes.publish(Unconfirmed(verdict))
             if isinstance(error, _WithheldError):
                 return WriteResult.WITHHELD
@@ -126,7 +130,7 @@ def _approval(verdict: Verdict, preserved: str) -> Json:
         "type": "Approved",
         "status": "True",
         "reason": APPROVAL_REASON,
-        "message": f"Approved by machine-approver under its {result.path} rule{for_host}{notes}",
+        "message": f"Approved by machine-approver under its {result.rule} rule{for_host}{notes}",
     }
     # With these, the write approves exactly the request that was judged, or it conflicts.
     metadata |= {"name": request.name, "uid": request.uid, "resourceVersion": request.version}

@@ -39,7 +39,7 @@ class MachineSource(HostSource):
         self.by_api = {
             resource: Store[Machine](
                 f"machines.{resource.group}/{resource.version}".rstrip("/"),
-                mention=lambda machine: machine.mentions,
+                lookup_key=lambda machine: machine.lookup_keys,
                 instance=lambda machine: filter(None, [machine.provider_id]),
             )
             for resource in scope.resources()
@@ -56,7 +56,7 @@ class MachineSource(HostSource):
         }
 
     def find(self, name_or_address: str) -> tuple[Machine, ...]:
-        found = self._find_in("mention", [name_or_address])
+        found = self._find_in("lookup_key", [name_or_address])
         if len(self.stores) == 1:
             return tuple(found.values())
         return merge_copies((self._copies_of(found.values()) | found).values())

@@ -1,7 +1,7 @@
 """JSON over HTTP to one API server.
 
-A read waits out a 429 here, and a list tries a failed page again. Any other retry is the caller's:
-a write in particular must be decided on again before it is sent again.
+A read waits out a 429 here, a list tries a failed page again, and a 401 is retried once with new
+credentials. Any other retry is the caller's: a write must be decided on again before each send.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""Keeps a store equal to a collection on the API server: list, then watch, for ever."""
+"""Keeps a store equal to a collection on the API server: list, then watch, for ever.
+
+About every 30 s it also checks that the store is current. `freshness.py` calls that a proof.
+"""
 
 import asyncio
 import math
@@ -61,7 +64,7 @@ class Informer(Generic[R]):
         self._prover = Prover(self.store, self._progress, "", resource.query)
         self._errors = ErrorTracker()
         self._failures = 0  # Since a watch last worked. A list that works does not end a backoff.
-        self._error: KubeError | None = None  # The last of those that is worth reporting.
+        self._error: KubeError | None = None  # The last error that is worth reporting.
 
     async def run(self, errors: ErrorTracker, give_up_on: tuple[int, ...] = ()) -> None:
         """Never returns, and raises only for a status code in `give_up_on`."""
@@ -108,7 +111,7 @@ class Informer(Generic[R]):
                 progress.versions |= versions_of(page["items"])
                 self._reflector.collect(page.pop("items"), listed)
         now = time.monotonic()
-        if path or self.path:  # Still absent is no gap.
+        if path or self.path:  # If the API is still not served, keep `watched_since`.
             self.store.replace(listed, now)
         self.path, self._progress = path, progress
         self._prover = Prover(self.store, progress, path or "", query)
@@ -138,8 +141,8 @@ class Informer(Generic[R]):
         watched_since = self.store.watched_since
 
         def check_uninterrupted() -> None:
-            is_uninterrupted = self.store.watched_since == watched_since < math.inf
-            if self.state is not InformerState.WATCHING or not is_uninterrupted:
+            is_watching = self.state is InformerState.WATCHING and watched_since < math.inf
+            if not is_watching or self.store.watched_since != watched_since:
                 raise KubeError(f"the watch of {self.store.name} was interrupted")
 
         check_uninterrupted()
@@ -170,7 +173,7 @@ class Informer(Generic[R]):
             try:
                 await self._watch()
             except KubeError as error:
-                # The right or the API went, or our resourceVersion is no good.
+                # We lost the permission, the API was removed, or our resourceVersion is unusable.
                 if has_code(error, 403, 404, 410, 504):
                     raise
                 self._progress.require_comparison()
@@ -187,7 +190,7 @@ class Informer(Generic[R]):
         self._succeeded()
 
     def _watch_seconds(self) -> int:
-        """A quiet watch gets its bookmark just before its timeout, so the next proof sets that."""
+        """A quiet watch gets a bookmark just before it ends, so end it when a proof needs one."""
         if self._failures:
             return WATCH_AFTER_FAILURE
         shortest, longest = WATCH_SECONDS
@@ -225,7 +228,7 @@ class Informer(Generic[R]):
     async def _back_off(self, error: KubeError) -> None:
         self._failures += 1
         if not isinstance(error, _EndedEarlyError):
-            # Resuming loses no event, but what we could not reach, a kubelet may not have either.
+            # Kubelets may have been unable to file CSRs meanwhile, so settle times start again.
             self.store.watched_since = math.inf
         if has_code(error, 403) or isinstance(error, VersionNotServedError | OutOfDateError):
             self.store.mark_stale(str(error))

@@ -17,7 +17,7 @@ def key_of(obj: Json) -> str:
 
 
 class Reflector(Generic[R]):
-    """`read` is given the record that it last made too, and returns None for what is not wanted.
+    """`read(obj, previous_record)` returns a record, or None to skip the object.
 
     `read_added` takes its place for an object whose creation a watch has just reported.
     """
@@ -51,10 +51,10 @@ class Reflector(Generic[R]):
         self, obj: Json, read: Callable[[Json, R | None], R | None]
     ) -> tuple[str, R | None]:
         key, metadata = key_of(obj), obj["metadata"]
-        held = self.store.get(key)
-        if held and (held.uid, held.version) == (
+        cached = self.store.get(key)
+        if cached and (cached.uid, cached.version) == (
             metadata.get("uid"),
             metadata.get("resourceVersion"),
         ):
-            return key, held
-        return key, read(obj, held)
+            return key, cached
+        return key, read(obj, cached)

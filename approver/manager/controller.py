@@ -1,4 +1,4 @@
-"""Connects an engine to its host source, to leader election and to reporting.
+"""Connects an engine to the Machine caches, to leader election and to reporting.
 
 Every task has a name, and if one fails, the process ends.
 """
@@ -74,9 +74,9 @@ class Controller:
         self.registry.register(self._strays)
 
     def readiness_problems(self) -> list[str]:
-        """What keeps every node from joining."""
+        """The problems that block all approvals."""
         now = time.monotonic()
-        stale = [store.name for store in self.engine.required_stores if store.stale_reason(now)]
+        stale = [store.name for store in self.engine.readiness_stores if store.stale_reason(now)]
         problems = [f"not fresh: {', '.join(stale)}"] if stale else []
         if blocked := self.engine.gate.log_sink.problem():
             problems.append(f"audit log blocked: {blocked}")

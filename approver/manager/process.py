@@ -23,7 +23,7 @@ from approver.runtime.limiter import TokenBucket
 from approver.runtime.logsink import LogSink
 from approver.runtime.tasks import owning_tasks
 
-OPEN_FILES = 8192  # The usual soft limit of 1,024 is too near to the dials and workers together.
+OPEN_FILES = 8192  # Probes of kubelets alone may take half of the usual soft limit of 1,024.
 
 log = structlog.get_logger()
 
@@ -57,9 +57,9 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
         )
         certificate = _find_certificate(settings)
         if settings.listen:
-            reviews = await stack.enter_async_context(workload.separate())
+            auth_client = await stack.enter_async_context(workload.separate())
             authorizer = (
-                MetricsAuthorizer(reviews, controller.engine.errors) if certificate else None
+                MetricsAuthorizer(auth_client, controller.engine.errors) if certificate else None
             )
             app = build_app(controller.registry, controller.readiness_problems, authorizer)
             tls = certificate.context if certificate else None

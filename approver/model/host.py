@@ -1,4 +1,7 @@
-"""A host that vouches for a node. Machines are one kind, and the rules treat every kind alike."""
+"""A record which says that a node with certain names and addresses should exist.
+
+A Machine is such a record. The rules know only this class, so they treat every kind alike.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -38,11 +41,12 @@ class Host(Struct, frozen=True, gc=False, kw_only=True):
         return self.api_version.partition("/")[0]
 
     @property
-    def is_live(self) -> bool:
+    def is_usable(self) -> bool:
+        """The manual calls such a Machine live."""
         return not (self.deleting or self.failed)
 
     @property
-    def mentions(self) -> list[str]:
+    def lookup_keys(self) -> list[str]:
         """Every name and address by which a rule may look it up."""
         return [*self.node_refs, *(address.value for address in self.addresses)]
 

@@ -27,7 +27,7 @@ class Node(Struct, frozen=True, gc=False, kw_only=True):
         return self.heartbeat or self.created
 
     @property
-    def mentions(self) -> list[str]:
+    def lookup_keys(self) -> list[str]:
         """Every name and address that it holds."""
         return [self.name, *(address.value for address in self.addresses)]
 

@@ -64,7 +64,7 @@ class NodeRecovery(Section, frozen=True):
 
 
 class ServingPolicy(Section, frozen=True):
-    """Serving certificates for nodes that have no Machine."""
+    """Serving certificates for nodes without a Machine, or for SANs that the Machine lacks."""
 
     names: tuple[Pattern, ...] = ()
     extra_names: tuple[Pattern, ...] = ()

@@ -15,12 +15,15 @@ from approver.model.fields import Json, dig, items, text, timestamp
 from approver.model.pkcs10 import Content, Malformed, certificate_expiry, parse_request
 
 NODE_PREFIX = "system:node:"
-KUBELET_PATIENCE = 15 * MINUTE  # Then it throws the key away, and asks again with another.
-ABANDONED_AFTER = HOUR  # Older requests must stay ignored once approved ones are deleted.
+KUBELET_CSR_TIMEOUT = 15 * MINUTE  # Then the kubelet discards its key, and asks with a new one.
+# Kubernetes deletes an approved CSR after an hour. Without this limit, the CSRs that it superseded
+# would then become approvable again.
+ABANDONED_AFTER = HOUR
 MAX_NAME = 1024  # A CSR's name may have any length. A kubelet's has about 50 characters.
 MAX_PRESERVED = 2048
 
-_KEPT_KEY_PREFIX = "node-csr-"  # A kubelet with rotation off keeps its key on disk.
+# A kubelet with rotation off gives its CSR such a name, and keeps the key, so it never times out.
+_KEPT_KEY_PREFIX = "node-csr-"
 _SET_BY_SERVER = ("name", "uid", "resourceVersion", "creationTimestamp", "managedFields")
 
 
@@ -44,6 +47,14 @@ class State(StrEnum):
 
 
 class Request(Struct, frozen=True, gc=False, kw_only=True):
+    """A CSR goes through three periods, unless its kubelet keeps its key.
+
+    - For 15 minutes the kubelet waits for it. It "competes": no other key can be recovered.
+    - Until it is an hour old it can still pass as a join or a serving request, unless its
+      requester has filed a newer one.
+    - After that it is abandoned, and is ignored.
+    """
+
     name: str
     uid: str
     version: str
@@ -60,13 +71,13 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     approved: float | None = None  # When, if it ever was, even though the signer then failed it.
     certificate_expires: float | None = None
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
-    # Empty if they are too large to keep.
-    preserved: str = "[{},[]]"
+    # None if they are too large to keep, or the request is no longer pending.
+    preserved_json: str | None = "[{},[]]"
     # When this process first saw it, on the monotonic clock.
-    seen: float = 0.0
+    first_seen: float = 0.0
     # Whether it was filed at about that moment, so that its age depends on no server's clock.
-    seen_new: bool = False
-    # Otherwise, its age at that moment by the Date header. Date may later come from a fast server.
+    was_new_when_seen: bool = False
+    # Otherwise, its age at that moment by the Date header, in case a later Date is too far ahead.
     age_when_seen: float = math.inf
 
     @property
@@ -75,7 +86,7 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
         return self.content.key if isinstance(self.content, Content) else f"unread {self.uid}"
 
     @property
-    def ages(self) -> bool:
+    def key_is_temporary(self) -> bool:
         return not self.name.startswith(_KEPT_KEY_PREFIX)
 
     @property
@@ -83,33 +94,39 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
         """When it stops competing with other keys, by its own timestamps."""
         if self.state in (State.DENIED, State.FAILED):
             return -math.inf
-        live_until = self.created + KUBELET_PATIENCE if self.ages else math.inf
+        live_until = self.created + KUBELET_CSR_TIMEOUT if self.key_is_temporary else math.inf
         return min(live_until, self.certificate_expires or math.inf)
 
     def competes_for(self, now: Now) -> float:
         """For how many more seconds it competes with other keys. Negative once that has ended.
 
-        It does while it is live and its certificate has not expired. No fast clock may end that.
+        It does while the kubelet may hold its key and its certificate has not expired. This uses
+        the earliest plausible time, so that a server whose clock is ahead cannot end it early.
         """
-        if not (self.seen_new and self.ages) or self.state in (State.DENIED, State.FAILED):
+        if not (self.was_new_when_seen and self.key_is_temporary) or self.state in (
+            State.DENIED,
+            State.FAILED,
+        ):
             return self.competes_until - now.earliest
-        live_for = self.seen + KUBELET_PATIENCE - now.monotonic
+        live_for = self.first_seen + KUBELET_CSR_TIMEOUT - now.monotonic
         return min(live_for, (self.certificate_expires or math.inf) - now.earliest)
 
     def age(self, now: Now) -> float:
-        since_seen = now.monotonic - self.seen
-        if self.seen_new:
+        since_seen = now.monotonic - self.first_seen
+        if self.was_new_when_seen:
             return since_seen
-        return min(now.server - self.created, self.age_when_seen + since_seen)
+        # Date may have been behind when it was first seen, or be ahead now.
+        by_date = min(now.server - self.created, self.age_when_seen + since_seen)
+        return max(by_date, now.earliest - self.created)
 
-    def is_live(self, now: float) -> bool:
-        """Whether a kubelet may still hold its key. Approval does not end that."""
+    def kubelet_may_hold_key(self, now: float) -> bool:
+        """Approval does not end this. The manual calls such a request live."""
         if self.state in (State.DENIED, State.FAILED):
             return False
-        return now - self.created < KUBELET_PATIENCE or not self.ages
+        return now - self.created < KUBELET_CSR_TIMEOUT or not self.key_is_temporary
 
     def is_abandoned(self, now: Now) -> bool:
-        return self.age(now) > ABANDONED_AFTER and self.ages
+        return self.age(now) > ABANDONED_AFTER and self.key_is_temporary
 
 
 def is_abandoned(obj: Json, now: float) -> bool:
@@ -122,8 +139,8 @@ def is_abandoned(obj: Json, now: float) -> bool:
 def read_request(
     obj: Json,
     previous: Request | None = None,
-    seen: float = 0.0,
-    seen_new: bool = False,
+    first_seen: float = 0.0,
+    was_new_when_seen: bool = False,
     age_when_seen: float = math.inf,
 ) -> Request | None:
     """Returns None for other signers. `previous` is what was last read under that name."""
@@ -134,7 +151,8 @@ def read_request(
     name, uid, requester = text(metadata, "name"), text(metadata, "uid"), text(spec, "username")
     if previous is not None and previous.uid == uid:  # The spec cannot change.
         content, node = previous.content, previous.node
-        seen, seen_new, age_when_seen = previous.seen, previous.seen_new, previous.age_when_seen
+        first_seen, was_new_when_seen = previous.first_seen, previous.was_new_when_seen
+        age_when_seen = previous.age_when_seen
     else:
         content = parse_request(text(spec, "request"))
         node = _node_name(content, requester) or f"csr/{name}"
@@ -147,6 +165,7 @@ def read_request(
     approved = timestamp(by_type, State.APPROVED, "lastUpdateTime") or created
     expiration = dig(spec, "expirationSeconds")
     preserved = preserved_fields(obj) if state is State.PENDING else ""
+    is_kept = 0 < len(preserved) <= MAX_PRESERVED
     return Request(
         name=name,
         uid=uid,
@@ -162,9 +181,9 @@ def read_request(
         state=state,
         approved=approved if State.APPROVED in by_type else None,
         certificate_expires=certificate_expiry(certificate) if certificate else None,
-        preserved=_shared_text(preserved) if len(preserved) <= MAX_PRESERVED else "",
-        seen=seen,
-        seen_new=seen_new,
+        preserved_json=_shared_text(preserved) if is_kept else None,
+        first_seen=first_seen,
+        was_new_when_seen=was_new_when_seen,
         age_when_seen=age_when_seen,
     )
 

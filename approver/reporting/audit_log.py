@@ -39,17 +39,17 @@ def _audit_fields(verdict: Verdict) -> Json:
         "key": f"sha256:{request.key}",
         "machine": str(result.host or ""),
         "machine_uid": result.host.uid if result.host else "",
-        "rule": result.path.value,
+        "rule": result.rule.value,
     } | result.notes
 
 
 def _warn_of_second_keys(verdict: Verdict) -> None:
-    if verdict.result and verdict.result.second_keys:
+    if verdict.result and verdict.result.other_key_requests:
         log.warning(
             "second key",
             node=verdict.request.node,
             csr=verdict.request.name,
             reason=Reason.SECOND_KEY.value,
-            others=[other.name for other in verdict.result.second_keys],
+            others=[other.name for other in verdict.result.other_key_requests],
             next_step=Reason.SECOND_KEY.next_step,
         )

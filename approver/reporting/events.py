@@ -18,7 +18,7 @@ from approver.reporting.messages import as_message
 from approver.reporting.waiting_nodes import MAX_DETAIL, worth_reporting
 from approver.rules.checks import listing
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Path, RuleResult, Verdict, Wait
+from approver.rules.verdict import Rule, RuleResult, Verdict, Wait
 
 # An Event about a cluster-scoped object cannot go into the approver's own namespace.
 EVENTS = Resource("events", "", "v1", "default")
@@ -49,7 +49,7 @@ class EventRecorder:
         match outcome:
             case Approved(Verdict(request=request, result=RuleResult() as result)):
                 # The CSR's condition shows an ordinary approval. An Event would double the writes.
-                is_unusual = result.second_keys or result.path is Path.RECOVERY
+                is_unusual = result.other_key_requests or result.rule is Rule.RECOVERY
                 if is_unusual or self._queue.has_written_for(request):
                     self._queue.offer(_about_approval(request, result))
             case Evaluated() if not outcome.is_provisional:
@@ -111,11 +111,11 @@ def _about_wait(wait: Wait) -> PendingEvent:
 
 
 def _about_approval(request: Request, result: RuleResult) -> PendingEvent:
-    message = f"Approved for {request.node} under the {result.path} rule."
-    if not result.second_keys:
+    message = f"Approved for {request.node} under the {result.rule} rule."
+    if not result.other_key_requests:
         message = f"{message} {result.evidence}".strip()
         return PendingEvent(request, Reason.APPROVED, message, is_important=True)
-    others = listing(other.name for other in result.second_keys)
+    others = listing(other.name for other in result.other_key_requests)
     message += f" {Reason.SECOND_KEY.next_step} These requests have another key: {others}"
     return PendingEvent(request, Reason.SECOND_KEY, message, is_important=True)
 

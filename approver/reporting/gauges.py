@@ -94,7 +94,7 @@ class Gauges(Collector):
         )
 
     def _api(self) -> Iterator[Metric]:
-        now, watched = time.monotonic(), self.engine.watched_stores
+        now, watched = time.monotonic(), self.engine.reported_stores
         fresh = {(store.name,): store.stale_reason(now) is None for store in watched}
         yield _gauge("watch_fresh", "1 if decisions can rely on the store.", ["resource"], fresh)
         ages = {(each.name,): now - each.synced_at for each in watched if each.synced_at}

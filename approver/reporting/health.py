@@ -34,7 +34,7 @@ NOT_DEGRADED = Degradation(False, "AsExpected")
 class Health:
     def __init__(self, engine: Engine, waiting: WaitingNodes) -> None:
         # An error on any other store costs only a feature, so it does not count as degraded.
-        self._required, self._errors = engine.required_stores, engine.errors
+        self._required, self._errors = engine.readiness_stores, engine.errors
         self._waiting, self._queue, self._log_sink = waiting, engine.queue, engine.gate.log_sink
         self._refused_since = self._log_blocked_since = math.inf
 

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, WouldApprove
 from approver.model.request import Kind, Request
-from approver.rules.verdict import Path, RuleResult, Verdict
+from approver.rules.verdict import Rule, RuleResult, Verdict
 
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
 
@@ -44,7 +44,7 @@ class OutcomeMetrics:
             buckets=_DELAY_BUCKETS,
             registry=registry,
         )
-        for path in Path:  # A series that first appears at 1 has no increase to alert on.
+        for path in Rule:  # A series that first appears at 1 has no increase to alert on.
             self._approvals.labels(path.kind, path)
         for kind in Kind:
             self._delay.labels(kind)
@@ -52,15 +52,15 @@ class OutcomeMetrics:
     def on_outcome(self, outcome: Outcome) -> None:
         match outcome:
             case Approved(Verdict(request=request, result=RuleResult() as result)):
-                self._approvals.labels(request.kind, result.path).inc()
+                self._approvals.labels(request.kind, result.rule).inc()
                 self._delay.labels(request.kind).observe(self._time_since_creation(request))
-                if result.second_keys:
+                if result.other_key_requests:
                     self._second_keys.inc()
             case WouldApprove(Verdict(request=request, result=RuleResult() as result)):
-                self._dry_run_approvals.labels(request.kind, result.path).inc()
+                self._dry_run_approvals.labels(request.kind, result.rule).inc()
             case EvaluationFailed():
                 self._faults.inc()
 
     def _time_since_creation(self, request: Request) -> float:
         # Timestamps have whole seconds. For a request that arrived by watch, our clock is finer.
-        return max(time.monotonic() - request.seen, self._server_time() - request.created - 1)
+        return max(time.monotonic() - request.first_seen, self._server_time() - request.created - 1)

@@ -25,8 +25,8 @@ def check_that(condition: bool, reason: Reason, wanted: str, otherwise: str) -> 
     return Check(condition, reason, wanted, wanted if condition else otherwise)
 
 
-def passed(reason: Reason, wanted: str, seen: str = "") -> Check:
-    return Check(True, reason, wanted, seen or wanted)
+def passed(wanted: str, seen: str = "", *, if_failed: Reason) -> Check:
+    return Check(True, if_failed, wanted, seen or wanted)
 
 
 def failed(reason: Reason, wanted: str, seen: str) -> Check:

@@ -28,7 +28,7 @@ class RuleContext:
 
     def __init__(self, view: View, policy: Policy, now: Now, waivers: Waivers) -> None:
         self.view, self.policy, self.now, self.waivers = view, policy, now, waivers
-        self.needs: dict[Question[Any], None] = {}
+        self.open_questions: dict[Question[Any], None] = {}
         self.requeue_after = math.inf  # In seconds from now.
         # The checks that the current request must pass, whichever rule grants it.
         self.preconditions: list[Check] = []
@@ -37,18 +37,19 @@ class RuleContext:
 
     def begin_request(self, request: Request) -> None:
         """Moves on to the node's next request. The newest comes first."""
-        self._request_seen, self.preconditions = request.seen, []
+        self._request_seen, self.preconditions = request.first_seen, []
 
     @property
     def preconditions_passed(self) -> bool:
-        """Rules ask no question otherwise, so a bad request causes no read and no connection."""
+        """If not, a rule must not call `ask`: a bad request causes no read and no connection."""
         return all_passed(self.preconditions)
 
     def ask(self, question: Question[Answer], max_age: float, since: float = 0) -> Fact[Answer]:
-        """The answer, if it is recent and its fetch began after `since` and after the request came.
+        """Never blocks. Without a usable answer, it records the question and returns Unknown.
 
-        Otherwise the question is added to `needs`. An older request needs as new an answer as a
-        newer one did, or it could be approved while the newer one is still waiting for that answer.
+        The engine then fetches the answer, and calls `decide` again. An answer is usable if it is
+        recent, and its fetch began after `since` and after the CSR arrived. The newest CSR's
+        arrival counts for older CSRs too, or one could pass on an old answer while the new waits.
         """
         earliest = max(self._request_seen, self._answered_after.get(question, 0))
         self._answered_after[question] = earliest
@@ -59,11 +60,11 @@ class RuleContext:
             and self.now.monotonic - answer.answered <= max_age
         ):
             return answer.fact
-        self.needs[question] = None
+        self.open_questions[question] = None
         return NOT_FETCHED
 
     def other_keys(self, request: Request) -> list[Request]:
-        """One client request for each of a few other keys. The one that competes longest leads."""
+        """One client CSR for each of a few other public keys, the latest to expire first."""
         return [each for each in self._longest_competing if each.key != request.key]
 
     @cached_property
@@ -74,11 +75,11 @@ class RuleContext:
         by_key = {each.key: each for each in sorted(client, key=competes_for)}
         return nlargest(MAX_OTHER_KEYS, by_key.values(), key=competes_for)
 
-    def is_before(self, server_time: float) -> bool:
+    def requeue_if_before(self, server_time: float) -> bool:
         """Whether that time is still to come. If so, the node is requeued for that time."""
-        return self.has_time_left(server_time - self.now.server)
+        return self.requeue_if_time_left(server_time - self.now.server)
 
-    def has_time_left(self, seconds: float) -> bool:
+    def requeue_if_time_left(self, seconds: float) -> bool:
         """Whether `seconds` is positive. If so, the node is requeued for when they have passed."""
         if seconds > 0:
             self.requeue_in(seconds)

@@ -14,8 +14,8 @@ from approver.rules.context import RuleContext
 from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node
 from approver.rules.serving.judge import judge_serving
-from approver.rules.shape import check_shape, has_subject
-from approver.rules.verdict import Action, Decision, Path, RuleResult, Verdict
+from approver.rules.shape import check_shape, cn_names_the_node
+from approver.rules.verdict import Action, Decision, Rule, RuleResult, Verdict
 from approver.rules.view import View
 from approver.rules.waiting import find_waits
 from approver.rules.waivers import NO_WAIVERS, Waivers
@@ -39,42 +39,44 @@ _TOO_MANY = failed(
 def decide(view: View, policy: Policy, now: Now, waivers: Waivers = NO_WAIVERS) -> Decision:
     """A pure function: it does no I/O and reads no clock."""
     context = RuleContext(view, policy, now, waivers)
-    newest_first = sorted(view.requests, key=lambda each: (each.created, each.seen), reverse=True)
+    newest_first = sorted(
+        view.requests, key=lambda each: (each.created, each.first_seen), reverse=True
+    )
     verdicts, waits = [], []
     for kind in (Kind.CLIENT, Kind.SERVING):
         if requests := [each for each in newest_first if each.kind is kind]:
             of_kind = _judge_in_order(context, requests)
             verdicts += of_kind
             waits += find_waits(context, of_kind)
-    needs = tuple(context.needs)
-    return Decision(view.name, tuple(verdicts), tuple(waits), needs, context.requeue_after)
+    questions = tuple(context.open_questions)
+    return Decision(view.name, tuple(verdicts), tuple(waits), questions, context.requeue_after)
 
 
 def _judge_in_order(context: RuleContext, newest_first: list[Request]) -> list[Verdict]:
-    """A kubelet that asks again has dropped its old key, so only the newest good request counts.
+    """A kubelet that asks again has discarded its old key, so an older request may be superseded.
 
+    It is if a newer one passes, or if it has timed out and its requester has filed a newer one.
     Timestamps have whole seconds, so requests from the same second are equally new.
     """
     verdicts = []
-    newest_approved = -math.inf
+    newest_approved_created = -math.inf
     newest_from: dict[str, float] = {}
     judged: dict[str, int] = defaultdict(int)
     for request in newest_first:
-        asked_again = newest_from.setdefault(request.requester, request.created) > request.created
+        is_replaced = newest_from.setdefault(request.requester, request.created) > request.created
+        has_timed_out = not request.kubelet_may_hold_key(context.now.server)
         if request.state is not State.PENDING:
             verdict = _ignore(request, _reason_for_state(context, request))
         elif request.is_abandoned(context.now):
             verdict = _ignore(request, Reason.ABANDONED)
-        elif request.created < newest_approved or (
-            asked_again and not request.is_live(context.now.server)
-        ):
+        elif request.created < newest_approved_created or (is_replaced and has_timed_out):
             verdict = _ignore(request, Reason.SUPERSEDED)
         else:
             judged[request.requester] += 1
             is_over_limit = judged[request.requester] > MAX_JUDGED
             verdict = _hold_unchecked(request) if is_over_limit else _judge(context, request)
         if verdict.action is Action.APPROVE or request.approved is not None:
-            newest_approved = max(newest_approved, request.created)
+            newest_approved_created = max(newest_approved_created, request.created)
         verdicts.append(verdict)
     return verdicts
 
@@ -84,39 +86,39 @@ def _judge(context: RuleContext, request: Request) -> Verdict:
     context.preconditions += check_shape(request)
     is_client = request.kind is Kind.CLIENT
     if is_client and is_the_node(request) and context.preconditions_passed:
-        return _ignore(request, Reason.NOT_OURS)
+        return _ignore(request, Reason.NOT_OURS)  # kube-controller-manager approves a renewal.
     if why := context.view.requests_stale_reason:
         wanted = "The approver has seen all of the node's requests"
         context.preconditions.append(unverified(wanted, "CSRs could not be read", Unknown(why)))
 
-    if not (isinstance(request.content, Content) and has_subject(request)):
-        result = RuleResult(_first_path(request), [])
+    if not (isinstance(request.content, Content) and cn_names_the_node(request)):
+        result = RuleResult(_default_rule(request), [])
     elif is_client:
         result = judge_client(context, request)
     else:
         result = judge_serving(context, request, request.content.names)
 
-    result = result.after(context.preconditions)
+    result = result.with_preconditions(context.preconditions)
     if result.passed:
         return Verdict(request, Action.APPROVE, Reason.APPROVED, result)
-    if all_passed(result.checks):
-        result = result.after([_NO_GRANT])
+    if all_passed(result.checks):  # Fail closed if a rule returned without granting.
+        result = result.with_preconditions([_NO_GRANT])
     first_failure = next(check for check in result.checks if not check.passed)
     return Verdict(request, Action.HOLD, first_failure.reason, result)
 
 
 def _hold_unchecked(request: Request) -> Verdict:
-    result = RuleResult(_first_path(request), [_TOO_MANY])
+    result = RuleResult(_default_rule(request), [_TOO_MANY])
     return Verdict(request, Action.HOLD, _TOO_MANY.reason, result)
 
 
-def _first_path(request: Request) -> Path:
-    return Path.JOIN if request.kind is Kind.CLIENT else Path.MACHINE
+def _default_rule(request: Request) -> Rule:
+    return Rule.JOIN if request.kind is Kind.CLIENT else Rule.MACHINE
 
 
 def _reason_for_state(context: RuleContext, request: Request) -> Reason:
     if request.state is State.APPROVED:
-        in_time = context.is_before((request.approved or request.created) + SIGNER_GRACE)
+        in_time = context.requeue_if_before((request.approved or request.created) + SIGNER_GRACE)
         return Reason.ISSUING if in_time else Reason.NOT_ISSUED
     return _FINAL_STATES[request.state]
 

@@ -12,24 +12,24 @@ Search = tuple[list[Check], Host | None]
 
 
 def by_internal_dns(view: View) -> Search:
-    """Exactly one live host lists the node's name as an InternalDNS address."""
+    """Exactly one usable host lists the node's name as an InternalDNS address."""
     link = f"the InternalDNS address {view.name}"
     if isinstance(view.hosts, Unknown):
         return _unreadable(view, link, view.hosts)
     address = Address(INTERNAL_DNS, view.name)
     named = [host for host in view.hosts.value if address in host.addresses]
-    live = [host for host in named if host.is_live]
-    if named and not live:
+    usable = [host for host in named if host.is_usable]
+    if named and not usable:
         wanted = f"The {named[0].kind} has not failed and is not being deleted"
         seen = f"{named[0].kind} {listing(named)} has failed or is being deleted"
         return [failed(Reason.MACHINE_NOT_LIVE, wanted, seen)], None
-    return _exactly_one(view, live, link)
+    return _exactly_one(view, usable, link)
 
 
 def by_node_ref(view: View) -> Search:
-    """Exactly one live host's nodeRef names the node or, if no live one does, one other's.
+    """Exactly one host's nodeRef names the node.
 
-    A node that is being drained still has logs to serve.
+    Failed and deleting hosts count only if no other does: a draining node still has logs to serve.
     """
     link = f"the nodeRef {view.name}"
     if isinstance(view.hosts, Unknown):
@@ -54,13 +54,13 @@ def check_node_ref_not_stolen(view: View) -> list[Check]:
 
 def _linked_to(node: str, hosts: tuple[Host, ...]) -> list[Host]:
     linked = [host for host in hosts if node in host.node_refs]
-    return [host for host in linked if host.is_live] or linked
+    return [host for host in linked if host.is_usable] or linked
 
 
 def _exactly_one(view: View, hosts: list[Host], link: str) -> Search:
     match hosts:
         case [host] if not host.defect:
-            return [passed(Reason.NO_MACHINE, f"{host.kind} {host} has {link}")], host
+            return [passed(f"{host.kind} {host} has {link}", if_failed=Reason.NO_MACHINE)], host
         case [host]:
             reason = Reason.MALFORMED_MACHINE
             seen = f"{host.kind} {host} has a field that cannot be read: {host.defect}"

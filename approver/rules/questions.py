@@ -19,7 +19,10 @@ class Question(Struct, Generic[Answer], frozen=True):
 
 
 class LiveRead(Question[Answer], frozen=True):
-    """A consistent read. An approval that uses it must be sent within two seconds."""
+    """A consistent read from the API server. An approval that uses it must be sent within 2 s.
+
+    So a worker waits for it. Every other kind of question is answered in the background.
+    """
 
 
 class LiveNode(LiveRead[Node], frozen=True):
@@ -27,7 +30,7 @@ class LiveNode(LiveRead[Node], frozen=True):
 
 
 class LiveLease(LiveRead[float], frozen=True):
-    """The same as NodeLease, but read just before the approval."""
+    """The same read as NodeLease, but repeated just before the approval."""
 
     name: str
 

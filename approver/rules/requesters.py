@@ -19,12 +19,13 @@ _NODE_GROUPS = frozenset({NODES_GROUP, "system:authenticated"})
 
 
 def check_bootstrapper(request: Request, policy: Policy, recovering: bool = False) -> Check:
-    # On control-plane hosts, which recover but never join, the account lacks this group.
+    # OpenShift's control-plane hosts bootstrap with an installer's client certificate for this
+    # user, which lacks this group. They are recovered, but never join.
     groups = request.groups | {"system:serviceaccounts"} if recovering else request.groups
     is_bootstrapper = request.requester == BOOTSTRAPPER and groups == BOOTSTRAPPER_GROUPS
     wanted = "The requester is a bootstrap identity"
     if is_bootstrapper or _is_listed(request, policy):
-        return passed(Reason.UNKNOWN_REQUESTER, wanted)
+        return passed(wanted, if_failed=Reason.UNKNOWN_REQUESTER)
     seen = (
         f"{_identity(request)} is not listed in nodeClientCert.requesters, and is not OpenShift's "
         "node-bootstrapper in exactly its three groups"
@@ -35,7 +36,7 @@ def check_bootstrapper(request: Request, policy: Policy, recovering: bool = Fals
 def check_node_asks(request: Request) -> Check:
     wanted = "The requester is the node itself"
     if is_the_node(request) and request.groups >= _NODE_GROUPS:
-        return passed(Reason.UNKNOWN_REQUESTER, wanted)
+        return passed(wanted, if_failed=Reason.UNKNOWN_REQUESTER)
     seen = (
         f"{_identity(request)} may not ask for this certificate. Only {NODE_PREFIX}{request.node} "
         "may, in the groups system:nodes and system:authenticated"

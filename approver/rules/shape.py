@@ -22,8 +22,8 @@ def check_shape(request: Request) -> list[Check]:
     ]
 
 
-def has_subject(request: Request) -> bool:
-    """The name must be valid as it stands. `W1` would match the Machine of `w1`, not its Node."""
+def cn_names_the_node(request: Request) -> bool:
+    """The CN is not lowercased: `W1` would then match the Machine of `w1`, but no Node."""
     match request.content:
         case Content(Names(common_names=[only])):
             return node_named_by(only) == request.node
@@ -32,8 +32,8 @@ def has_subject(request: Request) -> bool:
 
 def _check_common_name(request: Request, names: Names) -> Check:
     wanted = "The subject has one CN, which is system:node: and a valid Node name"
-    if has_subject(request):
-        return passed(Reason.BAD_SUBJECT, wanted)
+    if cn_names_the_node(request):
+        return passed(wanted, if_failed=Reason.BAD_SUBJECT)
     seen = "The subject needs one CN, which is system:node: and a valid Node name. It has: "
     return failed(Reason.BAD_SUBJECT, wanted, seen + _strings(names.common_names))
 
@@ -41,7 +41,7 @@ def _check_common_name(request: Request, names: Names) -> Check:
 def _check_organization(names: Names) -> Check:
     wanted = f"The subject has one O, which is {NODES_GROUP}"
     if names.organizations == (NODES_GROUP,):
-        return passed(Reason.BAD_SUBJECT, wanted)
+        return passed(wanted, if_failed=Reason.BAD_SUBJECT)
     seen = f"The subject needs one O, which is {NODES_GROUP}. It has: "
     return failed(Reason.BAD_SUBJECT, wanted, seen + _strings(names.organizations))
 
@@ -50,7 +50,7 @@ def _check_usages(request: Request) -> Check:
     usage = _AUTH_USAGE[request.kind]
     wanted = f"The usages are those of a kubelet's {request.kind} certificate"
     if request.usages - {"key encipherment"} == {"digital signature", usage}:
-        return passed(Reason.BAD_USAGES, wanted)
+        return passed(wanted, if_failed=Reason.BAD_USAGES)
     seen = (
         f"The usages must be digital signature and {usage}, with or without key encipherment. "
         f"They are: {listing(sorted(request.usages))}"
@@ -66,7 +66,7 @@ def _check_sans(kind: Kind, names: Names) -> Check:
         allowed = "one or more SANs, each a DNS name or an IP address"
     wanted = f"The request has {allowed}"
     if is_valid:
-        return passed(Reason.BAD_SANS, wanted)
+        return passed(wanted, if_failed=Reason.BAD_SANS)
     found = listing(san or "an empty name" for san in names.sans + names.other_san_kinds)
     return failed(Reason.BAD_SANS, wanted, f"A {kind} request must have {allowed}. It has: {found}")
 

@@ -1,4 +1,8 @@
-"""The result of a decision. A refusal is a value, never an exception."""
+"""The result of a decision. A refusal is a value, never an exception.
+
+A Decision is about one node, and has a Verdict for each of its CSRs. A Verdict has the RuleResult
+of the rule that judged the CSR, and that is a list of Checks.
+"""
 
 from enum import StrEnum
 from typing import Any
@@ -13,35 +17,35 @@ from approver.rules.questions import Question
 from approver.rules.reasons import Reason
 
 
-class Path(StrEnum):
+class Rule(StrEnum):
     """The rule that allows an approval."""
 
     JOIN = "join"
     RECOVERY = "recovery"
-    MACHINE = "machine"
+    MACHINE = "machine"  # The node's host lists every SAN: `serving/host_addresses.py`.
     POLICY = "policy"
     RENEWAL = "renewal"
     EGRESS = "egress"
 
     @property
     def kind(self) -> Kind:
-        return Kind.CLIENT if self in (Path.JOIN, Path.RECOVERY) else Kind.SERVING
+        return Kind.CLIENT if self in (Rule.JOIN, Rule.RECOVERY) else Kind.SERVING
 
 
 class RuleResult(Struct, frozen=True):
     """The checks that one rule made on a request. A rule stops early only after a failed check."""
 
-    path: Path
+    rule: Rule
     checks: list[Check]
     host: Host | None = None
-    second_keys: tuple[Request, ...] = ()
-    granted: bool = False  # Only `conclude` sets it.
+    other_key_requests: tuple[Request, ...] = ()
+    granted: bool = False  # Only `grant_if_all_passed` sets it.
 
     @property
     def passed(self) -> bool:
         return self.granted and all_passed(self.checks)
 
-    def after(self, checks: list[Check]) -> "RuleResult":
+    def with_preconditions(self, checks: list[Check]) -> "RuleResult":
         """The same result, with the checks that came before the rule's own."""
         return replace(self, checks=checks + self.checks)
 
@@ -59,18 +63,20 @@ class RuleResult(Struct, frozen=True):
     def evidence(self) -> str:
         """The observations that allowed a recovery. No object records them afterwards."""
         shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
-        held = (check for check in self.checks if check.passed and not check.waived)
-        return describe(check for check in held if check.reason in shown)
+        passing = (check for check in self.checks if check.passed and not check.waived)
+        return describe(check for check in passing if check.reason in shown)
 
 
-def conclude(
-    path: Path,
+def grant_if_all_passed(
+    rule: Rule,
     checks: list[Check],
     host: Host | None = None,
-    second_keys: tuple[Request, ...] = (),
+    other_key_requests: tuple[Request, ...] = (),
 ) -> RuleResult:
     """Ends a rule that has made all of its checks. Nothing else can grant a request."""
-    return RuleResult(path, checks, host, second_keys, granted=bool(checks) and all_passed(checks))
+    return RuleResult(
+        rule, checks, host, other_key_requests, granted=bool(checks) and all_passed(checks)
+    )
 
 
 class Action(StrEnum):
@@ -90,7 +96,7 @@ class Verdict(Struct, frozen=True):
         """The rule that it rests on, the uid of its host, and what was waived."""
         if (result := self.result) is None:
             return ()
-        return result.path, result.host.uid if result.host else "", *result.waived
+        return result.rule, result.host.uid if result.host else "", *result.waived
 
     @property
     def failures(self) -> list[Check]:
@@ -118,7 +124,9 @@ class Decision(Struct, frozen=True):
     node: str
     verdicts: tuple[Verdict, ...]  # By kind, newest first.
     waits: tuple[Wait, ...]
-    needs: tuple[Question[Any], ...]  # The caller fetches these answers, and decides again.
+    open_questions: tuple[
+        Question[Any], ...
+    ]  # The caller fetches these answers, and decides again.
     requeue_after: float  # Seconds until a verdict could change by time alone, or infinity.
 
     @property

@@ -25,7 +25,7 @@ class View(Struct, frozen=True, kw_only=True):
     is_known: bool  # Whether a cached host or Node has the name, even if that cache is stale.
     kubelet_ca: Fact[str]
     egress_ips: Fact[Ranges]  # The addresses that EgressIPs assign to the node.
-    # The earliest start of a settle time, on the monotonic clock. Since then this replica has been
+    # For recovery only (`client/settle_time.py`). Since this monotonic time, this replica has been
     # the leader, no watch was interrupted, and no competing request was deleted.
     earliest_settle_start: Known[float] | Unknown
     owners_of: Callable[[str], Iterable[Host | Node]]  # Finds those that list a name or address.

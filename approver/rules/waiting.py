@@ -36,9 +36,11 @@ def _still_waits(context: RuleContext, unanswered: list[Verdict]) -> bool:
     newest = unanswered[0]
     if newest.reason is Reason.SUPERSEDED:
         return False
-    if newest.reason is Reason.NOT_OURS and context.is_before(_since(unanswered) + NOT_OURS_GRACE):
+    if newest.reason is Reason.NOT_OURS and context.requeue_if_before(
+        _since(unanswered) + NOT_OURS_GRACE
+    ):
         return False
-    return not newest.request.ages or context.has_time_left(
+    return not newest.request.key_is_temporary or context.requeue_if_time_left(
         GIVEN_UP_AFTER - newest.request.age(context.now)
     )
 

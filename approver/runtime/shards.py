@@ -5,7 +5,10 @@ from zlib import crc32
 
 
 class Shards:
-    """A set of keys, split by a stable hash. Each shard is first in, first out; they take turns."""
+    """A set of keys, split by a stable hash. Each shard is first in, first out.
+
+    The shards take turns, so a key waits only for as many turns as its own shard has keys ahead.
+    """
 
     def __init__(self, count: int) -> None:
         if count < 1:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
 
@@ -46,6 +47,10 @@ class Store(Generic[R]):
     def find(self, index: str, term: str) -> Collection[R]:
         found = self._indexes[index].get(term)
         return found.values() if found else ()
+
+    def find_latest(self, index: str, term: str, count: int) -> Iterator[R]:
+        """The last `count` to arrive. Its cost does not depend on how many there are."""
+        return islice(reversed(self._indexes[index].get(term, {}).values()), count)
 
     def terms(self, index: str) -> Collection[str]:
         return self._indexes[index].keys()

@@ -12,11 +12,18 @@ class _DoneError(Exception):
 @asynccontextmanager
 async def owning_tasks() -> AsyncIterator[asyncio.TaskGroup]:
     """Cancels the tasks when the block ends. If one fails, so does the block, with that error."""
+    owner = asyncio.current_task()
+    assert owner is not None
+    cancellations = owner.cancelling()
     try:
         async with asyncio.TaskGroup() as tasks:
             yield tasks
             raise _DoneError
     except BaseExceptionGroup as group:
+        # A TaskGroup that is already ending loses a cancellation from outside. An owner that
+        # catches the error and goes on would then never stop.
+        if owner.cancelling() > cancellations:
+            raise asyncio.CancelledError from group
         for error in group.exceptions:
             if not isinstance(error, _DoneError):
                 raise error from error.__cause__

@@ -13,7 +13,7 @@ from bench.results import Outcome
 from bench.testbed import Plan, RunningContender, Testbed
 
 REQUESTS_PER_DAY = 96
-KUBELET_PATIENCE = timedelta(minutes=15)
+KUBELET_CSR_TIMEOUT = timedelta(minutes=15)
 DISTINCT_KEYS = 5
 """For each node. Its requests of over an hour ago share the last, which saves making 68,000."""
 
@@ -39,7 +39,9 @@ def _a_day(host: Host, newest: str) -> Iterator[Entry]:
         if number < DISTINCT_KEYS:
             pem = pki.request_pem(pki.new_key(), pki.node_subject(host.name))
         name = None if number else newest
-        request = objects.client_csr(host.name, pem=pem, name=name, age=number * KUBELET_PATIENCE)
+        request = objects.client_csr(
+            host.name, pem=pem, name=name, age=number * KUBELET_CSR_TIMEOUT
+        )
         yield entry_for(with_managed_fields(request, "kubelet"))
 
 

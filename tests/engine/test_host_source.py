@@ -30,12 +30,12 @@ class ToyBox(HostSource):
     kind = Toy.kind
 
     def __init__(self):
-        self.store = Store("toys", mention=lambda toy: toy.mentions)
+        self.store = Store("toys", lookup_key=lambda toy: toy.lookup_keys)
         self.stores = [self.store]
         self.store.mark_synced(time.monotonic(), math.inf)
 
     def find(self, name_or_address):
-        return tuple(self.store.find("mention", name_or_address))
+        return tuple(self.store.find("lookup_key", name_or_address))
 
     async def read_live(self, wanted):
         return self.store.get(wanted.name)

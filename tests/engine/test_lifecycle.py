@@ -132,4 +132,7 @@ async def test_the_failure_of_one_engine_leaves_another_running(cluster, source,
             with pytest.raises(ZeroDivisionError):
                 async with faulty.running():
                     await asyncio.Event().wait()
+            assert not faulty.gate.may_write()
+            with pytest.raises(RuntimeError, match="only once"):
+                await faulty.running().__aenter__()
             await cluster.issued(await join(cluster))

@@ -27,6 +27,11 @@ async def test_the_workflows_pass_actionlint():
     assert await output_of(programs / "actionlint", *workflows, env=env) == ""
 
 
+def test_the_image_imports_modules_that_exist():
+    [statement] = re.findall(r'-c "(import .+)"', (ROOT / "Containerfile").read_text())
+    subprocess.run([sys.executable, "-c", statement], cwd=ROOT, check=True)
+
+
 def test_the_image_holds_the_versions_that_are_tested():
     assert pins("runtime.txt") | pins("build.txt") < pins("dev.txt"), "run `make lock`"
     assert not any(pin.startswith(("pytest", "py-rattler")) for pin in pins("runtime.txt"))

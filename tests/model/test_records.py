@@ -48,10 +48,13 @@ def test_another_signers_request_is_not_kept():
 def test_a_request_is_parsed_once_but_its_namesake_afresh():
     obj, namesake = objects.client_csr("w1", name="x"), objects.client_csr("w2", name="x")
     obj["metadata"]["uid"], namesake["metadata"]["uid"] = "1", "2"
-    first = read_request(obj, seen=1)
-    again, other = read_request(obj, first, seen=2), read_request(namesake, first, seen=2)
-    assert (again.content is first.content, again.seen) == (True, 1)
-    assert (other.node, other.seen) == ("w2", 2)
+    first = read_request(obj, first_seen=1)
+    again, other = (
+        read_request(obj, first, first_seen=2),
+        read_request(namesake, first, first_seen=2),
+    )
+    assert (again.content is first.content, again.first_seen) == (True, 1)
+    assert (other.node, other.first_seen) == ("w2", 2)
 
 
 def test_an_issued_request_knows_when_its_certificate_expires():

@@ -116,7 +116,7 @@ def test_a_join_rests_on_a_recent_live_read(world, fact, began, answered, reason
     world.advance(3)
     world.answers[LiveNode] = Observation(fact, seen + began, seen + answered)
     assert world.reason(request) == reason
-    assert world.decide().needs == ((LiveNode("w1"),) if asks else ())
+    assert world.decide().open_questions == ((LiveNode("w1"),) if asks else ())
 
 
 def test_a_request_that_fails_otherwise_costs_no_read(world):
@@ -146,7 +146,7 @@ def test_a_second_live_key_is_approved_and_reported(world):
     world.add(client_csr("w1", key=key), age=MINUTE)
     verdict = world.verdict(world.add(client_csr("w1", key=key)))
     assert verdict.reason == "Approved"
-    assert [each.name for each in verdict.result.second_keys] == [rival["metadata"]["name"]]
+    assert [each.name for each in verdict.result.other_key_requests] == [rival["metadata"]["name"]]
 
 
 def mirror(addresses=(), provider_id="i-1", **options):

@@ -69,7 +69,7 @@ def test_what_a_verdict_holds_does_not_grow_with_the_requests_for_its_node(world
     world.add(machine())
     for _ in range(100):
         world.add(client_csr("w1"))
-    assert max(len(each.result.second_keys) for each in world.decide().approvals) <= 6
+    assert max(len(each.result.other_key_requests) for each in world.decide().approvals) <= 6
 
 
 def test_a_flood_of_one_requester_is_not_all_judged_and_hides_no_other(world):

@@ -90,3 +90,24 @@ def test_a_listed_request_is_not_abandoned_when_date_later_jumps():
     assert (world.reason(request), len(world.decide().waits)) == ("NoMachine", 1)
     world.advance(HOUR)
     assert world.reason(request) == "Abandoned"
+
+
+def test_an_old_request_that_a_slow_date_made_look_new_is_abandoned_once_date_is_right():
+    world = World(keep_abandoned=False)
+    world.add(client_csr("other"))
+    skew(world, -3 * HOUR)
+    request = world.add(stamped(START - 3 * HOUR - MINUTE), age=1)
+    assert world.reason(request) == "NoMachine"
+    skew(world, 3 * HOUR)
+    assert world.reason(request) == "Abandoned"
+
+
+def test_a_node_is_served_first_when_its_csr_is_about_to_time_out_after_many_others():
+    world = World()
+    for _ in range(20):
+        world.add(client_csr("w1"))
+        world.advance(15 * MINUTE)
+    world.add(client_csr("w1"))
+    assert not world.state.has_csr_near_timeout("w1")
+    world.advance(13 * MINUTE)
+    assert world.state.has_csr_near_timeout("w1")

@@ -3,7 +3,7 @@ import pytest
 from approver.rules import decide
 from approver.rules.checks import Check
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
 from approver.sandbox.objects import client_csr, serving_csr
 
 PASSED = Check(True, Reason.NO_MACHINE, "a Machine", "one")
@@ -13,12 +13,12 @@ FAILED = Check(False, Reason.NO_MACHINE, "a Machine", "none")
 @pytest.mark.parametrize(
     ("result", "reason"),
     [
-        (RuleResult(Path.JOIN, []), "Unverified"),
-        (RuleResult(Path.JOIN, [PASSED]), "Unverified"),
-        (conclude(Path.JOIN, []), "Unverified"),
-        (conclude(Path.JOIN, [PASSED, FAILED]), "NoMachine"),
-        (conclude(Path.JOIN, [PASSED]).after([FAILED]), "NoMachine"),
-        (conclude(Path.JOIN, [PASSED]), "Approved"),
+        (RuleResult(Rule.JOIN, []), "Unverified"),
+        (RuleResult(Rule.JOIN, [PASSED]), "Unverified"),
+        (grant_if_all_passed(Rule.JOIN, []), "Unverified"),
+        (grant_if_all_passed(Rule.JOIN, [PASSED, FAILED]), "NoMachine"),
+        (grant_if_all_passed(Rule.JOIN, [PASSED]).after([FAILED]), "NoMachine"),
+        (grant_if_all_passed(Rule.JOIN, [PASSED]), "Approved"),
     ],
 )
 @pytest.mark.parametrize("csr", [client_csr("w1"), serving_csr("w1", ["w1"])])

@@ -59,7 +59,7 @@ def test_names(policy, name, reported, san, allowed):
 def test_a_pattern_that_only_re_can_match_is_a_question(key, san):
     world, request = judged(f"{key}: ['(?!db).*', other]", [reporting("w1", san)], [san])
     assert world.reason(request) == "Unverified"
-    assert world.decide().needs == (MatchNames(("(?!db).*",), (san,), "w1"),)
+    assert world.decide().open_questions == (MatchNames(("(?!db).*",), (san,), "w1"),)
     for answer, expected in [
         (Known(frozenset([san])), "Approved"),
         (Known(frozenset()), "NameNotAllowed"),
@@ -76,7 +76,7 @@ def test_a_name_that_another_pattern_matches_needs_no_question():
 def test_too_much_matching_for_the_event_loop_is_a_question():
     sans = [f"w1.{number}.{'a' * 200}" for number in range(200)]
     world, _ = judged("names: ['w.{1,253}']", [reporting("w1")], sans)
-    assert [type(each) for each in world.decide().needs] == [MatchNames]
+    assert [type(each) for each in world.decide().open_questions] == [MatchNames]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_what_cannot_be_read_approves_nothing(stale):
     if stale == "service":
         world.answers[ApiServiceIPs] = Unknown("no answer")
     else:
-        world.state.essential_stores[-1 if stale == "machines" else 1].mark_stale("forbidden")
+        world.state.client_rule_stores[-1 if stale == "machines" else 1].mark_stale("forbidden")
     assert world.reason(request) == "Unverified"
 
 

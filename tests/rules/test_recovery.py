@@ -86,7 +86,7 @@ def test_of_a_days_requests_only_the_newest_is_approved_and_only_after_the_perio
     ]
     assert_approved_after(world, requests[0], SETTLE)
     [verdict] = world.decide().approvals
-    assert verdict.result.path == "recovery"
+    assert verdict.result.rule == "recovery"
     assert f"answers at {A} port {PORT}." in verdict.result.evidence
 
 
@@ -187,7 +187,7 @@ def test_what_closes_the_period_must_begin_after_it(world, question, fact):
     request = settled_request(world)
     just_before = world.now.monotonic - 0.1
     world.answers[question] = Observation(Known(fact), just_before, world.now.monotonic)
-    assert (world.reason(request), world.decide().needs) == ("Unverified", (question,))
+    assert (world.reason(request), world.decide().open_questions) == ("Unverified", (question,))
 
 
 def test_a_request_that_lay_in_wait_settles_only_from_when_the_host_answers(world):

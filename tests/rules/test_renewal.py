@@ -52,7 +52,7 @@ def test_without_the_ca_bundle_the_path_is_off(world):
 
 def test_nothing_is_dialled_when_the_machine_suffices(world):
     world.add(machine(node_ref="w1"))
-    assert world.verdict(world.add(serving_csr("w1", ["w1", A]))).result.path == "machine"
+    assert world.verdict(world.add(serving_csr("w1", ["w1", A]))).result.rule == "machine"
     assert world.asked == []
 
 
@@ -86,7 +86,7 @@ def test_a_renewal_may_add_the_nodes_own_egress_ips(world, network, subnet, hold
     world.add(manifest(EGRESS_IPS, "e", status={"items": [{"node": holder, "egressIP": B}]}))
     request = world.add(serving_csr("w1", ["w1", A, B]))
     assert world.failures(request) == (["NoMachine", failure] if failure else [])
-    assert world.verdict(request).result.path == ("machine" if failure else "egress")
+    assert world.verdict(request).result.rule == ("machine" if failure else "egress")
 
 
 def test_a_loopback_address_is_not_dialled_when_that_is_turned_off(world):

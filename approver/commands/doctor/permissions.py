@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from approver.commands.context import CommandContext
 from approver.commands.doctor.finding import Finding, Result, ok, unknown
 from approver.commands.setup import Setup
-from approver.engine.live_facts import API_SERVICE, HOST_SUBNETS, NETWORKS, NODE_LEASES, SERVICES
+from approver.engine.fact_fetcher import API_SERVICE, HOST_SUBNETS, NETWORKS, NODE_LEASES, SERVICES
 from approver.engine.pause import pause_in
 from approver.engine.state import CSRS, EGRESS_IPS, KUBELET_CA, NODES
 from approver.kube.client import Client

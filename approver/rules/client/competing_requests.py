@@ -14,10 +14,12 @@ def check_no_competing_request(context: RuleContext, request: Request) -> Check:
     competing = [
         other
         for other in context.other_keys(request)
-        if context.has_time_left(other.competes_for(context.now))
+        if context.requeue_if_time_left(other.competes_for(context.now))
     ]
     if not competing:
-        return passed(Reason.CONTESTED, wanted, f"Only the key of {request.name} is asking")
+        return passed(
+            wanted, f"Only the key of {request.name} is asking", if_failed=Reason.CONTESTED
+        )
     last = competing[0].competes_until
     seen = (
         f"Another key asks for this node in {listing(sorted(each.name for each in competing))}, "

@@ -12,7 +12,7 @@ from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
-from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
 
 CLOCK_SKEW = 10  # A Machine in a management cluster has a timestamp from another clock.
 
@@ -26,19 +26,24 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
         *host_checks,
     ]
     if host is not None:
-        is_new = _check_not_linked(host), _check_window(context, request, host)
-        checks += map(context.unless_waived, is_new)
-    if any(check.waived for check in checks):  # With a waiver, a competing request blocks the join.
+        newness_checks = _check_not_linked(host), _check_window(context, request, host)
+        checks += map(context.unless_waived, newness_checks)
+    # A waiver removes the evidence that the host is new, so only one key may be asking.
+    if any(check.waived for check in checks):
         checks.append(check_no_competing_request(context, request))
     if not (context.preconditions_passed and all_passed(checks)):
-        return RuleResult(Path.JOIN, checks, host)
+        return RuleResult(Rule.JOIN, checks, host)
 
     # The cache may be behind, and a certificate for an existing Node is a stolen identity.
     live = context.ask(LiveNode(name), LIVE_READ_MAX_AGE)
     checks.append(_check_no_node(name, live, "A consistent read finds no such Node either"))
-    # A kubelet that restarts asks twice, so a second key is reported but not refused.
-    second_keys = (each for each in context.other_keys(request) if each.is_live(context.now.server))
-    return conclude(Path.JOIN, checks, host, tuple(second_keys))
+    # A kubelet that restarts asks twice, so a request with another key is only reported.
+    other_key_requests = (
+        each
+        for each in context.other_keys(request)
+        if each.kubelet_may_hold_key(context.now.server)
+    )
+    return grant_if_all_passed(Rule.JOIN, checks, host, tuple(other_key_requests))
 
 
 def _check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:
@@ -51,7 +56,7 @@ def _check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:
 def _check_not_linked(host: Host) -> Check:
     wanted = f"The {host.kind} has no nodeRef yet"
     if not host.node_refs:
-        return passed(Reason.MACHINE_TAKEN, wanted)
+        return passed(wanted, if_failed=Reason.MACHINE_TAKEN)
     seen = f"{host.kind} {host} is already linked to Node {listing(host.node_refs)}"
     return failed(Reason.MACHINE_TAKEN, wanted, seen)
 
@@ -64,7 +69,7 @@ def _check_window(context: RuleContext, request: Request, host: Host) -> Check:
         return failed(Reason.OUTSIDE_WINDOW, wanted, seen)
     delay = request.created - host.created
     if -CLOCK_SKEW <= delay <= window:
-        return passed(Reason.OUTSIDE_WINDOW, wanted)
+        return passed(wanted, if_failed=Reason.OUTSIDE_WINDOW)
     seen = (
         f"The request was filed {format_duration(delay)} {'before' if delay < 0 else 'after'} "
         f"{host.kind} {host} was created. It must be filed from {CLOCK_SKEW}s before to "

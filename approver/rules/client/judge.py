@@ -20,7 +20,7 @@ def judge_client(context: RuleContext, request: Request) -> RuleResult:
         otherwise="nodeClientCert.disabled is set in the config",
     )
     context.preconditions += [enabled, *check_is_the_named_request(context, request)]
-    join = judge_join(context, request)
+    join = judge_join(context, request)  # It also finds the host, which may show an earlier join.
     may_recover = context.policy.node_recovery.mode is RecoveryMode.GUARDED
     if may_recover and _has_joined_before(context, join):
         return judge_recovery(context, request)

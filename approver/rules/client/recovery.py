@@ -1,8 +1,8 @@
 """The rule for a known node that has lost its client certificate.
 
-A running kubelet without a certificate always has a live request, but for about a minute between
-two. So if the node's host answers for longer than that, and only one key asks, that key is the
-kubelet's. Whoever holds just the bootstrap credential shows up as a second key.
+A running kubelet without a certificate always has a pending CSR, except for a gap of about a minute
+between attempts. So if its port stays open for longer than that, and only one public key asks, that
+key is the kubelet's. An attacker who has the bootstrap credential would appear as a second key.
 """
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
 from approver.rules.questions import CaughtUp, LiveHost, LiveLease, LiveNode, NodeLease
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
-from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 
 CATCH_UP_MAX_AGE = 10
@@ -33,7 +33,7 @@ def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
     node_checks, host = _check_lost_node(context, context.view)
     checks = [check_bootstrapper(request, context.policy, recovering=True), *node_checks]
     if not (context.preconditions_passed and all_passed(checks)):
-        return RuleResult(Path.RECOVERY, checks, host)
+        return RuleResult(Rule.RECOVERY, checks, host)
 
     checks.append(_check_lease(context, context.ask(NodeLease(request.node), LEASE_MAX_AGE)))
     if all_passed(checks):
@@ -42,8 +42,10 @@ def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
         if all_passed(checks):
             checks.append(_check_caught_up(context, settle_time.end))
         if all_passed(checks):
-            return conclude(Path.RECOVERY, checks + _check_live(context, host, settle_time), host)
-    return RuleResult(Path.RECOVERY, checks, host)
+            return grant_if_all_passed(
+                Rule.RECOVERY, checks + _check_live(context, host, settle_time), host
+            )
+    return RuleResult(Rule.RECOVERY, checks, host)
 
 
 def check_same_instance(name: str, node: Node | None, host: Host) -> Check:
@@ -95,9 +97,9 @@ def _check_no_heartbeat(context: RuleContext, node: Node) -> Check:
         seen += " and has no heartbeat time" if node.ready == "Unknown" else ", not Unknown"
         return failed(Reason.NODE_ALIVE, wanted, seen)
     seen = f"Node {node} sent its last heartbeat at {format_time(node.heartbeat)}"
-    if context.is_before(node.heartbeat + silence):
+    if context.requeue_if_before(node.heartbeat + silence):
         return failed(Reason.NODE_ALIVE, wanted, f"{seen},{_too_recent(silence)}")
-    return passed(Reason.NODE_ALIVE, wanted, seen)
+    return passed(wanted, seen, if_failed=Reason.NODE_ALIVE)
 
 
 def _check_lease(context: RuleContext, renewal: Fact[float]) -> Check:
@@ -107,13 +109,13 @@ def _check_lease(context: RuleContext, renewal: Fact[float]) -> Check:
         case Unknown() as unknown:
             return unverified(wanted, "The node's Lease could not be read", unknown)
         case Absent(why):
-            return passed(Reason.NODE_ALIVE, wanted, why)
-        case Known(renewed) if context.is_before(renewed + silence):
+            return passed(wanted, why, if_failed=Reason.NODE_ALIVE)
+        case Known(renewed) if context.requeue_if_before(renewed + silence):
             seen = f"The node renewed its Lease{_too_recent(silence)}"
             return context.unless_waived(failed(Reason.NODE_ALIVE, wanted, seen))
         case Known(renewed):
             seen = f"The node last renewed its Lease at {format_time(renewed)}"
-            return passed(Reason.NODE_ALIVE, wanted, seen)
+            return passed(wanted, seen, if_failed=Reason.NODE_ALIVE)
 
 
 def _too_recent(silence: float) -> str:
@@ -126,7 +128,7 @@ def _check_caught_up(context: RuleContext, settle_end: float) -> Check:
     caught_up = context.ask(CaughtUp(), CATCH_UP_MAX_AGE, since=settle_end)
     if isinstance(caught_up, Unknown):
         return unverified(wanted, "The CSRs could not be read again", caught_up)
-    return passed(Reason.UNVERIFIED, wanted)
+    return passed(wanted, if_failed=Reason.UNVERIFIED)
 
 
 def _check_live(context: RuleContext, host: Host | None, settle_time: SettleTime) -> list[Check]:
@@ -134,12 +136,12 @@ def _check_live(context: RuleContext, host: Host | None, settle_time: SettleTime
     view = context.view
     lease = _check_lease(context, context.ask(LiveLease(view.name), LIVE_READ_MAX_AGE))
     node = context.ask(LiveNode(view.name), LIVE_READ_MAX_AGE)
-    live = replace(view, node=node, hosts=_read_live(context, host))
-    node_checks, live_host = _check_lost_node(context, live)
+    fresh = replace(view, node=node, hosts=_read_live(context, host))
+    node_checks, fresh_host = _check_lost_node(context, fresh)
     if failures := [check for check in (*node_checks, lease) if not check.passed]:
         return failures
     unchanged = check_that(
-        _uid(node) == _uid(view.node) and settle_time.is_endpoint_still_listed(live, live_host),
+        _uid(node) == _uid(view.node) and settle_time.is_endpoint_still_listed(fresh, fresh_host),
         Reason.IDENTITY_MISMATCH,
         f"Consistent reads find the same Node, {view.host_kind} and address",
         otherwise=f"Node {view.name} or its address changed during the settle time",

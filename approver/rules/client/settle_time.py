@@ -26,7 +26,7 @@ class SettleTime:
         self._context, self._request, self._host = context, request, host
         self._length = context.policy.node_recovery.settle
         self._answering: TcpProbe | None = None
-        self.end = request.seen + self._length
+        self.end = request.first_seen + self._length
         one_key = check_no_competing_request(context, request)
         if (others := context.other_keys(request)) and not one_key.waived:
             self._start_no_sooner_than(context.now.monotonic + others[0].competes_for(context.now))
@@ -42,7 +42,7 @@ class SettleTime:
         return self._answering is None or self._answering in endpoints_to_probe(view, host)
 
     def _check_host_answers(self) -> Check:
-        """It probes at the start and at the end, so a request cannot wait for the host to boot."""
+        """The settle time starts only once the port answers. It is probed again at the end."""
         context = self._context
         endpoints = endpoints_to_probe(context.view, self._host)
         if not endpoints or context.waivers.cover(Reason.HOST_SILENT, context.view.name):
@@ -66,12 +66,14 @@ class SettleTime:
             last = context.ask(endpoint, PROBE_INTERVAL, since=self.end)
             if isinstance(last, Unknown):
                 return _not_probed(last)
-        return passed(Reason.HOST_SILENT, _HOST_ANSWERS, f"The kubelet answers at {endpoint}")
+        return passed(
+            _HOST_ANSWERS, f"The kubelet answers at {endpoint}", if_failed=Reason.HOST_SILENT
+        )
 
     def _check_time_has_passed(self) -> Check:
         context, length = self._context, format_duration(self._length)
         wanted = f"These checks have held for {length} (nodeRecovery.settle)"
-        if not self._request.is_live(context.now.server + TIME_TO_ISSUE):
+        if not self._request.kubelet_may_hold_key(context.now.server + TIME_TO_ISSUE):
             seen = "The kubelet has dropped this key or is about to. Its next request can pass"
             return failed(Reason.SETTLING, wanted, seen)
         if isinstance(start := context.view.earliest_settle_start, Unknown):
@@ -80,7 +82,7 @@ class SettleTime:
         not_yet = f"The settle time of {length} has not passed yet (nodeRecovery.settle)"
         check = context.unless_waived(check_that(left <= 0, Reason.SETTLING, wanted, not_yet))
         if check.waived:
-            self.end = self._request.seen
+            self.end = self._request.first_seen
         elif left > 0:
             context.requeue_in(left)
         return check
@@ -101,8 +103,8 @@ def _endpoints(view: View, host: Host | None) -> dict[TcpProbe, str]:
         return {}
 
     def why_not(ip: str) -> str:
-        for other in view.other_owners(ip, host):
-            return f"{other.kind} {other} also lists {ip}"
+        if others := view.other_owners(ip, host):
+            return f"{others[0].kind} {others[0]} also lists {ip}"
         return "" if is_dialable(ip, view.dial_loopback) else f"the approver does not dial {ip}"
 
     ips = values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES]

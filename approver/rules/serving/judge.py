@@ -11,7 +11,7 @@ from approver.rules.requesters import check_node_asks
 from approver.rules.serving.host_addresses import judge_by_host
 from approver.rules.serving.renewal import judge_renewal
 from approver.rules.serving.serving_policy import judge_by_policy
-from approver.rules.verdict import Path, RuleResult
+from approver.rules.verdict import Rule, RuleResult
 
 
 def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleResult:
@@ -30,17 +30,17 @@ def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleR
         return result
     # The other rules open connections, which only a valid request by the node itself may cause.
     if not result.passed and context.preconditions_passed:
-        result = _either(result, judge_by_policy(context, request, names, result.host))
+        result = _passing_or_merged(result, judge_by_policy(context, request, names, result.host))
         if not result.passed:
-            result = _either(result, judge_renewal(context, names))
+            result = _passing_or_merged(result, judge_renewal(context, names))
     return result
 
 
-def _either(refused: RuleResult, other: RuleResult | None) -> RuleResult:
+def _passing_or_merged(refused: RuleResult, other: RuleResult | None) -> RuleResult:
     """The other result if it passed, else the checks of both. None is a rule that is off."""
     if other is None:
         return refused
-    # Where the policy judges a node, it is no fault that the node has no host.
-    if other.passed or (other.path is Path.POLICY and refused.host is None):
+    # If the policy judges a node that has no host, report the policy's failures, not NoMachine.
+    if other.passed or (other.rule is Rule.POLICY and refused.host is None):
         return other
-    return RuleResult(refused.path, refused.checks + other.checks, refused.host)
+    return RuleResult(refused.rule, refused.checks + other.checks, refused.host)

@@ -1,4 +1,4 @@
-"""Which names match a list of patterns. What could take long is asked as a question."""
+"""Which names match a list of patterns. Expensive patterns are matched in the background."""
 
 import math
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from approver.model.pattern import Pattern
 from approver.rules.context import RuleContext
 from approver.rules.questions import MatchNames
 
-# For one list of patterns and all of a node's requests. Even linear time adds up.
+# The CPU budget for matching one list of patterns on the event loop, over all of a node's requests.
 MAX_STEPS = 5_000_000
 
 

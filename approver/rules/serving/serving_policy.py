@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, values
 from approver.model.duration import HOUR, format_duration
-from approver.model.facts import Known, Unknown
+from approver.model.facts import Absent, Known, Unknown
 from approver.model.host import Host
 from approver.model.node import Node
 from approver.model.pkcs10 import Names
@@ -17,7 +17,7 @@ from approver.rules.context import ANSWER_MAX_AGE, NOT_FETCHED, RuleContext
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.serving.patterns import find_unmatched
-from approver.rules.verdict import Path, RuleResult, conclude
+from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
 
 ADDRESS_FREED_AFTER = HOUR
 
@@ -27,7 +27,12 @@ _API_SERVICE_NAME = re.compile(r"kubernetes(\.default(\.svc(\..*)?)?)?")
 def judge_by_policy(
     context: RuleContext, request: Request, names: Names, host: Host | None
 ) -> RuleResult | None:
-    """None where no policy applies. If the node has a host, only the SANs it lacks are judged."""
+    """Returns None unless one of these cases applies.
+
+    1. The node has no host, and there is a policy. It checks every SAN.
+    2. The node has a host, and the policy sets supplementMachines. It checks what the host lacks.
+    3. The node has no host, and NoMachine is waived. The Node must report every SAN.
+    """
     policy, view = context.policy.serving_policy, context.view
     waived = host is None and context.waivers.cover(Reason.NO_MACHINE, view.name)
     if (policy is None and not waived) or isinstance(view.hosts, Unknown):
@@ -39,27 +44,27 @@ def judge_by_policy(
     exists = f"Node {view.name} exists"
     if isinstance(view.node, Unknown):
         problem = f"Node {view.name} could not be read"
-        return RuleResult(Path.POLICY, [unverified(exists, problem, view.node)])
+        return RuleResult(Rule.POLICY, [unverified(exists, problem, view.node)])
     if not isinstance(view.node, Known):
         seen = f"{view.name} has no {view.host_kind}, and no Node for servingPolicy to check"
-        has_neither = RuleResult(Path.POLICY, [failed(Reason.NO_MACHINE, exists, seen)])
+        has_neither = RuleResult(Rule.POLICY, [failed(Reason.NO_MACHINE, exists, seen)])
         return has_neither if policy and host is None else None
 
-    node, judged = view.node.value, host.lacks(names) if host else names
+    node, to_check = view.node.value, host.lacks(names) if host else names
     if policy is None:
-        checks = _check_reported_by_node(context, node, judged)
+        checks = _check_reported_by_node(context, node, to_check)
     else:
-        checks = list(_check_names(context, policy, node, judged.dns))
-        checks.append(_check_ips(policy, node, judged.ips))
+        checks = list(_check_names(context, policy, node, to_check.dns))
+        checks.append(_check_ips(policy, node, to_check.ips))
     policy = policy or ServingPolicy()
-    checks += [_check_not_taken(context, policy, judged, host), _check_not_api(context, judged)]
+    checks += [_check_not_taken(context, policy, to_check, host), _check_not_api(context, to_check)]
     if host is None:
         checks.append(_check_no_host_lists_node(context, policy, node))
     if policy.max_expiration is not None:
         checks.append(_check_expiration(request, policy.max_expiration))
     if policy.resolve_dns and all_passed(checks):
-        checks.append(_check_resolves(context, judged, names))
-    return conclude(Path.POLICY, checks, host)
+        checks.append(_check_resolves(context, to_check, names))
+    return grant_if_all_passed(Rule.POLICY, checks, host)
 
 
 def _check_reported_by_node(context: RuleContext, node: Node, names: Names) -> list[Check]:
@@ -138,8 +143,11 @@ def _check_not_taken(
         for owner in context.view.other_owners(san, own)
         if isinstance(owner, Host) or _still_has_its_addresses(context, owner)
     ]
-    others = f"other Node or {context.view.host_kind}"
-    wanted, problem = f"No {others} uses these addresses", f"An{others} uses"
+    kind = context.view.host_kind
+    wanted, problem = (
+        f"No other Node or {kind} uses these addresses",
+        f"Another Node or {kind} uses",
+    )
     return _none_of(taken[:10], Reason.ADDRESS_TAKEN, wanted, problem)
 
 
@@ -147,11 +155,11 @@ def _still_has_its_addresses(context: RuleContext, node: Node) -> bool:
     """Heartbeats may be rare or from a slow clock, so they count only once the Node is Unknown."""
     if node.ready in ("True", "False"):
         return True
-    return context.is_before(node.last_heard + ADDRESS_FREED_AFTER)
+    return context.requeue_if_before(node.last_heard + ADDRESS_FREED_AFTER)
 
 
 def _check_not_api(context: RuleContext, names: Names) -> Check:
-    """Where one CA signs both, such a certificate would pass for the API server's."""
+    """If the kubelets' CA also signs the API server's certificate, a node could pose as it."""
     wanted = "No SAN is a name or address of the kubernetes Service"
     taken = [name for name in names.dns if _API_SERVICE_NAME.fullmatch(name)]
     if names.ips and not taken:
@@ -160,6 +168,9 @@ def _check_not_api(context: RuleContext, names: Names) -> Check:
                 return unverified(wanted, "The kubernetes Service could not be read", unknown)
             case Known(service_ips):
                 taken = [ip for ip in names.ips if ip in service_ips]
+            case Absent():
+                seen = "No SAN is a name of the kubernetes Service. Its address could not be read"
+                return passed(wanted, seen, if_failed=Reason.ADDRESS_TAKEN)
     return _none_of(taken, Reason.ADDRESS_TAKEN, wanted, "The kubernetes Service uses")
 
 
@@ -178,38 +189,39 @@ def _check_no_host_lists_node(context: RuleContext, policy: ServingPolicy, node:
 
 
 def _check_expiration(request: Request, longest: float) -> Check:
+    """Kubelets leave expirationSeconds out, and then the signer's own limit applies."""
     asked, limit = request.expiration_seconds or 0, format_duration(longest)
     return check_that(
         asked <= longest,
         Reason.EXPIRATION_TOO_LONG,
-        f"The request asks for a lifetime of at most {limit}",
+        f"The request does not ask for a lifetime over {limit}",
         otherwise=f"The request asks for a lifetime of {format_duration(asked)}, but "
         f"servingPolicy.maxExpiration is {limit}",
     )
 
 
-def _check_resolves(context: RuleContext, judged: Names, asked: Names) -> Check:
+def _check_resolves(context: RuleContext, to_check: Names, asked: Names) -> Check:
     wanted = "The DNS names resolve to the IP addresses in the request"
-    node, problems, unreached = context.view.name, [], set(judged.ips)
+    node, problems, unconfirmed_ips = context.view.name, [], set(to_check.ips)
     # A node gets one lookup at a time.
-    if any(isinstance(question, Resolve) for question in context.needs):
+    if any(isinstance(question, Resolve) for question in context.open_questions):
         return unverified(wanted, "The names have not been resolved", NOT_FETCHED)
     # Without any DNS name, the Node's name is resolved. Otherwise any address would pass.
-    for name in dict.fromkeys(judged.dns + asked.dns or (node,)):
-        if not (name in judged.dns or unreached):
+    for name in dict.fromkeys((to_check.dns + asked.dns) or (node,)):
+        if not (name in to_check.dns or unconfirmed_ips):
             break
         answer = context.ask(Resolve(name, node), ANSWER_MAX_AGE)
         if isinstance(answer, Unknown):
             return unverified(wanted, "The names have not been resolved", answer)
         found = answer.value if isinstance(answer, Known) else frozenset()
-        unreached -= found
-        if name in judged.dns and found.isdisjoint(asked.ips):
+        unconfirmed_ips -= found
+        if name in to_check.dns and found.isdisjoint(asked.ips):
             problems.append(f"{name} resolves to {', '.join(sorted(found)) or 'nothing'}")
-    problems += [f"no name resolves to {ip}" for ip in sorted(unreached)]
+    problems += [f"no name resolves to {ip}" for ip in sorted(unconfirmed_ips)]
     return _none_of(problems, Reason.DNS_MISMATCH, wanted, "DNS does not agree with the request")
 
 
 def _none_of(refused: Collection[str], reason: Reason, wanted: str, problem: str) -> Check:
     if refused:
         return failed(reason, wanted, f"{problem}: {listing(refused)}")
-    return passed(reason, wanted)
+    return passed(wanted, if_failed=reason)

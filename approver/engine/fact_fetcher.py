@@ -1,4 +1,4 @@
-"""Answers the rules' questions, by reading the API or dialling a host."""
+"""Answers the rules' questions, by reading the API or connecting to a kubelet."""
 
 import asyncio
 import time
@@ -36,13 +36,14 @@ MAX_BACKGROUND_READS = 16
 log = structlog.get_logger()
 
 
-class LiveFactProvider:
+class FactFetcher:
     def __init__(
         self, client: Client, hosts: Sequence[HostSource], catch_up: Callable[[], Awaitable[None]]
     ) -> None:
         self.ovn_found = asyncio.Event()
         self._client, self._catch_up = client, catch_up
         self._host_sources = {source.kind: source for source in hosts}
+        assert len(self._host_sources) == len(hosts), "each host source has a kind of its own"
         self._prober, self._resolver = kubelet_probes.TcpProber(), Resolver()
         self._matcher = Matcher()
         self._dials = asyncio.Semaphore(MAX_DIALS)
@@ -95,15 +96,15 @@ class LiveFactProvider:
             case q.HostSubnet(name):
                 return _read(await self._find_custom(HOST_SUBNETS, name), read_host_subnet)
             case q.ApiServiceIPs():
-                loss = "the policy does not know the address of the kubernetes Service"
-                service = await self._find_if_allowed(SERVICES, API_SERVICE, loss)
+                consequence = "the policy does not know the address of the kubernetes Service"
+                service = await self._find_if_allowed(SERVICES, API_SERVICE, consequence)
                 return _read(service, read_service_ips)
         raise NotImplementedError(question)
 
     async def _last_renewal(self, node: str) -> Fact[float]:
-        loss = "recovery goes by a Node's heartbeat alone, without its Lease"
+        consequence = "recovery goes by a Node's heartbeat alone, without its Lease"
         renewed = timestamp(
-            await self._find_if_allowed(NODE_LEASES, node, loss), "spec", "renewTime"
+            await self._find_if_allowed(NODE_LEASES, node, consequence), "spec", "renewTime"
         )
         return (
             Absent("The node has no Lease that the approver may read")
@@ -111,7 +112,9 @@ class LiveFactProvider:
             else Known(renewed)
         )
 
-    async def _find_if_allowed(self, resource: Resource, name: str, loss: str) -> Json | None:
+    async def _find_if_allowed(
+        self, resource: Resource, name: str, consequence: str
+    ) -> Json | None:
         """For an optional permission, which cluster-machine-approver's RBAC does not grant."""
         for _ in range(1 if resource in self._forbidden else 2):
             try:
@@ -127,7 +130,9 @@ class LiveFactProvider:
                 await self._client.select(NODES.path(), named(name))
         if resource not in self._forbidden:
             self._forbidden.add(resource)
-            log.warning("missing right", get=f"{resource.namespace}/{resource.plural}", so=loss)
+            log.warning(
+                "missing right", get=f"{resource.namespace}/{resource.plural}", so=consequence
+            )
         return None
 
     async def _find_custom(self, resource: Resource, name: str) -> Json | None:

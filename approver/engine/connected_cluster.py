@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from approver.engine.live_facts import LiveFactProvider
+from approver.engine.fact_fetcher import FactFetcher
 from approver.engine.state import CSRS, ClusterState
 from approver.hosts.source import HostSource
 from approver.kube.client import Client
@@ -11,7 +11,7 @@ from approver.kube.informer import Informer
 from approver.model.facts import Now
 
 
-class LiveCluster:
+class ConnectedCluster:
     """An engine runs its informers. A command that only reads may list them once instead."""
 
     def __init__(
@@ -30,7 +30,7 @@ class LiveCluster:
             resource: Informer(client, resource, reflector)
             for resource, reflector in self.state.reflectors.items()
         }
-        self.facts = LiveFactProvider(client, hosts, self.informers[CSRS].catch_up)
+        self.facts = FactFetcher(client, hosts, self.informers[CSRS].catch_up)
 
     def now(self) -> Now:
         return Now(self.client.clock.now(), time.monotonic())
