@@ -76,7 +76,8 @@ class StatusView:
         fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:
-            fields.append(("Note", f"No alert fires for {a_few(names)}: no such Machine or Node."))
+            why = "Alerts cover only names that a Node has or that a Machine's status lists"
+            fields.append(("Note", f"No alert fires for {a_few(names)}. {why}."))
         if status.strangers and self._output != "wide":
             requests = counted(len(status.strangers), "request")
             fields.append(("Note", f"-o wide also lists {requests} that no kubelet filed."))

@@ -32,6 +32,7 @@ async def test_the_charts_manifests_pass_every_check(cluster, command, deploy):
     assert (result.returncode, findings(result, "warn", "fail", "unknown")) == (0, [])
     as_deployed = await command("doctor", "-o=json")
     assert findings(as_deployed, "warn") == ["recovery: HostSilent would block the recovery of w1."]
+    assert "no kubelet address and port that it may connect to" in as_deployed.stdout
 
 
 async def test_each_fault_is_named_with_its_cost(cluster, command, deploy):

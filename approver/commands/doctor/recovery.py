@@ -37,6 +37,8 @@ async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
         # A mismatch may be a Node that has taken another host's Machine.
         can_be_waived = reason in WAIVABLE and reason is not Reason.IDENTITY_MISMATCH
         step = f"To recover these nodes, you would run: machine-approver recover --waive {reason}"
+        if reason is Reason.HOST_SILENT:
+            step = f"The approver has no kubelet address and port that it may connect to. {step}"
         summary = f"{reason} would block the recovery of {a_few(names)}."
         yield warn(summary, step if can_be_waived else reason.next_step)
     if recoverable := len(nodes) - sum(map(len, blocked.values())):
