@@ -18,7 +18,7 @@ LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 def test_every_reason_code_has_an_entry_with_its_next_step():
     rows = re.findall(r"(?m)^\| `(\w+)` \| .+ \| (.+) \|$", (DOCS / "reasons.md").read_text())
     listed = {code: step.replace("`", "") for code, step in rows}
-    assert listed == {reason: reason.next_step.rstrip(".") for reason in Reason}
+    assert listed == {reason: reason.next_step for reason in Reason}
 
 
 def test_every_flag_and_key_is_listed():
@@ -57,6 +57,11 @@ def test_every_file_that_the_architecture_names_exists():
     files = re.findall(r"`([\w/]+\.py)`", page)
     assert len(files) > 20
     assert [each for each in files if not (ROOT / "approver" / each).exists()] == []
+
+
+def test_no_console_block_is_empty():
+    empty = re.compile(r"```console\s*```")
+    assert [page.name for page in PAGES if empty.search(page.read_text())] == []
 
 
 def test_the_picture_of_the_demo_loads_nothing_from_another_host():
