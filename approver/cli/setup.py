@@ -14,7 +14,8 @@ from approver.cli.kubectl_flags import workload_source
 from approver.cli.logs import logging_to_stderr
 from approver.cli.machine_flags import GROUPS, machine_scope
 from approver.commands.connection import Connection, connect_to
-from approver.commands.context import CommandContext, open_cluster, open_dump
+from approver.commands.context import CommandContext, open_cluster
+from approver.commands.dump_context import open_dump
 from approver.commands.setup_search import ControllerFlags, SetupOptions
 from approver.errors import UserError
 from approver.kube.credentials import Kubeconfig

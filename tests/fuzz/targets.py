@@ -17,7 +17,7 @@ from approver.cli.flags import Parser
 from approver.cli.output import print_data
 from approver.cli.setup import setup_options
 from approver.cli.status_view import StatusView
-from approver.commands.context import open_dump
+from approver.commands.dump_context import open_dump
 from approver.commands.explain import explain
 from approver.commands.status import find_status
 from approver.config import ConfigError, describe, parse_config

@@ -17,7 +17,7 @@ FAILED = Check(False, Reason.NO_MACHINE, "a Machine", "none")
         (RuleResult(Rule.JOIN, [PASSED]), "Unverified"),
         (grant_if_all_passed(Rule.JOIN, []), "Unverified"),
         (grant_if_all_passed(Rule.JOIN, [PASSED, FAILED]), "NoMachine"),
-        (grant_if_all_passed(Rule.JOIN, [PASSED]).after([FAILED]), "NoMachine"),
+        (grant_if_all_passed(Rule.JOIN, [PASSED]).with_preconditions([FAILED]), "NoMachine"),
         (grant_if_all_passed(Rule.JOIN, [PASSED]), "Approved"),
     ],
 )
