@@ -26,7 +26,7 @@ from approver.kube.freshness import FRESH_FOR
 from approver.model.facts import Known
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Action, Decision, Rule, Verdict
+from approver.rules.verdict import Action, Decision, RuleName, Verdict
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.tasks import owning_tasks
 
@@ -93,7 +93,7 @@ class CommandContext:
             if paused:
                 return Reason.PAUSED
             return Reason.DRY_RUN if self.setup.dry_run else Reason.APPROVABLE
-        is_recovery = verdict.result is not None and verdict.result.rule is Rule.RECOVERY
+        is_recovery = verdict.result is not None and verdict.result.rule is RuleName.RECOVERY
         only_unverified = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
         if is_recovery and only_unverified and not self.stale_reasons:
             return Reason.RECOVERING

@@ -11,7 +11,7 @@ from approver.model.pkcs10 import Content, Names
 from approver.model.request import Kind
 from approver.rules.checks import listing
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Rule, Verdict
+from approver.rules.verdict import RuleName, Verdict
 
 MAX_HINTS = 12
 MACHINES_SHOWN = 5
@@ -33,7 +33,7 @@ def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> It
     if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
         yield from _for_taken_machine(state, request.node)
     if Reason.NO_MACHINE in failed:
-        has_policy = verdict.result is not None and verdict.result.rule is Rule.POLICY
+        has_policy = verdict.result is not None and verdict.result.rule is RuleName.POLICY
         yield from _for_no_machine(machines, request.node, request.kind, has_policy)
     if Reason.ADDRESS_MISMATCH in failed and verdict.result and verdict.result.host:
         yield from _for_missing_sans(

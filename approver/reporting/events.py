@@ -18,7 +18,7 @@ from approver.reporting.messages import as_message
 from approver.reporting.waiting_nodes import MAX_DETAIL, worth_reporting
 from approver.rules.checks import listing
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Rule, RuleResult, Verdict, Wait
+from approver.rules.verdict import RuleName, RuleResult, Verdict, Wait
 
 # An Event about a cluster-scoped object cannot go into the approver's own namespace.
 EVENTS = Resource("events", "", "v1", "default")
@@ -49,7 +49,7 @@ class EventRecorder:
         match outcome:
             case Approved(Verdict(request=request, result=RuleResult() as result)):
                 # The CSR's condition shows an ordinary approval. An Event would double the writes.
-                is_unusual = result.other_key_requests or result.rule is Rule.RECOVERY
+                is_unusual = result.other_key_requests or result.rule is RuleName.RECOVERY
                 if is_unusual or self._queue.has_written_for(request):
                     self._queue.offer(_about_approval(request, result))
             case Evaluated() if not outcome.is_provisional:

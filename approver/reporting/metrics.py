@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, WouldApprove
 from approver.model.request import Kind, Request
-from approver.rules.verdict import Rule, RuleResult, Verdict
+from approver.rules.verdict import RuleName, RuleResult, Verdict
 
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
 
@@ -44,7 +44,7 @@ class OutcomeMetrics:
             buckets=_DELAY_BUCKETS,
             registry=registry,
         )
-        for path in Rule:  # A series that first appears at 1 has no increase to alert on.
+        for path in RuleName:  # A series that first appears at 1 has no increase to alert on.
             self._approvals.labels(path.kind, path)
         for kind in Kind:
             self._delay.labels(kind)

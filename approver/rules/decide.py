@@ -15,7 +15,7 @@ from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node
 from approver.rules.serving.judge import judge_serving
 from approver.rules.shape import check_shape, cn_names_the_node
-from approver.rules.verdict import Action, Decision, Rule, RuleResult, Verdict
+from approver.rules.verdict import Action, Decision, RuleName, RuleResult, Verdict
 from approver.rules.view import View
 from approver.rules.waiting import find_waits
 from approver.rules.waivers import NO_WAIVERS, Waivers
@@ -112,8 +112,8 @@ def _hold_unchecked(request: Request) -> Verdict:
     return Verdict(request, Action.HOLD, _TOO_MANY.reason, result)
 
 
-def _default_rule(request: Request) -> Rule:
-    return Rule.JOIN if request.kind is Kind.CLIENT else Rule.MACHINE
+def _default_rule(request: Request) -> RuleName:
+    return RuleName.JOIN if request.kind is Kind.CLIENT else RuleName.MACHINE
 
 
 def _reason_for_state(context: RuleContext, request: Request) -> Reason:

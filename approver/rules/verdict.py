@@ -17,7 +17,7 @@ from approver.rules.questions import Question
 from approver.rules.reasons import Reason
 
 
-class Rule(StrEnum):
+class RuleName(StrEnum):
     """The rule that allows an approval."""
 
     JOIN = "join"
@@ -29,13 +29,13 @@ class Rule(StrEnum):
 
     @property
     def kind(self) -> Kind:
-        return Kind.CLIENT if self in (Rule.JOIN, Rule.RECOVERY) else Kind.SERVING
+        return Kind.CLIENT if self in (RuleName.JOIN, RuleName.RECOVERY) else Kind.SERVING
 
 
 class RuleResult(Struct, frozen=True):
     """The checks that one rule made on a request. A rule stops early only after a failed check."""
 
-    rule: Rule
+    rule: RuleName
     checks: list[Check]
     host: Host | None = None
     other_key_requests: tuple[Request, ...] = ()
@@ -68,7 +68,7 @@ class RuleResult(Struct, frozen=True):
 
 
 def grant_if_all_passed(
-    rule: Rule,
+    rule: RuleName,
     checks: list[Check],
     host: Host | None = None,
     other_key_requests: tuple[Request, ...] = (),

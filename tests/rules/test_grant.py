@@ -3,7 +3,7 @@ import pytest
 from approver.rules import decide
 from approver.rules.checks import Check
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.sandbox.objects import client_csr, serving_csr
 
 PASSED = Check(True, Reason.NO_MACHINE, "a Machine", "one")
@@ -13,12 +13,12 @@ FAILED = Check(False, Reason.NO_MACHINE, "a Machine", "none")
 @pytest.mark.parametrize(
     ("result", "reason"),
     [
-        (RuleResult(Rule.JOIN, []), "Unverified"),
-        (RuleResult(Rule.JOIN, [PASSED]), "Unverified"),
-        (grant_if_all_passed(Rule.JOIN, []), "Unverified"),
-        (grant_if_all_passed(Rule.JOIN, [PASSED, FAILED]), "NoMachine"),
-        (grant_if_all_passed(Rule.JOIN, [PASSED]).with_preconditions([FAILED]), "NoMachine"),
-        (grant_if_all_passed(Rule.JOIN, [PASSED]), "Approved"),
+        (RuleResult(RuleName.JOIN, []), "Unverified"),
+        (RuleResult(RuleName.JOIN, [PASSED]), "Unverified"),
+        (grant_if_all_passed(RuleName.JOIN, []), "Unverified"),
+        (grant_if_all_passed(RuleName.JOIN, [PASSED, FAILED]), "NoMachine"),
+        (grant_if_all_passed(RuleName.JOIN, [PASSED]).with_preconditions([FAILED]), "NoMachine"),
+        (grant_if_all_passed(RuleName.JOIN, [PASSED]), "Approved"),
     ],
 )
 @pytest.mark.parametrize("csr", [client_csr("w1"), serving_csr("w1", ["w1"])])

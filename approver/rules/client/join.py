@@ -12,7 +12,7 @@ from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 CLOCK_SKEW = 10  # A Machine in a management cluster has a timestamp from another clock.
 
@@ -32,7 +32,7 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
     if any(check.waived for check in checks):
         checks.append(check_no_competing_request(context, request))
     if not (context.preconditions_passed and all_passed(checks)):
-        return RuleResult(Rule.JOIN, checks, host)
+        return RuleResult(RuleName.JOIN, checks, host)
 
     # The cache may be behind, and a certificate for an existing Node is a stolen identity.
     live = context.ask(LiveNode(name), LIVE_READ_MAX_AGE)
@@ -43,7 +43,7 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
         for each in context.other_keys(request)
         if each.kubelet_may_hold_key(context.now.server)
     )
-    return grant_if_all_passed(Rule.JOIN, checks, host, tuple(other_key_requests))
+    return grant_if_all_passed(RuleName.JOIN, checks, host, tuple(other_key_requests))
 
 
 def _check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:

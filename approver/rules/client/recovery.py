@@ -20,7 +20,7 @@ from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
 from approver.rules.questions import CaughtUp, LiveHost, LiveLease, LiveNode, NodeLease
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 
 CATCH_UP_MAX_AGE = 10
@@ -33,7 +33,7 @@ def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
     node_checks, host = _check_lost_node(context, context.view)
     checks = [check_bootstrapper(request, context.policy, recovering=True), *node_checks]
     if not (context.preconditions_passed and all_passed(checks)):
-        return RuleResult(Rule.RECOVERY, checks, host)
+        return RuleResult(RuleName.RECOVERY, checks, host)
 
     checks.append(_check_lease(context, context.ask(NodeLease(request.node), LEASE_MAX_AGE)))
     if all_passed(checks):
@@ -43,9 +43,9 @@ def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
             checks.append(_check_caught_up(context, settle_time.end))
         if all_passed(checks):
             return grant_if_all_passed(
-                Rule.RECOVERY, checks + _check_live(context, host, settle_time), host
+                RuleName.RECOVERY, checks + _check_live(context, host, settle_time), host
             )
-    return RuleResult(Rule.RECOVERY, checks, host)
+    return RuleResult(RuleName.RECOVERY, checks, host)
 
 
 def check_same_instance(name: str, node: Node | None, host: Host) -> Check:

@@ -4,14 +4,14 @@ from approver.model.pkcs10 import Names
 from approver.rules import hosts
 from approver.rules.checks import failed, listing, passed
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 
 
 def judge_by_host(view: View, names: Names) -> RuleResult:
     checks, host = hosts.by_node_ref(view)
     if host is None:
-        return RuleResult(Rule.MACHINE, checks)
+        return RuleResult(RuleName.MACHINE, checks)
     wanted = f"The {host.kind} lists every SAN ({listing(names.sans)})"
     if missing := host.lacks(names).sans:
         seen = (
@@ -21,4 +21,4 @@ def judge_by_host(view: View, names: Names) -> RuleResult:
         checks.append(failed(Reason.ADDRESS_MISMATCH, wanted, seen))
     else:
         checks.append(passed(wanted, if_failed=Reason.ADDRESS_MISMATCH))
-    return grant_if_all_passed(Rule.MACHINE, checks, host)
+    return grant_if_all_passed(RuleName.MACHINE, checks, host)

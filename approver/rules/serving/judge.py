@@ -11,7 +11,7 @@ from approver.rules.requesters import check_node_asks
 from approver.rules.serving.host_addresses import judge_by_host
 from approver.rules.serving.renewal import judge_renewal
 from approver.rules.serving.serving_policy import judge_by_policy
-from approver.rules.verdict import Rule, RuleResult
+from approver.rules.verdict import RuleName, RuleResult
 
 
 def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleResult:
@@ -41,6 +41,6 @@ def _passing_or_merged(refused: RuleResult, other: RuleResult | None) -> RuleRes
     if other is None:
         return refused
     # If the policy judges a node that has no host, report the policy's failures, not NoMachine.
-    if other.passed or (other.rule is Rule.POLICY and refused.host is None):
+    if other.passed or (other.rule is RuleName.POLICY and refused.host is None):
         return other
     return RuleResult(refused.rule, refused.checks + other.checks, refused.host)

@@ -10,7 +10,7 @@ from approver.rules.checks import Check, all_passed, check_that, failed, listing
 from approver.rules.context import ANSWER_MAX_AGE, RuleContext
 from approver.rules.questions import Certificate, HostSubnet, NetworkType, ServedCertificate
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 _PRESENTS = "The kubelet presents a valid certificate from the cluster's CA"
 _SAME_IPS = "The request has the IP addresses of the current certificate, or the node's egress IPs"
@@ -39,7 +39,7 @@ def judge_renewal(context: RuleContext, names: Names) -> RuleResult | None:
 
 
 def _refuse(check: Check) -> RuleResult:
-    return RuleResult(Rule.RENEWAL, [check])
+    return RuleResult(RuleName.RENEWAL, [check])
 
 
 def _presented(context: RuleContext, ca_bundle: str) -> Fact[Certificate]:
@@ -76,7 +76,7 @@ def _compare(context: RuleContext, asked: Names, certificate: Certificate) -> Ru
     same_ips, different = set(current.ips) == set(asked.ips), _difference(asked.ips, current.ips)
     if same_ips or not all_passed(checks):
         checks.append(check_that(same_ips, Reason.RENEWAL_MISMATCH, _SAME_IPS, different))
-        return grant_if_all_passed(Rule.RENEWAL, checks)
+        return grant_if_all_passed(RuleName.RENEWAL, checks)
 
     # As in cluster-machine-approver, this also passes a request that only drops an address: its
     # egress IP has moved to another node.
@@ -90,7 +90,7 @@ def _compare(context: RuleContext, asked: Names, certificate: Certificate) -> Ru
             foreign = [ip for ip in added if not any(ip_address(ip) in each for each in ranges)]
             seen = f"{_NO_RENEWAL}: it adds {listing(foreign)}, which is no egress IP of the node"
             check = check_that(not foreign, Reason.RENEWAL_MISMATCH, _SAME_IPS, seen)
-    return grant_if_all_passed(Rule.EGRESS, [*checks, check])
+    return grant_if_all_passed(RuleName.EGRESS, [*checks, check])
 
 
 def _difference(asked: tuple[str | None, ...], current: tuple[str | None, ...]) -> str:

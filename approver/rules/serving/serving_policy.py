@@ -17,7 +17,7 @@ from approver.rules.context import ANSWER_MAX_AGE, NOT_FETCHED, RuleContext
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.serving.patterns import find_unmatched
-from approver.rules.verdict import Rule, RuleResult, grant_if_all_passed
+from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 ADDRESS_FREED_AFTER = HOUR
 
@@ -44,10 +44,10 @@ def judge_by_policy(
     exists = f"Node {view.name} exists"
     if isinstance(view.node, Unknown):
         problem = f"Node {view.name} could not be read"
-        return RuleResult(Rule.POLICY, [unverified(exists, problem, view.node)])
+        return RuleResult(RuleName.POLICY, [unverified(exists, problem, view.node)])
     if not isinstance(view.node, Known):
         seen = f"{view.name} has no {view.host_kind}, and no Node for servingPolicy to check"
-        has_neither = RuleResult(Rule.POLICY, [failed(Reason.NO_MACHINE, exists, seen)])
+        has_neither = RuleResult(RuleName.POLICY, [failed(Reason.NO_MACHINE, exists, seen)])
         return has_neither if policy and host is None else None
 
     node, to_check = view.node.value, host.lacks(names) if host else names
@@ -64,7 +64,7 @@ def judge_by_policy(
         checks.append(_check_expiration(request, policy.max_expiration))
     if policy.resolve_dns and all_passed(checks):
         checks.append(_check_resolves(context, to_check, names))
-    return grant_if_all_passed(Rule.POLICY, checks, host)
+    return grant_if_all_passed(RuleName.POLICY, checks, host)
 
 
 def _check_reported_by_node(context: RuleContext, node: Node, names: Names) -> list[Check]:
