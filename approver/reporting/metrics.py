@@ -44,8 +44,8 @@ class OutcomeMetrics:
             buckets=_DELAY_BUCKETS,
             registry=registry,
         )
-        for path in RuleName:  # A series that first appears at 1 has no increase to alert on.
-            self._approvals.labels(path.kind, path)
+        for rule in RuleName:  # A series that first appears at 1 has no increase to alert on.
+            self._approvals.labels(rule.kind, rule)
         for kind in Kind:
             self._delay.labels(kind)
 

@@ -34,7 +34,7 @@ async def test_a_node_that_asks_for_an_address_that_its_machine_lacks(
 
     async def everything_tells():
         explained = await command("explain", "w1")
-        assert any(B in line for line in explained.stdout.splitlines() if "saw" in line.lower())
+        assert any(B in line for line in explained.stdout.splitlines() if "does not list" in line)
         gate = await command("wait", "--timeout=0")
         assert gate.returncode == EXIT_NODES_LEFT
         assert "w1" in gate.stdout
