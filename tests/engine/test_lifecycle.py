@@ -114,9 +114,10 @@ async def test_100_engines_leave_no_task_socket_thread_or_memory_behind(
         await eventually(lambda: not excess())
     assert excess() == {}
     proxy.forget_calls()
+    # A cancelled timer keeps its context, and so the last write, until it would have been due.
+    await eventually(lambda: allocated_blocks() and not states, "the engines to be freed")
     # The shared source has gained a Machine for each engine. One engine takes over 2,000 blocks.
     assert allocated_blocks() - blocks < 100 * ENGINES
-    assert len(states) == 0
     [store] = machines.stores
     assert (store.on_change, store.on_synced, store.on_stale) == ([], [], [])
 
