@@ -89,6 +89,5 @@ def build_images(folder, first_release):
     base = kubernetes_prefix().parent / "debian-bookworm-python.tar"
     images = f"{ROOT}:current:1001", f"{first_release}:first-release:0"
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"}
-    script = SCRIPTS / "build-images.sh"
-    run("unshare", "--mount", script, work, base, folder, *images, env=env, timeout=1800)
+    run(SCRIPTS / "build-images.sh", work, base, folder, *images, env=env, timeout=1800)
     shutil.rmtree(work)

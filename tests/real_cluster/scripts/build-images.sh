@@ -1,13 +1,12 @@
 #!/bin/bash
 # build-images.sh WORK BASE_CACHE OUTPUT SOURCE:TAG:BASE_USER...
 # Builds a pause image, and the approver's image from each SOURCE with its own Containerfile.
-# Nothing is pulled from a registry: the base is made with debootstrap. Run it in a mount namespace of
-# its own, so that no mount outlives it.
+# Nothing is pulled from a registry: the base is made with debootstrap.
 set -euo pipefail
 work=$1 cache=$2 output=$3
 shift 3
 export BUILDAH_ISOLATION=chroot TMPDIR=$work
-store=(--root "$work/store" --runroot "$work/run" --storage-driver overlay)
+store=(--root "$work/store" --runroot "$work/run" --storage-driver vfs)
 b() { buildah "${store[@]}" "$@"; }
 save() { b push -q "$1" "docker-archive:$output/$2.tar:$1"; }
 
@@ -24,7 +23,7 @@ b commit -q --rm "$container" localhost/pause:1
 save localhost/pause:1 pause
 
 if [ ! -e "$cache" ]; then
-    debootstrap --variant=minbase --include=python3,python3-venv,python-is-python3 bookworm "$work/base" >/dev/null
+    unshare --mount debootstrap --variant=minbase --include=python3,python3-venv,python-is-python3 bookworm "$work/base" >/dev/null
     rm -rf "$work"/base/{var/cache/apt/*,var/lib/apt/lists/*,usr/share/{doc,man,locale},dev/*}
     find "$work/base" -name '*.pyc' -delete # As python:3.11-slim does.
     tar -C "$work/base" -cf "$cache.new" .
