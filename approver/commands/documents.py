@@ -2,28 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
+from approver.commands.documents_yaml import read_yaml
 from approver.kube.decoding import mend_escapes
 
-MAX_DEPTH = 100
-
-_PLAIN = {"": None, "~": None, "null": None, "true": True, "false": False}
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_SPACE = re.compile(r"\s*")
+_JSON_START = re.compile(r'[\s\ufeff]*(?=(\[\s*)?\{\s*")')
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def read_documents(content: bytes) -> list[Any]:
     """Raises ValueError, which says what is wrong and where."""
     try:
-        written = content.decode(json.detect_encoding(content))
-        is_json = re.match(r'\s*(\[\s*)?\{\s*"', written)
-        return list(_from_json(mend_escapes(written)) if is_json else _from_yaml(written))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"the file is not UTF-8 or UTF-16 text, at byte {error.start}") from None
+        documents, rest = json.loads(content, cls=_LeadingJson)
+        # Files that were joined with cat each bring their own byte order mark.
+        return [*documents, *read_yaml(rest.replace(_BYTE_ORDER_MARK, ""))]
+    except UnicodeError:
+        raise ValueError("the file is not UTF-8 or UTF-16 text, or it mixes the two") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
     except yaml.MarkedYAMLError as error:
@@ -35,52 +32,15 @@ def read_documents(content: bytes) -> list[Any]:
         raise ValueError("the file is nested too deep") from None
 
 
-def _from_json(written: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(), 0
-    while (space := _SPACE.match(written, position)) and space.end() < len(written):
-        document, position = decoder.raw_decode(written, space.end())
-        yield document
-
-
-def _from_yaml(written: str) -> Iterator[Any]:
-    """Builds objects from parser events. yaml.load is several times slower, turns timestamps into
-    dates, and silently drops the first of two outputs that have no `---` between them.
-    """
-    members: list[list[Any]] = [[]]  # Of each collection that is open. Keys and values alternate.
-    for event in yaml.parse(written, yaml.CSafeLoader):
-        if isinstance(event, yaml.ScalarEvent):
-            members[-1].append(event.value if event.style else _plain(event.value))
-        elif isinstance(event, yaml.CollectionStartEvent):
-            members.append([])
-            if len(members) > MAX_DEPTH:
-                raise _error_at(event, f"the file is nested over {MAX_DEPTH} deep")
-        elif isinstance(event, yaml.SequenceEndEvent):
-            members[-2].append(members[-1])
-            members.pop()
-        elif isinstance(event, yaml.MappingEndEvent):
-            mappings = _mappings(members.pop())
-            if len(mappings) > 1 and len(members) > 1:
-                raise _error_at(event, "the mapping that ends here has a key twice")
-            members[-1] += mappings
-        elif isinstance(event, yaml.AliasEvent):
-            raise _error_at(event, "an alias is used here, which kubectl never writes. Expand it.")
-    return iter(members[0])
-
-
-def _plain(written: str) -> Any:
-    return int(written) if _INTEGER.fullmatch(written) else _PLAIN.get(written, written)
-
-
-def _mappings(members: list[Any]) -> list[dict[str, Any]]:
-    """A repeated key starts a new mapping."""
-    mappings: list[dict[str, Any]] = [{}]
-    for key, value in zip(map(str, members[::2]), members[1::2], strict=True):
-        if key in mappings[-1]:
-            mappings.append({})
-        mappings[-1][key] = value
-    return mappings
-
-
-def _error_at(event: yaml.Event, problem: str) -> ValueError:
-    line = f"line {event.start_mark.line + 1}: " if event.start_mark else ""
-    return ValueError(line + problem)
+class _LeadingJson(json.JSONDecoder):
+    def decode(self, s: str, *_: Any, **__: Any) -> tuple[list[Any], str]:
+        """Returns the JSON documents at the start, and the rest with its line numbers kept."""
+        if not _JSON_START.match(s):
+            return [], s
+        s.encode()  # json.loads lets half a surrogate pair through, which cannot be printed.
+        written, documents, end = mend_escapes(s), [], 0
+        while start := _JSON_START.match(written, end):
+            document, end = self.raw_decode(written, start.end())
+            documents.append(document)
+        rest = written[end:].rstrip()
+        return documents, rest and "\n" * written.count("\n", 0, end) + rest
