@@ -17,10 +17,12 @@ class ClosedPipeError(UserError):
 
 @contextmanager
 def checked_standard_output() -> Iterator[None]:
-    """Descriptor 1 must be open. What is buffered is written when the block ends."""
+    """Flushes when the block ends. Descriptor 1 must be open, even if sys.stdout is None."""
     if (original := sys.stdout) is sys.__stdout__:
         sys.stdout = io.TextIOWrapper(
-            io.BufferedWriter(_CheckedFile(1, "w", closefd=False)),
+            io.BufferedWriter(
+                _CheckedFile(original.fileno() if original else 1, "w", closefd=False)
+            ),
             encoding=original.encoding if original else None,
             errors="backslashreplace",  # A name may hold what the locale cannot.
             line_buffering=True,

@@ -8,7 +8,9 @@ from statistics import median_low
 from typing import Any
 
 from approver.commands.documents import read_documents
-from approver.commands.dump_files import list_files, read_file
+from approver.commands.dump_files import FileOrigin, list_files, namespace_of, read_file
+from approver.commands.dump_objects import GroupResource, NoObjectsError, find_objects, kind_of
+from approver.engine.fact_fetcher import SERVICES
 from approver.engine.state import CSRS, KUBELET_CA, NODES
 from approver.errors import UserError
 from approver.kube.reflector import Reflector, key_of
@@ -18,9 +20,10 @@ from approver.model.fields import Json, items, text, timestamp
 from approver.model.machine import MACHINE_API
 from approver.model.node import read_node
 
-GroupResource = tuple[str, str]
-
 _CSRS, _NODES = (CSRS.group, CSRS.plural), (NODES.group, NODES.plural)
+_CONFIG_MAPS = ("", "configmaps")
+_MACHINE_NAMESPACE = "openshift-machine-api"
+_ALWAYS_READ = (KUBELET_CA.namespace, SERVICES.namespace, _MACHINE_NAMESPACE)
 _IN_EVERY_NAMESPACE = "kube-root-ca.crt"  # Where it was dumped, so were the other ConfigMaps.
 
 
@@ -28,25 +31,23 @@ class Dump:
     """A kind that is missing from the dump is Unknown, unless the dump shows that none existed."""
 
     def __init__(self, paths: Sequence[Path], namespaces: Collection[str]) -> None:
+        self.is_gathered = False
+        self.insights_archives: list[Path] = []
+        self.without_objects: list[Path] = []  # Files that were skipped.
+        self.damaged: list[str] = []  # Files that were skipped, each with its fault.
         self._kinds: dict[GroupResource, dict[str, Json]] = {}
-        self._gathered_namespaces: set[str] = set()
-        self._began: float | None = None
+        self._listed_in: set[tuple[GroupResource, str]] = set()  # A whole list, and its namespace.
+        self._start_times: list[float] = []
         for path in paths:
-            listing = list_files(path, {*namespaces, KUBELET_CA.namespace})
-            for file in listing.files:
-                self._read(file)
-            self._gathered_namespaces |= listing.namespaces
-            self._began = self._began or listing.began
-            if listing.is_gathered and self._kinds.get(_NODES):  # A must-gather includes CSRs.
-                self._kinds.setdefault(_CSRS, {})
-            if "openshift-machine-api" in listing.namespaces:
-                self._kinds.setdefault((MACHINE_API, "machines"), {})
-        if _CSRS not in self._kinds:
-            raise UserError(
-                "The dump holds no CertificateSigningRequest. Either no node was asking, or they "
-                "were left out. To dump them, run: kubectl get csr,nodes,machines -A -o yaml "
-                "(leave out machines if the cluster has none)"
-            )
+            listing = list_files(path, {*namespaces, *_ALWAYS_READ})
+            for file, origin in listing.files.items():
+                self._read(file, origin)
+            self.is_gathered |= listing.is_gathered
+            self.insights_archives += listing.insights_archives
+            self._start_times += listing.start_times
+        # oc writes no file for a cluster without Machines, but it does gather their namespace.
+        if (_CONFIG_MAPS, _MACHINE_NAMESPACE) in self._listed_in:
+            self._kinds.setdefault((MACHINE_API, "machines"), {})
 
     def has(self, resource: Resource) -> bool:
         return (resource.group, resource.plural) in self._kinds
@@ -65,13 +66,10 @@ class Dump:
 
     def taken_at(self) -> float:
         """Estimates when the dump was taken, from the latest timestamp in it."""
-        requests = self._kinds[_CSRS].values()
-        times = [
-            self._began,
-            *(timestamp(each, "metadata", "creationTimestamp") for each in requests),
-        ]
-        if self._began is None:  # The rest of a must-gather may be much later than its requests.
-            times += self._other_times()
+        requests = self._kinds.get(_CSRS, {}).values()
+        times = [timestamp(each, "metadata", "creationTimestamp") for each in requests]
+        # The rest of a must-gather, and what was added to it, may be much later than its requests.
+        times += [min(self._start_times)] if self._start_times else self._other_times()
         return max(filter(None, times), default=time.time())
 
     def fill(self, reflectors: Mapping[Resource, Reflector[Any]]) -> None:
@@ -87,22 +85,26 @@ class Dump:
 
     def _select(self, resource: Resource, name: str) -> Known[list[Json]] | Unknown:
         held = self._kinds.get((resource.group, resource.plural), {})
-        found = [
-            each
-            for each in held.values()
-            if resource.namespace in ("", text(each, "metadata", "namespace"))
-            and name in ("", each["metadata"]["name"])
-        ]
+        if name and resource.namespace:  # The rules ask for some objects once for each node.
+            found = [held[key]] if (key := f"{resource.namespace}/{name}") in held else []
+        else:
+            found = [
+                each
+                for each in held.values()
+                if resource.namespace in ("", text(each, "metadata", "namespace"))
+                and name in ("", each["metadata"]["name"])
+            ]
         if found or self._shows_all_of(resource):
             return Known(found)
         what = f"{resource.plural}/{name}" if name else f"{resource.plural}.{resource.group}"
         return Unknown(f"the dump has no {what.rstrip('.')}")
 
     def _shows_all_of(self, resource: Resource) -> bool:
-        if resource.plural == "configmaps":
-            return resource.namespace in self._gathered_namespaces or (
-                f"{resource.namespace}/{_IN_EVERY_NAMESPACE}"
-                in self._kinds.get(("", "configmaps"), ())
+        if resource.plural in ("configmaps", "deployments"):  # Dumped one namespace at a time.
+            kind, namespace = (resource.group, resource.plural), resource.namespace
+            marker = f"{namespace}/{_IN_EVERY_NAMESPACE}"
+            return (kind, namespace) in self._listed_in or (
+                self.has(resource) and marker in self._kinds.get(_CONFIG_MAPS, ())
             )
         if resource.plural in ("leases", "clusterrolebindings"):  # Dumped one by one, if at all.
             return False
@@ -112,7 +114,7 @@ class Dump:
         for held in self._kinds.values():
             for each in held.values():
                 yield timestamp(each, "metadata", "creationTimestamp")
-        for request in self._kinds[_CSRS].values():
+        for request in self._kinds.get(_CSRS, {}).values():
             for condition in items(request, "status", "conditions"):
                 yield timestamp(condition, "lastUpdateTime")
         # Kubelets stamp these, and one with a wrong clock must not make every request look old.
@@ -120,55 +122,25 @@ class Dump:
         if beats := [node.heartbeat for node in nodes if node.ready == "True" and node.heartbeat]:
             yield median_low(beats)
 
-    def _read(self, file: Path) -> None:
+    def _read(self, file: Path, origin: FileOrigin) -> None:
         try:
-            for document in read_documents(read_file(file)):
-                self._add(document, {})
-        except ValueError as error:
-            raise UserError(f"{file}: {error}") from None
-        except RecursionError:
-            raise UserError(f"{file}: the file is nested too deep") from None
-
-    def _add(self, document: Any, implied: Json) -> None:
-        """`implied` is the type of a list's items, which the API server does not repeat."""
-        if isinstance(document, list):
-            for each in document:
-                self._add(each, implied)
+            found = find_objects(read_documents(read_file(file, origin)))
+        except (ValueError, RecursionError) as error:
+            fault = str(error) if isinstance(error, ValueError) else "the file is nested too deep"
+            if isinstance(error, NoObjectsError) and origin is not FileOrigin.NAMED:
+                self.without_objects.append(file)
+            elif origin is FileOrigin.BESIDE_GATHERED:
+                self.damaged.append(f"{file}: {fault}")
+            else:
+                raise UserError(f"{file}: {fault}") from None
             return
-        if document is None:
-            return
-        obj = implied | document if isinstance(document, dict) else {}
-        kind, api_version = text(obj, "kind"), text(obj, "apiVersion")
-        if not (kind and api_version):
-            cut = "the list was cut short. Dump it again." if "items" in obj else ""
-            raise ValueError(cut or "these are not Kubernetes objects. Dump them with -o yaml.")
-        if not (kind.endswith("List") and "items" in obj):
-            self._add_object(obj)
-        elif text(obj, "metadata", "continue"):
-            raise ValueError("this is only one page of a list. Dump it with kubectl get.")
-        else:
-            of_items = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
-            self._held_with(of_items)
-            self._add(obj["items"], of_items)
-
-    def _add_object(self, obj: Json) -> None:
-        name, held = text(obj, "metadata", "name"), self._held_with(obj)
-        if not name:
-            raise ValueError(f"a {obj['kind']} has no name")
-        if obj["kind"] in ("CertificateSigningRequest", "Machine"):
-            if timestamp(obj, "metadata", "creationTimestamp") is None:
-                raise ValueError(f"{obj['kind']} {name} has no creationTimestamp that can be read")
-            if held is self._kinds.get(_CSRS) and not text(obj, "spec", "signerName"):
-                raise ValueError(f"{obj['kind']} {name} has no spec.signerName")
-        key = key_of(obj)
-        if not text(obj, "metadata", "uid"):  # Tools that tidy a dump drop it.
-            obj["metadata"]["uid"] = f"{obj['apiVersion']}/{key}"
-        if key not in held or _version(obj) >= _version(held[key]):
-            held[key] = obj
-
-    def _held_with(self, obj: Json) -> dict[str, Json]:
-        kind = obj["apiVersion"].rpartition("/")[0], f"{obj['kind'].lower()}s"
-        return self._kinds.setdefault(kind, {})
+        for kind in found.listed:
+            self._kinds.setdefault(kind, {})
+            self._listed_in.add((kind, namespace_of(file)))
+        for obj in found.objects:
+            held, key = self._kinds.setdefault(kind_of(obj), {}), key_of(obj)
+            if key not in held or _version(obj) >= _version(held[key]):
+                held[key] = obj
 
 
 def _version(obj: Json) -> tuple[int, str]:

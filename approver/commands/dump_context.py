@@ -9,13 +9,19 @@ from pathlib import Path
 from approver.commands.cached_facts import CachedFactProvider
 from approver.commands.context import ALL_GROUPS, CommandContext
 from approver.commands.dump import Dump
+from approver.commands.dump_gaps import (
+    explain_missing_machines,
+    find_gaps,
+    require_requests,
+    skipped_files,
+)
 from approver.commands.setup import Setup
 from approver.commands.setup_search import SetupOptions, SetupSearch
-from approver.engine.fact_fetcher import API_SERVICE, SERVICES
 from approver.engine.state import ClusterState
+from approver.errors import UserError
 from approver.hosts.machines import MachineSource
 from approver.kube.resource import Resource
-from approver.model.facts import Known, Now
+from approver.model.facts import Now
 from approver.model.machine import MACHINE_API
 
 
@@ -23,7 +29,11 @@ from approver.model.machine import MACHINE_API
 async def open_dump(
     paths: Sequence[Path], taken_at: float | None, options: SetupOptions
 ) -> AsyncIterator[CommandContext]:
-    dump = Dump(paths, options.namespaces)
+    try:
+        dump = Dump(paths, options.namespaces)
+    except MemoryError:
+        raise UserError("There is not enough memory to read the dump.") from None
+    require_requests(dump)
     setup = await _setup_of_dump(dump, options)
     machines, at = MachineSource(setup.scope), taken_at or dump.taken_at()
     state = ClusterState(
@@ -42,16 +52,10 @@ async def open_dump(
 async def _setup_of_dump(dump: Dump, options: SetupOptions) -> Setup:
     groups = tuple(group for group in ALL_GROUPS if dump.has(Resource("machines", group)))
     setup = await SetupSearch(options, approves=False).find(dump, dump, groups or (MACHINE_API,))
-    notes, has_policy = list(setup.notes), setup.policy.serving_policy is not None
-    if has_policy and not groups:  # A cluster without that API cannot dump it.
-        for machines in setup.scope.resources():
+    notes = [*setup.notes, *await find_gaps(dump, setup, options.namespaces[0])]
+    if not groups:
+        had_none, note = await explain_missing_machines(dump, setup)
+        notes.append(note)
+        for machines in setup.scope.resources() if had_none else ():
             dump.take_as_complete(machines)
-        notes.append("The dump has no Machines, so servingPolicy applies as if none existed.")
-    elif not groups:
-        notes.append(
-            "The dump has no Machines. Add them to it or, if the cluster has none, pass --config "
-            "with a file that sets servingPolicy."
-        )
-    if has_policy and not isinstance(await dump.find(SERVICES, API_SERVICE), Known):
-        notes.append("The dump lacks Service default/kubernetes, so its address was not checked.")
-    return replace(setup, notes=tuple(notes))
+    return replace(setup, notes=(*notes, *skipped_files(dump)))

@@ -1,11 +1,12 @@
 """Chooses which files of a dump to read. Most of a must-gather is not about nodes."""
 
 import os
-import sys
+import stat
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from pathlib import Path
 
 from approver.errors import UserError
@@ -14,68 +15,104 @@ MAX_FILE_BYTES = 512 * 2**20
 MAX_ENTRIES = 1_000_000
 STANDARD_INPUT = Path("-")
 
+_CHUNK = 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CLUSTER_SCOPED, _NAMESPACED = "cluster-scoped-resources", "namespaces"
 _ANYWHERE = {"certificatesigningrequests", "nodes", "machines", "egressips"}
-_BY_NAMESPACE = {"configmaps", "deployments", "leases"}
+_BY_NAMESPACE = {"configmaps", "deployments", "leases", "services"}
+
+
+class FileOrigin(Enum):
+    """Why a file is read, which decides what may be wrong with it."""
+
+    NAMED = auto()  # It must hold Kubernetes objects. It may be a pipe.
+    IN_FOLDER = auto()  # It may hold something else, but it must not be damaged.
+    BESIDE_GATHERED = auto()  # A must-gather's scripts leave all sorts of files here.
 
 
 @dataclass(slots=True)
 class Listing:
-    files: list[Path] = field(default_factory=list)
+    files: dict[Path, FileOrigin] = field(default_factory=dict)
+    insights_archives: list[Path] = field(default_factory=list)
     # The rest is for a must-gather only.
     is_gathered: bool = False
-    namespaces: set[str] = field(default_factory=set)
-    began: float | None = None
+    start_times: list[float] = field(default_factory=list)
 
 
 def list_files(path: Path, namespaces: Collection[str]) -> Listing:
-    """Of a must-gather's ConfigMaps, Deployments and Leases, only those in `namespaces`."""
+    """Of a must-gather's ConfigMaps, Deployments and the like, only those in `namespaces`."""
     if path == STANDARD_INPUT or not os.path.isdir(path):  # noqa: PTH112 - It never raises.
-        return Listing([path])
-    listing, loose, entries = Listing(), [], 0
+        return Listing({path: FileOrigin.NAMED})
+    listing, every, entries, top = Listing(), [], 0, path.resolve().name
     for folder, folders, names in os.walk(path, onerror=_raise_unreadable):
         entries += len(folders) + len(names)
         if entries > MAX_ENTRIES:
             raise UserError(f"{path} holds over {MAX_ENTRIES:,} files. Pass the dump's own folder.")
+        if _is_insights_archive(Path(folder), folders):
+            listing.insights_archives.append(Path(folder))
+            folders.clear()
         folders[:] = sorted(each for each in folders if each != "pods" and not _is_hidden(each))
-        inside = (path.resolve().name, *Path(folder).relative_to(path).parts)
-        if inside[-1] == _NAMESPACED:
-            listing.namespaces.update(folders)
-        if "timestamp" in names:
-            listing.began = listing.began or _first_time(Path(folder, "timestamp"))
+        inside = (top, *Path(folder).relative_to(path).parts)
+        if "timestamp" in names and (began := _first_time(Path(folder, "timestamp"))):
+            listing.start_times.append(began)
         listing.is_gathered |= _CLUSTER_SCOPED in folders
         for file in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
-            if file.suffix.lower() in _SUFFIXES:
-                loose.append(file)
-                if _is_wanted((*inside, file.stem), namespaces):
-                    listing.files.append(file)
-    if not loose:
+            if file.suffix.lower() not in _SUFFIXES:
+                continue
+            every.append(file)
+            if origin := _origin_in_must_gather((*inside, file.stem), namespaces):
+                listing.files[file] = origin
+    if not (every or listing.insights_archives):
         raise UserError(f"{path} holds no .yaml, .yml or .json file.")
-    return listing if listing.is_gathered else Listing(loose)
+    if listing.is_gathered:
+        return listing
+    return Listing(dict.fromkeys(every, FileOrigin.IN_FOLDER), listing.insights_archives)
 
 
-def read_file(path: Path) -> bytes:
+def namespace_of(file: Path) -> str:
+    """For a list that oc wrote as `namespaces/NAMESPACE/GROUP/KIND.yaml`. Otherwise it is empty."""
+    parts = file.parts
+    return parts[-3] if parts[-4:-3] == (_NAMESPACED,) else ""
+
+
+def read_file(path: Path, origin: FileOrigin) -> bytes:
+    """Raises ValueError, which says what is wrong."""
+    content = bytearray()
     try:
-        with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        if origin is not FileOrigin.NAMED and not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError("this is not a regular file. Remove it, or pass it to --from by name.")
+        is_input = origin is FileOrigin.NAMED and path == STANDARD_INPUT
+        with open(0 if is_input else path, "rb", closefd=not is_input) as file:
+            # One read with the limit as its size would reserve that much memory.
+            while len(content) <= MAX_FILE_BYTES and (chunk := file.read(_CHUNK)):
+                content += chunk
     except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}") from None
+        raise ValueError(f"the file cannot be read: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Dump each kind to its own file."
-        )
+        limit = MAX_FILE_BYTES >> 20
+        raise ValueError(f"the file is over {limit} MiB. Dump each kind to its own file.")
     if content.startswith((b"\x1f\x8b", b"PK\x03\x04")) or content[257:263] == b"ustar\0":
-        raise UserError(f"{path} is an archive. Unpack it, and pass the result to --from.")
-    return content
+        raise ValueError("this is an archive. Unpack it, and pass the result to --from.")
+    return bytes(content)
 
 
-def _is_wanted(parts: tuple[str, ...], namespaces: Collection[str]) -> bool:
+def _origin_in_must_gather(
+    parts: tuple[str, ...], namespaces: Collection[str]
+) -> FileOrigin | None:
     """A kind is either one list, `nodes.yaml`, or a folder of objects, `nodes/w1.yaml`."""
     kinds = set(parts[-2:])
-    if _CLUSTER_SCOPED not in parts and _NAMESPACED not in parts:
+    is_wanted = kinds & _ANYWHERE or (kinds & _BY_NAMESPACE and set(parts) & set(namespaces))
+    if is_wanted and {_CLUSTER_SCOPED, _NAMESPACED} & set(parts):
+        return FileOrigin.IN_FOLDER
+    # oc puts no file directly in these two folders, so one that is there was added later.
+    return None if {_CLUSTER_SCOPED, _NAMESPACED} & set(parts[:-2]) else FileOrigin.BESIDE_GATHERED
+
+
+def _is_insights_archive(folder: Path, folders: list[str]) -> bool:
+    if "config" not in folders:
         return False
-    return bool(kinds & _ANYWHERE or (kinds & _BY_NAMESPACE and set(parts) & set(namespaces)))
+    signs = ("certificatesigningrequests", "clusteroperator", "node")
+    return sum(os.path.isdir(folder / "config" / each) for each in signs) > 1  # noqa: PTH112
 
 
 def _is_hidden(name: str) -> bool:
@@ -85,7 +122,7 @@ def _is_hidden(name: str) -> bool:
 def _first_time(file: Path) -> float | None:
     """A must-gather notes its start as Go prints a time: `2026-01-02 03:04:05.6 +0000 UTC`."""
     with suppress(ValueError):
-        day, time, zone = read_file(file).decode().split()[:3]
+        day, time, zone = read_file(file, FileOrigin.IN_FOLDER).decode().split()[:3]
         return datetime.fromisoformat(f"{day}T{time}{zone}").timestamp()
     return None
 

@@ -1,6 +1,7 @@
 """`status` and `explain` with no cluster. The commands run in this process, to be quick."""
 
 import json
+import re
 import sys
 from datetime import timedelta
 
@@ -10,24 +11,14 @@ import yaml
 from approver.cli import main
 from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, serving_csr
-from approver.sandbox.resources import Resource, manifest, resource_of
-from tests.commands.deployments import openshifts
-from tests.controller.helpers import PAUSE, A, B, minutes, new_machine
+from approver.sandbox.resources import Resource, manifest
+from tests.commands import dumps
+from tests.commands.dumps import INSIGHTS_CSR, as_list, listed, long_ago, waiting
+from tests.controller.helpers import PAUSE, A, B, minutes
 
 SERVICES = Resource("v1", "Service", namespaced=True)
 NOW = timedelta()
-LONG_AGO = timedelta(days=100)
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    monkeypatch.setattr("approver.cli.logs._configure", lambda *_: None)
-
-    def run(*words, entry=main.main):
-        monkeypatch.setattr(sys, "argv", ["machine-approver", *map(str, words)])
-        return entry(), *capsys.readouterr()
-
-    return run
+run = dumps.run
 
 
 @pytest.fixture
@@ -40,14 +31,6 @@ def dump(tmp_path):
     return write
 
 
-def listed(objs):
-    return {"apiVersion": "v1", "items": objs, "kind": "List"}
-
-
-def as_list(objs):
-    return yaml.safe_dump(json.loads(json.dumps(listed(objs))))
-
-
 def machine(*addresses, name="m1", age=5, **options):
     return objects.machine(name, addresses, age=minutes(age), **options)
 
@@ -58,6 +41,10 @@ def joins(name="w1"):
 
 def serves(*sans, **options):
     return serving_csr("w1", sans, age=NOW, **options)
+
+
+def annotated(obj, key):
+    return obj | {"metadata": obj["metadata"] | {"annotations": {key: "m2"}}}
 
 
 UNSIGNED = client_csr("w1", age=minutes(10)) | {"status": {"conditions": [{"type": "Approved"}]}}
@@ -103,10 +90,11 @@ FIELD_CASES = {
         "No alert fires",
     ),
     "not issued": ([machine(W1), UNSIGNED], "NotIssued", "Check that kube-controller-manager"),
-    "no Machines dumped": (
-        [joins()],
+    "no Machines": ([joins()], "NoMachine", "read as if the cluster had none"),
+    "Machines left out": (
+        [annotated(objects.node("w2"), "cluster.x-k8s.io/machine"), joins()],
         "Unverified",
-        "the dump has no machines.machine.openshift.io",
+        "but Node w2 names one",
     ),
 }
 
@@ -183,24 +171,14 @@ def test_the_policy_is_explained_from_a_dump_without_machines(
     assert said in out
 
 
-def long_ago():
-    return [
-        new_machine(node_ref="w1", age=LONG_AGO + minutes(60)),
-        objects.node("w1", silent_for=LONG_AGO, age=LONG_AGO + minutes(50)),
-        *(serving_csr("w1", ["w1", B], age=LONG_AGO + minutes(age)) for age in (20, 5)),
-    ]
-
-
-def waiting(run, *words):
-    code, out, err = run("status", "-o=json", *words)
-    assert (code, err) == (0, "")
-    rows = json.loads(out)["waiting"]
-    return [(row["node"], row["reason"], round(row["waitingSeconds"] / 60)) for row in rows]
-
-
 def typed(obj):
     bare = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind")}
     return {"apiVersion": obj["apiVersion"], "kind": f"{obj['kind']}List", "items": [bare]}
+
+
+def saved_again(objs, **style):
+    """As by a tool that reads timestamps as dates."""
+    return yaml.safe_dump(yaml.safe_load(re.sub(r"'(\S+Z)'", r"\1", as_list(objs))), **style)
 
 
 FORMS = {
@@ -214,12 +192,38 @@ FORMS = {
     "PowerShell YAML": lambda objs: as_list(objs).replace("\n", "\r\n").encode("utf-16"),
     "PowerShell JSON": lambda objs: json.dumps(listed(objs)).encode("utf-16"),
     "BOM and CR": lambda objs: as_list(objs).replace("\n", "\r").encode("utf-8-sig"),
+    "UTF-16 without a BOM": lambda objs: as_list(objs).encode("utf-16-be"),
+    "joined YAML with BOMs": lambda objs: b"".join(
+        f"---\n{as_list([each])}".encode("utf-8-sig") for each in objs
+    ),
+    "joined JSON with BOMs": lambda objs: b"".join(
+        json.dumps(each).encode("utf-16") for each in objs
+    ),
+    "YAML after JSON": lambda objs: f"{json.dumps(objs[0])}\n{as_list(objs[1:])}",
+    "empty documents": lambda objs: f"%YAML 1.1\n---\n{as_list(objs)}...\n--- {{}}\n---\n# end",
+    "saved again": saved_again,
+    "saved again in flow style": lambda objs: saved_again(objs, default_flow_style=True),
+    "saved again with tags": lambda objs: saved_again(objs, canonical=True),
+    "saved again with quotes": lambda objs: saved_again(objs, default_style="'"),
+    "times without a zone": lambda objs: saved_again(objs).replace("+00:00", ""),
+    "times as Ruby writes them": lambda objs: saved_again(objs).replace("+00:00", ".000000000 Z"),
+    "anchors": lambda objs: yaml.safe_dump(listed(objs + objs)),
+    "merge keys": lambda objs: (
+        yaml.safe_dump({"base": objs[-1]}).replace("base:", "base: &base")
+        + as_list(objs[:-2]).replace(
+            "kind: List", f"- {{<<: *base, metadata: {json.dumps(objs[-2]['metadata'])}}}"
+        )
+        + "- *base\nkind: List\n"
+    ),
 }
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_reads_the_same_as_of_its_own_time(run, dump, form):
-    assert waiting(run, dump(form(long_ago()))) == [("w1", "AddressMismatch", 20)]
+    objs = long_ago()
+    assert waiting(run, dump(form(objs))) == [("w1", "AddressMismatch", 20)]
+    words = "explain", "w1", "-o=json"
+    assert run(*words, dump(form(objs))) == run(*words, dump(objs))
 
 
 def test_one_wrong_clock_does_not_age_the_dump_but_a_flag_does(run, dump):
@@ -228,20 +232,8 @@ def test_one_wrong_clock_does_not_age_the_dump_but_a_flag_does(run, dump):
     assert waiting(run, dump(objs), "--at", objects.timestamp()) == []
 
 
-def test_a_must_gather_is_judged_by_its_own_config_and_time(run, tmp_path):
-    root = tmp_path / "must-gather.local.1/some-image-sha256-0"
-    for each in (*long_ago(), *openshifts("nodeServingCert: {disabled: true}")):
-        kind, metadata = resource_of(each), each["metadata"]
-        scope = (
-            f"namespaces/{metadata['namespace']}" if kind.namespaced else "cluster-scoped-resources"
-        )
-        file = root / scope / (kind.group or "core") / kind.plural / f"{metadata['name']}.yaml"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(each))
-    (root / "etcd.json").write_text("not for us")
-    began = objects.timestamp(LONG_AGO - minutes(3)).replace("T", " ").replace("Z", ".123456789")
-    (root / "timestamp").write_text(f"{began} +0000 UTC m=+0.1\n")
-    assert waiting(run, "--from", root.parent) == [("w1", "ServingFlowDisabled", 23)]
+ALIAS_BOMB = "- &0 [x]\n" + "".join(f"- &{n + 1} [*{n}, *{n}]\n" for n in range(40))
+LINES_OF_A_CSR = len(json.dumps(joins(), indent=1).splitlines())
 
 
 @pytest.mark.parametrize(
@@ -252,13 +244,19 @@ def test_a_must_gather_is_judged_by_its_own_config_and_time(run, tmp_path):
         (as_list([joins()]).removesuffix("kind: List\n"), "cut short"),
         (json.dumps(listed([joins()]))[:-9], "line 1: not valid JSON"),
         (as_list([client_csr("w1")]), "no creationTimestamp"),
-        ("a: &a [1]\nb: *a\n", "line 2: an alias"),
+        ("a:\n  &a [1, *a]\n", "line 2: the alias *a has no complete anchor"),
+        (ALIAS_BOMB, "the aliases stand for over 64 MiB"),
+        (json.dumps(joins(), indent=1) + "\n\ta: b", f"line {LINES_OF_A_CSR + 1}: not valid YAML"),
+        (as_list([joins()]) + "---\nerror: timed out\n", "part of the file is not"),
+        (json.dumps(INSIGHTS_CSR), "Insights archive"),
+        (b'{"kind": "\xed\xa0\x80"}', "not UTF-8"),
+        (b"kind: \xed\xa0\x80", "not UTF-8"),
         ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nested"),
         (b"\x1f\x8b\x08", "Unpack it"),
         (b"kind: \xff", "not UTF-8"),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_a_bad_dump_is_refused_in_one_line(run, dump, content, said):
     code, out, err = run("status", dump(content))
