@@ -21,6 +21,7 @@ KUBELET_CSR_TIMEOUT = 15 * MINUTE  # Then the kubelet discards its key, and asks
 ABANDONED_AFTER = HOUR
 MAX_NAME = 1024  # A CSR's name may have any length. A kubelet's has about 50 characters.
 MAX_PRESERVED = 2048
+MAX_REFUSAL = 300
 
 # A kubelet with rotation off gives its CSR such a name, and keeps the key, so it never times out.
 _KEPT_KEY_PREFIX = "node-csr-"
@@ -70,6 +71,7 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     state: State = State.PENDING
     approved: float | None = None  # When, if it ever was, even though the signer then failed it.
     certificate_expires: float | None = None
+    refusal: str = ""  # The reason and message of its Denied or Failed condition.
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
     # None if they are too large to keep, or the request is no longer pending.
     preserved_json: str | None = "[{},[]]"
@@ -181,6 +183,7 @@ def read_request(
         state=state,
         approved=approved if State.APPROVED in by_type else None,
         certificate_expires=certificate_expiry(certificate) if certificate else None,
+        refusal=_refusal(by_type[state]) if state in (State.DENIED, State.FAILED) else "",
         preserved_json=_shared_text(preserved) if is_kept else None,
         first_seen=first_seen,
         was_new_when_seen=was_new_when_seen,
@@ -211,6 +214,11 @@ def _state(conditions: Json, certificate: str) -> State:
     if State.APPROVED in conditions:
         return State.ISSUED if certificate else State.APPROVED
     return State.PENDING
+
+
+def _refusal(condition: Json) -> str:
+    said = ": ".join(filter(None, (text(condition, "reason"), text(condition, "message"))))
+    return _shared_text(said[:MAX_REFUSAL])
 
 
 def preserved_fields(obj: Json) -> str:
