@@ -17,6 +17,8 @@ COMMANDS = {
     "wait": "wait until nodes have their certificates (for pipelines)",
     "doctor": "check that the approver and its cluster are set up correctly",
     "recover": "approve new certificates for nodes that lost theirs",
+    "pause": "stop all approvals now",
+    "resume": "end a pause",
     "retire": "remove the named Machines, and scale their MachineSet down to match",
     "config": "check a config file",
     "probe": "query the health or metrics of a controller on this host",
