@@ -86,7 +86,8 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
         outcomes: list[NodeProgress] = []
         if will_write:
             recovery.check_not_paused()
-            await confirm(f"Recover {len(to_recover)} of {len(plan)} nodes?", args.yes)
+            nodes = f"{len(to_recover)} of {len(plan)} nodes"
+            await confirm(f"Recover {nodes} in {connection.workload.target}?", args.yes)
         if not args.dry_run:
             with recover_view.progress(len(to_recover)) as on_progress:
                 outcomes = await recovery.carry_out(plan, args.timeout, on_progress)

@@ -2,8 +2,8 @@
 
 import argparse
 import gc
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn, TypeVar
 
 import uvloop
@@ -13,6 +13,7 @@ from approver.cli.flags import Parser
 from approver.cli.kubectl_flags import workload_source
 from approver.cli.logs import logging_to_stderr
 from approver.cli.machine_flags import GROUPS, machine_scope
+from approver.cli.output import console
 from approver.commands.connection import Connection, connect_to
 from approver.commands.context import CommandContext, open_cluster
 from approver.commands.dump_context import open_dump
@@ -52,9 +53,16 @@ def run_read_only(
         return uvloop.run(main())
 
 
-def connect_from_flags(args: argparse.Namespace) -> AbstractAsyncContextManager[Connection]:
-    management = args.management_cluster_kubeconfig
-    return connect_to(workload_source(args), Kubeconfig(management) if management else None)
+@asynccontextmanager
+async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connection]:
+    """Says on standard error which clusters the command uses, before it sends anything."""
+    path = args.management_cluster_kubeconfig
+    async with connect_to(workload_source(args), Kubeconfig(path) if path else None) as connection:
+        notes = console(stderr=True)
+        notes.out(f"Cluster: {connection.workload.target}")
+        if connection.has_management_cluster:
+            notes.out(f"Management cluster: {connection.management.target}")
+        yield connection
 
 
 def setup_options(args: argparse.Namespace) -> SetupOptions:

@@ -76,6 +76,11 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    @property
+    def target(self) -> str:
+        """The server and context, safe to print: `https://api.example:6443 (context prod)`."""
+        return self._credentials.target
+
     def separate(self) -> "Client":
         """A client with connections of its own and no limiter, which shares the counters."""
         client = Client(self._credentials)

@@ -12,6 +12,7 @@ import structlog
 from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from yarl import URL
 
 from approver.errors import UserError
 from approver.kube.proxy import proxy_for
@@ -36,6 +37,7 @@ class Access:
 
 class Source(ABC):
     fix: str
+    label = "the pod's service account"
 
     @abstractmethod
     async def load(self, into: Configuration) -> None: ...
@@ -81,6 +83,7 @@ class Kubeconfig(Source):
         merged = KubeConfigMerger(self._written)
         loader = KubeConfigLoader(merged.config, self._context, config_base_path=None)
         await loader.load_and_set(into)
+        self.label = f"context {loader.current_context['name']!r}"  # type: ignore[index]
         self._token_files = [
             Path(path).parent / user["user"]["tokenFile"]
             for path, config in merged.config_files.items()
@@ -110,6 +113,11 @@ class Credentials:
         self._checked_at = self._loaded_at = -CHECK_EVERY
         self._last_failure = ""
         self._loading = asyncio.Lock()
+
+    @property
+    def target(self) -> str:
+        assert self._access, "nothing has been loaded"
+        return f"{URL(self._access.server).with_user(None)} ({self._source.label})"
 
     async def current(self) -> Access:
         """Raises UserError only while nothing has ever been loaded."""
