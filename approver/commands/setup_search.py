@@ -39,6 +39,7 @@ class SetupOptions:
     """What the command's own flags say. An empty value leaves it to the deployed approver."""
 
     read_flags: Callable[[list[str]], ControllerFlags]  # Raises UserError.
+    pod_arguments: list[str] | None = None  # The controller's, if the command runs in its pod.
     namespace: str = ""
     config: Path | None = None
     lease: str = ""
