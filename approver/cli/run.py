@@ -66,7 +66,9 @@ def execute(args: argparse.Namespace) -> int:
 
     from approver.cli.logs import logging_to_stderr
     from approver.manager.process import run_controller
+    from approver.runtime.pod_flags import save_pod_flags
 
+    save_pod_flags(sys.argv[1:])
     with logging_to_stderr(args.log_format, debug=args.v >= DEBUG_VERBOSITY) as log_sink:
         uvloop.run(run_controller(read_settings(args), log_sink))
     return 0

@@ -10,6 +10,7 @@ import uvloop
 
 from approver.cli import run
 from approver.cli.flags import Parser
+from approver.cli.in_pod import controller_sources, controller_words
 from approver.cli.kubectl_flags import workload_source
 from approver.cli.logs import logging_to_stderr
 from approver.cli.machine_flags import GROUPS, machine_scope
@@ -57,7 +58,9 @@ def run_read_only(
 async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connection]:
     """Says on standard error which clusters the command uses, before it sends anything."""
     path = args.management_cluster_kubeconfig
-    async with connect_to(workload_source(args), Kubeconfig(path) if path else None) as connection:
+    in_pod = controller_sources(args)
+    sources = in_pod or (workload_source(args), Kubeconfig(path) if path else None)
+    async with connect_to(*sources) as connection:
         notes = console(stderr=True)
         notes.out(f"Cluster: {connection.workload.target}")
         if connection.has_management_cluster:
@@ -68,6 +71,7 @@ async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connecti
 def setup_options(args: argparse.Namespace) -> SetupOptions:
     return SetupOptions(
         read_flags=read_controller_flags,
+        pod_arguments=controller_words(args),
         namespace=args.namespace,
         config=args.config,
         lease=args.lease or "",

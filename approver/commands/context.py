@@ -14,16 +14,15 @@ from approver.commands.loading import (
     load_caches_quickly,
     require_requests_and_nodes,
 )
-from approver.commands.objects import LiveObjects, Objects, or_unknown
+from approver.commands.objects import LiveObjects, Objects
+from approver.commands.pause import is_paused
 from approver.commands.setup import Setup
 from approver.commands.setup_search import SetupOptions, SetupSearch
 from approver.engine.connected_cluster import ConnectedCluster
 from approver.engine.evaluation import Evaluator, FactProvider
-from approver.engine.pause import pause_in
 from approver.engine.state import ClusterState
 from approver.hosts.machines import MachineSource
 from approver.kube.freshness import FRESH_FOR
-from approver.model.facts import Known
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Action, Decision, RuleName, Verdict
@@ -100,8 +99,7 @@ class CommandContext:
         return verdict.reason
 
     async def is_paused(self) -> bool | None:
-        found = await or_unknown(self.objects.every(pause_in(self.setup.namespace)))
-        return bool(found.value) if isinstance(found, Known) else None
+        return await is_paused(self.objects, self.setup)
 
     async def _evaluate(self, node: str, facts: FactProvider) -> Decision:
         return (

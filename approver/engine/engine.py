@@ -105,6 +105,11 @@ class Engine:
         self.gate.close()
         await self._writer.drain()
 
+    def obeyed_pause(self) -> str:
+        """The uid of the pause, once no approval is in flight any more. Otherwise it is empty."""
+        pauses = self.pause.store.all() if self._writer.is_idle else ()
+        return next((each.uid for each in pauses), "")
+
     def leadership_changed(self) -> None:
         """A new leader evaluates every node, and starts each recovery's settle time again."""
         self.cluster.state.active_since = time.monotonic()

@@ -74,6 +74,10 @@ class Writer:
             if not self._in_flight:
                 self._idle.set()
 
+    @property
+    def is_idle(self) -> bool:
+        return self._idle.is_set()
+
     async def drain(self) -> None:
         """Waits for the replies to what has been sent. Close the gate first."""
         await self._idle.wait()

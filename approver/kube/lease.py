@@ -11,6 +11,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -52,8 +53,16 @@ def leases(namespace: str) -> Resource:
 
 
 class Elector:
-    def __init__(self, client: Client, election: Election, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        election: Election,
+        on_change: Callable[[], None],
+        annotations: Callable[[], dict[str, str]] = dict,
+    ) -> None:
+        """Each claim and renewal also writes `annotations` to the Lease."""
         self._client, self._election, self._on_change = client, election, on_change
+        self._annotations, self._renewal_wanted = annotations, asyncio.Event()
         self._leases = leases(election.namespace)
         self._path = self._leases.path_of(election.name)
         self._lease: Json = {}  # As last seen.
@@ -64,8 +73,14 @@ class Elector:
     def is_leader(self) -> bool:
         return time.monotonic() < self._leader_until
 
+    def renew_now(self) -> None:
+        """Publishes changed annotations without waiting for the retry period."""
+        if self.is_leader():
+            self._renewal_wanted.set()
+
     async def run(self, errors: ErrorTracker) -> NoReturn:
         while True:
+            self._renewal_wanted.clear()
             began, pause = time.monotonic(), self._election.retry_period
             try:
                 await self._try_in_time()
@@ -77,7 +92,9 @@ class Elector:
             self._announce()
             due = self._leader_until if self.is_leader() else self._free_at
             next_try = min(began + pause, due) if due > time.monotonic() else began + pause
-            await asyncio.sleep(next_try - time.monotonic())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(next_try - time.monotonic()):
+                    await self._renewal_wanted.wait()
 
     async def release(self) -> None:
         """Lets a follower take over at once. Call it when `run` and all writes have ended."""
@@ -139,12 +156,14 @@ class Elector:
             "renewTime": now,
             "leaseTransitions": previous.get("leaseTransitions", 0) + takeovers,
         }
+        metadata = lease["metadata"] if lease else {"name": election.name}
+        annotations = (metadata.get("annotations") or {}) | self._annotations()
+        body = (lease or {}) | {"metadata": metadata | {"annotations": annotations}, "spec": spec}
         sent = time.monotonic()  # Others count from when they see it, which is later.
         if lease is None:
-            body = {"metadata": {"name": election.name}, "spec": spec}
             self._see(await self._client.write("POST", self._leases.path(), body))
         else:
-            self._see(await self._client.write("PUT", self._path, lease | {"spec": spec}))
+            self._see(await self._client.write("PUT", self._path, body))
         self._announce()  # If the term lapsed meanwhile, this begins a new one.
         self._leader_until = sent + election.renew_deadline
 

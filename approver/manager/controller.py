@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from approver.engine.engine import Engine, EngineOptions
 from approver.hosts.machines import MachineSource
 from approver.kube.client import Client
-from approver.kube.lease import Elector
+from approver.kube.lease import Election, Elector
 from approver.machinesets.strays import StrayMachines
 from approver.manager.configfile import ConfigFile
 from approver.manager.settings import Settings
@@ -23,6 +23,7 @@ from approver.reporting.events import EventRecorder
 from approver.reporting.gauges import Gauges
 from approver.reporting.health import Health
 from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.pause_report import pause_report
 from approver.reporting.waiting_nodes import WaitingNodes
 from approver.rules.reasons import Reason
 from approver.runtime.logsink import LogSink
@@ -55,8 +56,7 @@ class Controller:
         )
         engine = self.engine = Engine(workload, [self._machines], options)
         election = settings.election
-        on_change = engine.leadership_changed
-        self._elector = Elector(lease_client, election, on_change) if election else None
+        self._elector = _elector_for(engine, lease_client, election) if election else None
 
         self.registry = CollectorRegistry()
         self._waiting = WaitingNodes()
@@ -112,6 +112,15 @@ class Controller:
             )
             tasks.create_task(operator.informer.run(engine.errors), name="clusteroperator watch")
             tasks.create_task(operator.run(engine.errors), name="clusteroperator")
+
+
+def _elector_for(engine: Engine, client: Client, election: Election) -> Elector:
+    def annotations() -> dict[str, str]:
+        return pause_report(election.identity, engine.obeyed_pause())
+
+    elector = Elector(client, election, engine.leadership_changed, annotations)
+    engine.pause.store.on_change.append(lambda _old, _new: elector.renew_now())
+    return elector
 
 
 def _log_pause(old: ConfigMap | None, new: ConfigMap | None) -> None:
