@@ -45,6 +45,7 @@ def test_every_key_is_read():
         "servingPolicy.names": "[w\\d+]",
         "servingPolicy.extraNames": "[api]",
         "servingPolicy.ipRanges": "[127.1.0.0/16, ::1/128]",
+        "servingPolicy.excludedRanges": "[127.1.0.9/32]",
         "servingPolicy.sharedAddresses": "[vip.example, 127.0.0.9]",
         "servingPolicy.supplementMachines": "true",
         "servingPolicy.maxExpiration": "8760h",

@@ -4,11 +4,10 @@ from collections import Counter
 
 from rich.console import Console
 
-from approver.cli.effective_config_view import effective_config_fields
+from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.output import age, console, print_fields, print_table, sentence
 from approver.cli.text import printable
 from approver.commands.explain import Explained, Explanation
-from approver.commands.recovery_plan import CHECK_THE_KUBELET
 from approver.rules.reasons import Reason
 
 # Every kubelet's request passes these, so they are folded into one line.
@@ -18,18 +17,24 @@ _LABELS = {"fail": "FAIL", "unknown": "unknown"}
 
 def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> None:
     out, others = console(), explanation.other_requests
-    if not explanation.requests:
-        out.print(f"Node {printable(explanation.node)} has no certificate request.", style="bold")
-        print_fields(out, [("Next", f"A healthy node needs none. {CHECK_THE_KUBELET}")])
+    if trouble := explanation.node_trouble:
+        out.print(printable(trouble.summary), style="bold")
+        print_fields(out, [("Detail", trouble.detail), ("Next", trouble.next_step)])
+        for command in trouble.commands:  # Never wrapped, so that they can be pasted.
+            out.print(f"{'':12}{command}", soft_wrap=True)
         out.print()
+    elif not explanation.requests:
+        _show_no_request(out, explanation)
     requests = sorted(
         explanation.requests, key=lambda each: (each.waiting_seconds is None, not _failures(each))
     )
     for request in requests:
-        _show_verdict(out, explanation.node, request)
+        _show_verdict(out, request)
     for request in requests:
         _show_passed_checks(out, request, wide)
     fields = effective_config_fields(explanation.basis, explanation.as_of if is_dump else "")
+    if explanation.paused:
+        fields.insert(0, pause_field(True, explanation.basis))
     if others and wide:
         rows = ([each.csr, each.kind, each.created, each.reason] for each in others)
         print_table(out, ["OTHER REQUEST", "KIND", "CREATED", "REASON"], rows)
@@ -41,7 +46,18 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
     print_fields(out, [*fields, *(("Unknown", sentence(why)) for why in explanation.unknown)])
 
 
-def _show_verdict(out: Console, node: str, request: Explained) -> None:
+def _show_no_request(out: Console, explanation: Explanation) -> None:
+    headline = f"Node {explanation.node} has no certificate request."
+    if explanation.unknown:
+        headline = f"No request of node {explanation.node} was found, but not everything was read."
+    out.print(printable(headline), style="bold")
+    step = "A healthy node needs none. Otherwise, check that its kubelet is running and can reach "
+    print_fields(out, [("Next", f"{step}the API server.")])
+    out.print()
+
+
+def _show_verdict(out: Console, request: Explained) -> None:
+    node = request.node
     if request.waiting_seconds is None:
         headline = f"The {request.kind} request {request.csr} for node {node}"
     else:

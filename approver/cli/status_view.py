@@ -5,16 +5,24 @@ from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
+from rich.console import Console
 
 from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.kubectl_flags import DATA_FORMATS
+from approver.cli.next_steps import next_step_fields
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
 from approver.cli.text import printable
+from approver.commands.explain import PROBED_FROM_HERE
 from approver.commands.pause import how_to_resume
 from approver.commands.status import Row, Status
 from approver.rules.checks import a_few
+from approver.rules.reasons import Reason
 
 ROWS_ON_SCREEN = 20
+DETAILS_ON_SCREEN = SIGNERS_ON_SCREEN = 5
+
+# The rows with these reasons say too little without their detail.
+_NEED_DETAIL = (Reason.DENIED, Reason.SIGNING_FAILED, Reason.UNKNOWN_REQUESTER)
 
 
 class StatusView:
@@ -30,7 +38,9 @@ class StatusView:
                 self.show(status)
             return
         rows = [replace(row, waiting_seconds=0) for row in status.waiting + status.strangers]
-        summary = rows, status.leader.state, status.leader.holder, status.paused, status.unknown
+        leader = status.leader.state, status.leader.holder
+        others = status.unknown, status.silent_nodes, status.other_signers
+        summary = rows, leader, status.paused, others
         if summary != self._last:
             self._last = summary
             if self._output != "json":
@@ -43,9 +53,11 @@ class StatusView:
             print_data(status, self._output)
             return
         out = self._out
-        out.print(_headline(status), style="bold")
+        out.print(printable(_headline(status)), style="bold")
         if status.paused:
             out.print(printable(how_to_resume(status.basis.namespace)), soft_wrap=True)
+        if status.silent_nodes:
+            print_fields(out, [("Silent", _silent_nodes(status.silent_nodes))])
         if status.waiting or (status.strangers and self._output == "wide"):
             out.print()
             self._show_rows(status)
@@ -53,6 +65,8 @@ class StatusView:
             out.print()
             totals = ([each.reason, str(each.nodes), each.next_step] for each in status.totals)
             print_table(out, ["REASON", "NODES", "NEXT STEP"], totals)
+        if self._output != "wide":
+            show_strangers(out, [row for row in status.strangers if row.known])
         out.print()
         print_fields(out, self._fields(status))
 
@@ -68,6 +82,10 @@ class StatusView:
         print_table(self._out, headings, map(_cells, shown))
         if hidden := len(status.waiting) - len(shown):
             self._out.print(f"... and {hidden:,} more. To list them all, add -o wide.")
+        if details := [row for row in shown if row.reason in _NEED_DETAIL][:DETAILS_ON_SCREEN]:
+            self._out.print()
+            lines = dict.fromkeys(f"{row.node}: {row.detail}" for row in details)
+            print_fields(self._out, (("Detail", line) for line in lines))
 
     def _fields(self, status: Status) -> list[tuple[str, str]]:
         fields = [("Leader", str(status.leader))]
@@ -78,21 +96,64 @@ class StatusView:
         if names := {row.node for row in status.waiting if row.known is False}:
             why = "Alerts cover only names that a Node has or that a Machine's status lists"
             fields.append(("Note", f"No alert fires for {a_few(names)}. {why}."))
-        if status.strangers and self._output != "wide":
-            requests = counted(len(status.strangers), "request")
+        if not self._is_dump and any(row.reason is Reason.HOST_SILENT for row in status.waiting):
+            fields.append(("Note", PROBED_FROM_HERE))
+        if self._output != "wide" and (hidden := sum(not row.known for row in status.strangers)):
+            requests = counted(hidden, "request")
             fields.append(("Note", f"-o wide also lists {requests} that no kubelet filed."))
+        if status.other_signers:
+            fields.append(("Note", _other_signers(status.other_signers)))
         return fields
+
+
+def show_strangers(out: Console, rows: Sequence[Row]) -> None:
+    """For requests that name a real node. A kubelet with the wrong kubeconfig files such."""
+    if not rows:
+        return
+    out.print()
+    out.print("These requests name a node, but no kubelet's identity filed them. No alert fires.")
+    shown = rows[:ROWS_ON_SCREEN] if out.is_terminal else rows
+    cells = (
+        [row.node, row.kind, age(row.waiting_seconds), row.csr, row.requester] for row in shown
+    )
+    print_table(out, ["NODE", "KIND", "PENDING", "CSR", "REQUESTER"], cells)
+    if hidden := len(rows) - len(shown):
+        out.print(f"... and {hidden:,} more. To list them all, run status with -o wide.")
+    print_fields(out, next_step_fields((row.reason, row.next_step) for row in rows))
 
 
 def _headline(status: Status) -> str:
     count = len({row.node for row in status.waiting})
-    subject = f"{counted(count, 'node')} {'is' if count == 1 else 'are'}" if count else "no node is"
-    answer = f"{subject} waiting for a certificate"
-    if status.unknown:
-        answer += ", but some objects could not be read"
+    if count:
+        answer = (
+            f"{counted(count, 'node')} {'is' if count == 1 else 'are'} waiting for a certificate"
+        )
+        answer += ", but some objects could not be read" if status.unknown else ""
+    elif status.unknown:
+        answer = "it is not known whether a node is waiting, because some objects could not be read"
+    elif named := {row.node for row in status.strangers if row.known}:
+        answer = f"no node is known to be waiting, but another identity asks for {a_few(named)}"
+    elif status.silent_nodes:
+        answer = "no node is asking for a certificate, but not every Node sends heartbeats"
+    else:
+        answer = "no node is waiting for a certificate"
     if status.paused:
         return f"Approvals are paused, and {answer}."
     return f"{answer[0].upper()}{answer[1:]}."
+
+
+def _silent_nodes(names: list[str]) -> str:
+    return (
+        f"No heartbeat and no client request came from {a_few(names)}. On kubeadm, a kubelet whose "
+        "certificate has expired cannot ask. For the next step, run: machine-approver explain NODE"
+    )
+
+
+def _other_signers(counts: dict[str, int]) -> str:
+    signers = [f"{count:,} for {signer}" for signer, count in counts.items()]
+    if hidden := len(signers[SIGNERS_ON_SCREEN:]):
+        signers[SIGNERS_ON_SCREEN:] = [f"and others for {counted(hidden, 'more signer')}"]
+    return f"Pending requests of signers that the approver does not handle: {', '.join(signers)}"
 
 
 def _cells(row: Row) -> list[str]:

@@ -12,6 +12,7 @@ from rich.text import Text
 from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.next_steps import next_step_fields
 from approver.cli.output import console, counted, print_fields, print_table
+from approver.cli.status_view import show_strangers
 from approver.commands.wait import WaitResult
 
 LINE_EVERY = 10  # Seconds between lines in a pipe. A line is printed only after a change.
@@ -48,6 +49,7 @@ def show_result(result: WaitResult, wide: bool) -> None:
         print_table(out, ["NODE", "KIND", "REASON", "DETAIL"], rows)
         out.print()
     print_fields(out, next_step_fields((each.reason, each.next_step) for each in result.left))
+    show_strangers(out, result.strangers)
     print_fields(out, [("Unknown", why) for why in result.unknown])
     if wide or not result.open:
         print_fields(out, effective_config_fields(result.basis))

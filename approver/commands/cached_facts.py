@@ -1,7 +1,10 @@
 """Answers the rules' questions from the caches or a dump, with no API request per node."""
 
+import math
 import time
 from typing import Any
+
+from cachetools import TTLCache
 
 from approver.commands.objects import Objects
 from approver.engine.evaluation import FactProvider
@@ -48,3 +51,20 @@ class CachedFactProvider:
         if self._live:
             return Unknown("this command makes no live checks, but machine-approver explain does")
         return Unknown("a dump allows no live checks")
+
+
+class ProbingFactProvider:
+    """Also connects to the kubelet's port. A command that keeps running reuses each result."""
+
+    def __init__(self, cached: FactProvider, live: FactProvider) -> None:
+        self._cached, self._live = cached, live
+        self._probed = TTLCache[q.TcpProbe, Fact[Any]](math.inf, ttl=q.PROBE_INTERVAL)
+
+    async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
+        if not isinstance(question, q.TcpProbe):
+            return await self._cached.fetch(question)
+        fact = self._probed.get(question)
+        if fact is None:
+            fact = self._probed[question] = (await self._live.fetch(question)).fact
+        now = time.monotonic()
+        return Observation(fact, now, now)

@@ -1,12 +1,13 @@
 """The input of a read-only command: a cluster or a dump, and the approver's setup."""
 
+import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from approver.commands.cached_facts import CachedFactProvider
+from approver.commands.cached_facts import CachedFactProvider, ProbingFactProvider
 from approver.commands.connection import Connection
 from approver.commands.loading import (
     informers_of,
@@ -24,12 +25,21 @@ from approver.engine.state import ClusterState
 from approver.hosts.machines import MachineSource
 from approver.kube.freshness import FRESH_FOR
 from approver.model.machine import CLUSTER_API, MACHINE_API
-from approver.rules.reasons import Reason
+from approver.rules.reasons import Reason, fill_in_names
 from approver.rules.verdict import Action, Decision, RuleName, Verdict
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.tasks import owning_tasks
 
 ALL_GROUPS = (MACHINE_API, CLUSTER_API)
+PROBED_AT_ONCE = 128
+PROBING_TIMEOUT = 7  # A host that is down takes 3 s, so this covers at least 256 of them.
+
+_FOR_A_DUMP = {
+    Reason.UNVERIFIED: "The dump lacks what this check needs. Add that to it, or run this command "
+    "on the cluster.",
+    Reason.RECOVERING: "A dump cannot show whether the host is up. If it is, a running approver "
+    "recovers the node. To check, run on the cluster: machine-approver explain NODE",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +49,7 @@ class CommandContext:
     machines: MachineSource
     objects: Objects  # Reads what no cache holds.
     cached_facts: FactProvider
+    probing_facts: FactProvider | None = None  # None for a dump.
     live: ConnectedCluster | None = None  # None for a dump.
     connection: Connection | None = None  # None for a dump.
 
@@ -86,17 +97,53 @@ class CommandContext:
         """Decides as the controller does, with live reads and connections to the kubelet."""
         return await self._evaluate(node, self.live.facts if self.live else self.cached_facts)
 
+    async def probe_recovering(self, decisions: list[Decision]) -> list[Decision]:
+        """Decides again on the nodes that seem to recover, with a connection to each kubelet.
+
+        Those that are not reached in time keep their decision, and are shown as Unverified.
+        """
+        by_node, slots = {each.node: each for each in decisions}, asyncio.Semaphore(PROBED_AT_ONCE)
+
+        async def probe(node: str, facts: FactProvider) -> None:
+            async with slots:
+                by_node[node] = await self._evaluate(node, facts)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROBING_TIMEOUT), asyncio.TaskGroup() as tasks:
+                for decision in decisions:
+                    may_recover = any(self._passes_so_far(wait.verdict) for wait in decision.waits)
+                    if may_recover and self.probing_facts:
+                        tasks.create_task(probe(decision.node, self.probing_facts))
+        return list(by_node.values())
+
     def reason_for(self, verdict: Verdict, paused: bool | None) -> Reason:
         """The reason to show. This command approves nothing and measures no settle time."""
         if verdict.action is Action.APPROVE:
-            if paused:
-                return Reason.PAUSED
-            return Reason.DRY_RUN if self.setup.dry_run else Reason.APPROVABLE
+            reason = Reason.APPROVABLE
+        elif self._passes_so_far(verdict) and (self.live is None or _host_answers(verdict)):
+            reason = Reason.RECOVERING
+        elif verdict.reason is Reason.SETTLING:
+            reason = verdict.reason
+        else:
+            return verdict.reason
+        # Each of those three promises an approval.
+        if paused:
+            return Reason.PAUSED
+        return Reason.DRY_RUN if self.setup.dry_run else reason
+
+    def next_step_for(self, verdict: Verdict, reason: Reason) -> str:
+        """For the reason that `reason_for` gave."""
+        if self.live is None and reason in _FOR_A_DUMP:
+            return fill_in_names(_FOR_A_DUMP[reason], verdict.request)
+        if reason is verdict.reason:
+            return verdict.next_step
+        return reason.next_step_for(verdict.request)
+
+    def _passes_so_far(self, verdict: Verdict) -> bool:
+        """Whether it is a recovery in which every check that could be made has passed."""
         is_recovery = verdict.result is not None and verdict.result.rule is RuleName.RECOVERY
         only_unverified = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
-        if is_recovery and only_unverified and not self.stale_reasons:
-            return Reason.RECOVERING
-        return verdict.reason
+        return is_recovery and only_unverified and not self.stale_reasons
 
     async def is_paused(self) -> bool | None:
         return await is_paused(self.objects, self.setup)
@@ -107,6 +154,11 @@ class CommandContext:
             .start(node)
             .decide_with_fetches()
         )
+
+
+def _host_answers(verdict: Verdict) -> bool:
+    checks = verdict.result.checks if verdict.result else ()
+    return any(check.passed and check.reason is Reason.HOST_SILENT for check in checks)
 
 
 async def find_setup(connection: Connection, options: SetupOptions, approves: bool) -> Setup:
@@ -138,6 +190,7 @@ async def open_cluster(
             machines=machines,
             objects=objects,
             cached_facts=facts,
+            probing_facts=ProbingFactProvider(facts, live.facts),
             live=live,
             connection=connection,
         )

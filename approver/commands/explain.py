@@ -3,9 +3,11 @@
 from difflib import get_close_matches
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from approver.commands.context import CommandContext
-from approver.commands.near_matches import near_matches
+from approver.commands.near_matches import near_matches, unreadable_addresses
+from approver.commands.node_trouble import NodeTrouble, find_node_trouble
 from approver.commands.setup import EffectiveConfig
 from approver.engine.state import CSRS
 from approver.errors import UserError
@@ -15,10 +17,17 @@ from approver.model.pkcs10 import Content
 from approver.model.request import SIGNERS, Kind, Request
 from approver.rules.checks import Check
 from approver.rules.reasons import Reason
-from approver.rules.requesters import is_unrecognized
+from approver.rules.requesters import kubelet_of
 from approver.rules.verdict import Action, Decision, Verdict
 
+PROBED_FROM_HERE = (
+    "This command connects to kubelets from this host. The approver may be able to reach a "
+    "kubelet that this host cannot."
+)
+MAX_OTHER_NAMES = 5  # Under which one kubelet asks.
+
 _NEED_A_CONNECTION = (Reason.HOST_SILENT, Reason.NO_CURRENT_CERTIFICATE)
+_FINISHED = (Reason.ISSUED, Reason.SUPERSEDED, Reason.ABANDONED)
 _CSR_PREFIXES = ("csr", "certificatesigningrequest", "certificatesigningrequests")
 _NODE_PREFIXES = ("no", "node", "nodes")
 
@@ -32,6 +41,7 @@ class Checked(Struct, frozen=True):
 
 class Explained(Struct, frozen=True, kw_only=True, rename="camel"):
     csr: str
+    node: str  # The node whose kubelet filed it or, if none did, the node that it names.
     kind: Kind
     created: str
     requester: str
@@ -57,7 +67,9 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     as_of: str
     basis: EffectiveConfig
     unknown: list[str]
+    paused: bool | None
     node: str
+    node_trouble: NodeTrouble | None  # Set if it is not Ready, and asks for no client certificate.
     requests: list[Explained]
     other_requests: list[Other]
 
@@ -69,12 +81,25 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
         shown = [each for each in decision.verdicts if each.request.name == request.name]
     else:
         shown = _most_relevant(decision)
+    requests = [_explain(context, decision, verdict, paused) for verdict in shown]
+    misnamed = [] if request else await _under_other_names(context, node, paused)
+    requests += misnamed
+    now, trouble = context.state.now(), None
+    if not (misnamed or context.state.requests.stale_reason(now.monotonic)):
+        trouble = find_node_trouble(context.state.nodes.get(node), decision, now.server)
+    if trouble:  # Their usual step is "Nothing to do".
+        step = "This request needs nothing more, but its node is not Ready."
+        requests = [
+            replace(each, next_step=step) if each.reason in _FINISHED else each for each in requests
+        ]
     return Explanation(
-        as_of=format_time(context.state.now().server),
+        as_of=format_time(now.server),
         basis=context.setup.effective_config,
         unknown=context.stale_reasons,
+        paused=paused,
         node=node,
-        requests=[_explain(context, decision, verdict, paused) for verdict in shown],
+        node_trouble=trouble,
+        requests=requests,
         other_requests=[
             Other(
                 each.request.name,
@@ -99,7 +124,9 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
         return request.node, request
     name = name.removeprefix("system:node:")
     if prefix not in _CSR_PREFIXES and (
-        state.requests.find("node", name) or state.has_node_or_host(name)
+        state.requests.find("node", name)
+        or state.has_node_or_host(name)
+        or _other_names(context, name)
     ):
         return name, None
 
@@ -114,6 +141,25 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
     near = near or get_close_matches(name[:300], names, n=1, cutoff=0.8)
     guess = f"Did you mean {near[0]}?" if near else "To list the requests, run: kubectl get csr"
     raise UserError(f"No kubelet CSR, Node or Machine is named {name[:300]}. {guess}")
+
+
+async def _under_other_names(
+    context: CommandContext, node: str, paused: bool | None
+) -> list[Explained]:
+    decisions = [await context.evaluate_live(name) for name in _other_names(context, node)]
+    return [
+        _explain(context, decision, wait.verdict, paused)
+        for decision in decisions
+        for wait in decision.waits
+        if wait.node == node
+    ]
+
+
+def _other_names(context: CommandContext, node: str) -> list[str]:
+    """The names, other than its own, under which the node's kubelet asks. The newest is first."""
+    requests = sorted(context.state.requests.all(), key=lambda each: -each.created)
+    names = (each.node for each in requests if kubelet_of(each, context.setup.policy) == node)
+    return [name for name in dict.fromkeys(names) if name != node][:MAX_OTHER_NAMES]
 
 
 def _most_relevant(decision: Decision) -> list[Verdict]:
@@ -133,9 +179,12 @@ def _explain(
 ) -> Explained:
     request, result, reason = verdict.request, verdict.result, context.reason_for(verdict, paused)
     since = next((wait.since for wait in decision.waits if wait.verdict == verdict), None)
-    unrecognized = verdict.action is Action.HOLD and is_unrecognized(request, context.setup.policy)
+    kubelet = kubelet_of(request, context.setup.policy)
+    unrecognized = verdict.action is Action.HOLD and kubelet is None
+    checks = result.checks if result else verdict.failures
     return Explained(
         csr=request.name,
+        node=kubelet or request.node,
         kind=request.kind,
         created=format_time(request.created),
         requester=request.requester,
@@ -149,21 +198,17 @@ def _explain(
         ),
         rule=result.rule if result else "",
         machine=str(result.host or "") if result else "",
-        checks=[_checked(check) for check in result.checks] if result else [],
+        checks=[_checked(check) for check in checks],
         hints=(
             [f"No alert fires, because {request.requester} is not a recognized kubelet identity."]
             if unrecognized
             else [
+                *unreadable_addresses(context.state, verdict),
                 *near_matches(context.state, context.machines, verdict),
                 *_caveats(context, verdict, reason),
             ]
         ),
-        next_step=(
-            f"Find out why {request.requester} filed this request. Only the node itself may "
-            "ask for its serving certificate."
-            if unrecognized and request.kind is Kind.SERVING
-            else reason.next_step_for(request)
-        ),
+        next_step=context.next_step_for(verdict, reason),
     )
 
 
@@ -175,10 +220,7 @@ def _checked(check: Check) -> Checked:
 def _caveats(context: CommandContext, verdict: Verdict, reason: Reason) -> list[str]:
     caveats, deployed = [], context.setup.deployed
     if context.live and any(check.reason in _NEED_A_CONNECTION for check in verdict.failures):
-        caveats.append(
-            "This command connected to the kubelet from this host. The approver may be able to "
-            "reach a kubelet that this host cannot."
-        )
+        caveats.append(PROBED_FROM_HERE)
     if reason is Reason.APPROVABLE and deployed and not deployed.is_from_chart:
         caveats.append(
             "cluster-machine-approver approves nothing while pending requests outnumber the "

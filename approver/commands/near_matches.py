@@ -21,6 +21,17 @@ def near_matches(state: ClusterState, machines: MachineSource, verdict: Verdict)
     return list(islice(dict.fromkeys(_hints(state, machines, verdict)), MAX_HINTS))
 
 
+def unreadable_addresses(state: ClusterState, verdict: Verdict) -> list[str]:
+    name = verdict.request.node
+    owners = [*state.find_hosts(name)[:MACHINES_SHOWN], state.nodes.get(name)]
+    return [
+        f"{owner.kind} {owner} has addresses that cannot be read, and are ignored: "
+        + listing(owner.unreadable_addresses)
+        for owner in owners
+        if owner is not None and owner.unreadable_addresses
+    ]
+
+
 def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> Iterator[str]:
     request, failed = verdict.request, {check.reason for check in verdict.failures}
     if not failed or not isinstance(request.content, Content):
@@ -79,15 +90,9 @@ def _for_no_machine(
     elif not newest_first and has_policy:
         yield f"There are no Machines, so Node {name} must exist. Check that its kubelet registers."
     elif not newest_first:
-        remedy = (
-            "set servingPolicy in the config."
-            if kind is Kind.SERVING
-            else "check a new node's request yourself, and approve it with kubectl certificate "
-            "approve."
-        )
         yield (
-            "No Machines were found. Check --api-group-version, --machine-namespace and "
-            f"--cluster-name. If the cluster has no Machines, {remedy}"
+            "No Machines were found. If the cluster has some, check --api-group-version, "
+            "--machine-namespace and --cluster-name."
         )
 
 
@@ -109,6 +114,8 @@ def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -
         for holder in state.nodes.find("lookup_key", san):
             if holder.name != node:
                 yield f"{san} is reported by another Node, {holder}."
+    if missing.dns and not values(own.addresses, *DNS_TYPES):
+        yield f"Machine {own} lists no name at all, but a kubelet always asks for its hostname."
     held = {_family(ip) for ip in values(own.addresses, *IP_TYPES)}
     for family in sorted({_family(ip) for ip in missing.ips} - held):
         yield f"Machine {own} has no {family} address."

@@ -36,7 +36,7 @@ from approver.errors import UserError
 from approver.hosts.machines import MachineSource
 from approver.kube.freshness import FRESH_FOR
 from approver.model.policy import RecoveryMode
-from approver.model.request import Kind, Request
+from approver.model.request import Kind
 from approver.reporting.audit_log import log_outcome
 from approver.rules.reasons import Reason
 from approver.rules.waivers import Waivers
@@ -218,9 +218,10 @@ class RecoveryRun:
             progress = replace(progress, stage=Stage.REGISTERING, next_step=step)
         for request in (each.request for each in decision.approvals):
             if blocker := evaluated.blockers.get(request.uid):
-                return _held(progress, request, blocker.reason, blocker.seen)
+                step = blocker.reason.next_step_for(request)
+                return _held(progress, blocker.reason, blocker.seen, step)
         if verdict:
-            return _held(progress, verdict.request, verdict.reason, verdict.detail)
+            return _held(progress, verdict.reason, verdict.detail, verdict.next_step)
         return progress
 
     async def _evaluate_again(self, node: str) -> None:
@@ -249,5 +250,5 @@ def _at_the_start(step: RecoveryStep) -> NodeProgress:
     return progress
 
 
-def _held(progress: NodeProgress, request: Request, reason: Reason, detail: str) -> NodeProgress:
-    return replace(progress, reason=reason, detail=detail, next_step=reason.next_step_for(request))
+def _held(progress: NodeProgress, reason: Reason, detail: str, next_step: str) -> NodeProgress:
+    return replace(progress, reason=reason, detail=detail, next_step=next_step)

@@ -16,7 +16,9 @@ from approver.rules.verdict import Action, Decision, Verdict, Wait
 from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
 
 CHECK_THE_KUBELET = (
-    "Check the node's name, and that its kubelet is running and can reach the API server."
+    "Check the node's name, and that its kubelet is running and can reach the API server. "
+    "If its certificate has expired, it may be unable to ask. To see how to rejoin it, run: "
+    "machine-approver explain NODE"
 )
 
 
@@ -120,13 +122,12 @@ def needs_recovery(decision: Decision) -> bool:
     )
     return any(
         wait.is_alerting and (bootstrapped or wait.verdict.request.kind is Kind.CLIENT)
-        for wait in decision.waits
+        for wait in decision.own_waits
     )
 
 
 def own_wait(decision: Decision, kind: Kind) -> Wait | None:
-    own = (wait for wait in decision.waits if not wait.from_unrecognized_requester)
-    return next((wait for wait in own if wait.verdict.request.kind is kind), None)
+    return next((wait for wait in decision.own_waits if wait.verdict.request.kind is kind), None)
 
 
 def has_new_serving_certificate(decision: Decision) -> bool:

@@ -2,19 +2,24 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
 from approver.commands.leader import Leader, find_leader
+from approver.commands.node_trouble import asks_for_client_certificate, is_silent
+from approver.commands.other_signers import count_pending_of_other_signers
 from approver.commands.setup import EffectiveConfig
 from approver.model.fields import format_time
-from approver.model.request import Kind, Request
+from approver.model.request import Kind
 from approver.rules.checks import describe
-from approver.rules.reasons import Reason
+from approver.rules.next_steps import common_step
+from approver.rules.reasons import Reason, fill_in_names
 from approver.rules.verdict import Decision, Wait
 
 _GIVEN_UP = (Reason.SUPERSEDED, Reason.ABANDONED)
+_NOT_CHECKED = "This command leaves out a check. To make it, run: machine-approver explain NODE"
 
 
 class Row(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -28,6 +33,7 @@ class Row(Struct, frozen=True, kw_only=True, rename="camel"):
     requester: str
     abandoned: int  # Its earlier requests of that kind, which stay Pending.
     known: bool | None  # Whether a Machine or a Node has the name. None if that is unknown.
+    next_step: str
 
 
 class Total(Struct, frozen=True, rename="camel"):
@@ -45,40 +51,65 @@ class Status(Struct, frozen=True, kw_only=True, rename="camel"):
     totals: list[Total]
     waiting: list[Row]  # Known nodes first, each group by longest wait.
     strangers: list[Row]  # Requests that no kubelet filed.
+    silent_nodes: list[str]  # They send no heartbeats, and ask for no client certificate.
+    other_signers: dict[str, int] | None  # Pending requests by signer. None if that is unknown.
 
 
 async def find_status(context: CommandContext) -> Status:
-    leader, paused = await asyncio.gather(find_leader(context), context.is_paused())
-    waiting: list[Row] = []
-    unrecognized: list[Row] = []
-    by_reason = defaultdict[Reason, list[Request]](list)
-    for decision in await evaluate_all_cached(context):
-        for wait in decision.waits:
-            row = make_row(context, decision, wait, paused)
-            if wait.from_unrecognized_requester:
-                unrecognized.append(row)
-            else:
-                waiting.append(row)
-                by_reason[row.reason].append(wait.verdict.request)
-    for rows in (waiting, unrecognized):
-        rows.sort(key=lambda row: (row.known is False, row.since, row.node))
-    totals = [_total(each, by_reason[each]) for each in dict.fromkeys(r.reason for r in waiting)]
+    leader, paused, other_signers = await asyncio.gather(
+        find_leader(context), context.is_paused(), count_pending_of_other_signers(context)
+    )
+    decisions = await context.probe_recovering(await evaluate_all_cached(context))
+    waiting, strangers = make_rows(context, decisions, paused)
     return Status(
         as_of=format_time(context.state.now().server),
         basis=context.setup.effective_config,
         leader=leader,
         paused=paused,
         unknown=context.stale_reasons,
-        totals=sorted(totals, key=lambda each: -each.nodes),
+        totals=_totals(waiting),
         waiting=waiting,
-        strangers=unrecognized,
+        strangers=strangers,
+        silent_nodes=_silent_nodes(context, decisions),
+        other_signers=other_signers,
     )
 
 
-def _total(reason: Reason, requests: list[Request]) -> Total:
-    """The next step keeps its placeholders if it is meant for several requests."""
-    next_step = reason.next_step_for(requests[0]) if len(requests) == 1 else reason.next_step
-    return Total(reason, len({each.node for each in requests}), next_step)
+def make_rows(
+    context: CommandContext, decisions: Iterable[Decision], paused: bool | None
+) -> tuple[list[Row], list[Row]]:
+    """The rows of waiting nodes, and those of requests that no kubelet filed."""
+    waiting: list[Row] = []
+    strangers: list[Row] = []
+    for decision in decisions:
+        for wait in decision.waits:
+            rows = strangers if wait.from_unrecognized_requester else waiting
+            rows.append(_make_row(context, decision, wait, paused))
+    for rows in (waiting, strangers):
+        rows.sort(key=lambda row: (row.known is False, row.since, row.node))
+    return waiting, strangers
+
+
+def _totals(waiting: list[Row]) -> list[Total]:
+    by_reason = defaultdict[Reason, list[Row]](list)
+    for row in waiting:
+        by_reason[row.reason].append(row)
+    totals = (
+        Total(reason, len({row.node for row in rows}), common_step(row.next_step for row in rows))
+        for reason, rows in by_reason.items()
+    )
+    return sorted(totals, key=lambda each: -each.nodes)
+
+
+def _silent_nodes(context: CommandContext, decisions: list[Decision]) -> list[str]:
+    now, by_node = context.state.now(), {each.node: each for each in decisions}
+    if context.state.requests.stale_reason(now.monotonic):
+        return []
+    return sorted(
+        node.name
+        for node in context.state.nodes.all()
+        if is_silent(node, now.server) and not asks_for_client_certificate(by_node.get(node.name))
+    )
 
 
 async def evaluate_all_cached(context: CommandContext) -> list[Decision]:
@@ -87,14 +118,19 @@ async def evaluate_all_cached(context: CommandContext) -> list[Decision]:
     ]
 
 
-def make_row(context: CommandContext, decision: Decision, wait: Wait, paused: bool | None) -> Row:
+def _make_row(context: CommandContext, decision: Decision, wait: Wait, paused: bool | None) -> Row:
     verdict, request = wait.verdict, wait.verdict.request
     reason = context.reason_for(verdict, paused)
+    step = context.next_step_for(verdict, reason)
     failures = [each for each in verdict.failures if each.reason is not Reason.UNVERIFIED]
     if reason is Reason.UNVERIFIED:
         failures = verdict.failures
+        if context.live and not context.stale_reasons:
+            step = fill_in_names(_NOT_CHECKED, request)
+    elif wait.node != decision.node:  # The other checks are about the node in the CN.
+        failures = [each for each in failures if each.reason is reason]
     return Row(
-        node=decision.node,
+        node=wait.node,
         kind=request.kind,
         since=format_time(wait.since),
         waiting_seconds=max(0, int(context.state.now().server - wait.since)),
@@ -106,6 +142,7 @@ def make_row(context: CommandContext, decision: Decision, wait: Wait, paused: bo
             each.reason in _GIVEN_UP and each.request.kind is request.kind
             for each in decision.verdicts
         ),
-        known=context.state.has_node_or_host(decision.node)
+        known=context.state.has_node_or_host(wait.node)
         or (None if context.stale_reasons else False),
+        next_step=step,
     )

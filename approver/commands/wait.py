@@ -9,14 +9,14 @@ from msgspec import Struct
 from approver.commands.context import CommandContext
 from approver.commands.recovery_plan import CHECK_THE_KUBELET, has_new_serving_certificate
 from approver.commands.setup import EffectiveConfig
-from approver.commands.status import evaluate_all_cached, make_row
+from approver.commands.status import Row, evaluate_all_cached, make_rows
 from approver.model.duration import MINUTE
 from approver.model.request import Kind, State
 from approver.rules.reasons import Reason
-from approver.rules.requesters import is_the_node, is_unrecognized
+from approver.rules.requesters import is_the_node, kubelet_of
 from approver.rules.verdict import Decision
 
-POLL = 1.0  # It reads only the caches.
+POLL = 1.0  # It reads the caches, and probes a recovering node's host every 10 s.
 SERVING_GRACE = MINUTE  # A kubelet asks 6 to 40 s after it is Ready, or never if it needs none.
 
 _NOT_LACKING = (Reason.ISSUED, Reason.SUPERSEDED, Reason.ABANDONED, Reason.NOT_OURS)
@@ -37,6 +37,7 @@ class WaitResult(Struct, frozen=True, kw_only=True, rename="camel"):
     nodes_wanted: int
     nodes_with_certificates: int
     unknown: list[str]  # What could not be read. Unreadable CSRs or Nodes keep `open` false.
+    strangers: list[Row]  # Requests for known nodes that no kubelet filed. They are not waited for.
 
 
 async def wait_for_certificates(
@@ -50,12 +51,12 @@ async def wait_for_certificates(
     deadline = time.monotonic() + timeout
     async with context.watched():
         while True:
-            began = time.monotonic()
+            began = time.thread_time()
             result = await check_nodes(context, named, count, paused=None)
             if result.open or time.monotonic() >= deadline:
                 break
             on_progress(result)
-            delay = max(POLL, 4 * (time.monotonic() - began))  # A large fleet takes a while.
+            delay = max(POLL, 4 * (time.thread_time() - began))  # A large fleet takes a while.
             await asyncio.sleep(min(delay, deadline - time.monotonic()))
         if not result.open and await context.is_paused():  # A pause changes only the reason.
             return await check_nodes(context, named, count, paused=True)
@@ -65,22 +66,19 @@ async def wait_for_certificates(
 async def check_nodes(
     context: CommandContext, named: Collection[str], count: int, paused: bool | None
 ) -> WaitResult:
-    decisions = {each.node: each for each in await evaluate_all_cached(context)}
+    evaluated = await context.probe_recovering(await evaluate_all_cached(context))
+    decisions = {each.node: each for each in evaluated}
+    rows, strangers = make_rows(context, evaluated, paused)
     left = [
         PendingNode(
             node=row.node,
             kind=row.kind,
             reason=row.reason,
             detail=row.detail,
-            next_step=row.reason.next_step_for(wait.verdict.request),
+            next_step=row.next_step,
         )
-        for decision in decisions.values()
-        for wait in decision.waits
-        if not wait.from_unrecognized_requester
-        and (
-            (row := make_row(context, decision, wait, paused)).known is not False
-            or row.node in named
-        )
+        for row in rows
+        if row.known is not False or row.node in named
     ]
     waiting = {each.node for each in left}
     others = {*named, *(node.name for node in context.state.nodes.all())} - waiting
@@ -99,6 +97,7 @@ async def check_nodes(
         nodes_wanted=count,
         nodes_with_certificates=served,
         unknown=context.stale_reasons,
+        strangers=[row for row in strangers if row.known],
     )
 
 
@@ -110,7 +109,7 @@ def _missing_certificate(
     CSRs are garbage-collected an hour after they are answered, so most nodes have none.
     """
     verdicts = decision.verdicts if decision else ()
-    own = [each for each in verdicts if not is_unrecognized(each.request, context.setup.policy)]
+    own = [each for each in verdicts if kubelet_of(each.request, context.setup.policy) == name]
     for kind in Kind:
         newest = next((each for each in own if each.request.kind is kind), None)
         is_recent = newest and not newest.request.is_abandoned(context.state.now())

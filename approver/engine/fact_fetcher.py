@@ -106,11 +106,11 @@ class FactFetcher:
         renewed = timestamp(
             await self._find_if_allowed(NODE_LEASES, node, consequence), "spec", "renewTime"
         )
-        return (
-            Absent("The node has no Lease that the approver may read")
-            if renewed is None
-            else Known(renewed)
-        )
+        if renewed is not None:
+            return Known(renewed)
+        if NODE_LEASES in self._forbidden:
+            return Absent("The node's Lease was not checked, because reading it is forbidden")
+        return Absent("The node has no Lease")
 
     async def _find_if_allowed(
         self, resource: Resource, name: str, consequence: str

@@ -82,6 +82,7 @@ class ClusterState:
             requests_stale_reason=self.requests.stale_reason(now),
             hosts=Unknown(stale) if stale else Known(hosts),
             host_kind=self._host_kind,
+            cluster_has_hosts=any(map(len, self.host_stores)),
             node=_look_up(self.nodes, name, now),
             is_known=bool(hosts) or self.nodes.get(name) is not None,
             kubelet_ca=self._kubelet_ca(now),

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from msgspec import Struct
@@ -15,10 +14,13 @@ HOSTNAME = "Hostname"
 DNS_TYPES = (INTERNAL_DNS, "ExternalDNS", HOSTNAME)
 IP_TYPES = (INTERNAL_IP, "ExternalIP")
 MAX_ADDRESSES = 256  # The same as the limit on SANs in one request.
+MAX_UNREADABLE = 8
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_WITH_PREFIX = re.compile(r"([^/]+)/([0-9]{1,3})")
 _LONGEST_NAME = 253
+_LONGEST_SHOWN = 64
 
 
 class Address(Struct, frozen=True, gc=False):
@@ -58,19 +60,35 @@ def is_dialable(ip: str, dial_loopback: bool) -> bool:
     return not (address.is_link_local or address.is_unspecified or address.is_multicast)
 
 
-def read_addresses(owner: object) -> tuple[Address, ...]:
-    """Reads `status.addresses`. Invalid entries, and those over the limit, are left out."""
-    return tuple(_readable(owner))
-
-
-def _readable(owner: object) -> Iterator[Address]:
-    for entry in items(owner, "status", "addresses")[:MAX_ADDRESSES]:
+def read_addresses(
+    owner: object, allow_prefix: bool = False
+) -> tuple[tuple[Address, ...], tuple[str, ...]]:
+    """Reads `status.addresses`. Also returns a description of the first few that it left out."""
+    entries, addresses, unreadable = items(owner, "status", "addresses"), [], []
+    if len(entries) > MAX_ADDRESSES:
+        unreadable.append(f"every address after the first {MAX_ADDRESSES}")
+    for entry in entries[:MAX_ADDRESSES]:
         kind, written = text(entry, "type"), text(entry, "address")
-        value = parse_ip(written) if kind in IP_TYPES else fold_case(written.removesuffix("."))
-        if kind == HOSTNAME and ":" in written:  # It may be an IPv6 address, in any spelling.
-            value = parse_ip(written) or value
-        if value and len(value) <= _LONGEST_NAME and kind in DNS_TYPES + IP_TYPES:
-            yield Address(sys.intern(kind), value)
+        if value := _normalized(kind, written, allow_prefix):
+            addresses.append(Address(sys.intern(kind), value))
+        else:
+            unreadable.append(f'{kind[:_LONGEST_SHOWN]} "{written[:_LONGEST_SHOWN]}"'.lstrip())
+    return tuple(addresses), tuple(unreadable[:MAX_UNREADABLE])
+
+
+def _normalized(kind: str, written: str, allow_prefix: bool) -> str | None:
+    if kind in IP_TYPES:
+        return parse_ip(_without_prefix(written) if allow_prefix else written)
+    value = fold_case(written.removesuffix("."))
+    if kind == HOSTNAME and ":" in written:  # It may be an IPv6 address, in any spelling.
+        value = parse_ip(written) or value
+    return value if kind in DNS_TYPES and len(value) <= _LONGEST_NAME else None
+
+
+def _without_prefix(written: str) -> str:
+    """Some providers write an interface's address, as in 192.0.2.7/26. It is that one address."""
+    match = _WITH_PREFIX.fullmatch(written)
+    return match[1] if match and int(match[2]) <= (128 if ":" in written else 32) else written
 
 
 def values(addresses: tuple[Address, ...], *types: str) -> list[str]:

@@ -27,6 +27,7 @@ class Host(Struct, frozen=True, gc=False, kw_only=True):
     # A join must be requested within `nodeClientCert.window` of this time. With None, it never is.
     created: float | None = None
     addresses: tuple[Address, ...] = ()
+    unreadable_addresses: tuple[str, ...] = ()  # Only `explain` uses them.
     # The Node that it is linked to. There are two only if its copies disagree.
     node_refs: tuple[str, ...] = ()
     provider_id: str = ""
@@ -90,6 +91,7 @@ def _merge(one: H, other: H) -> H:
         min(one, other, key=lambda copy: (copy.created or 0, copy.uid)),
         copies=(one, other),
         addresses=tuple(dict.fromkeys(one.addresses + other.addresses)),
+        unreadable_addresses=one.unreadable_addresses + other.unreadable_addresses,
         node_refs=tuple(dict.fromkeys(one.node_refs + other.node_refs)),
         deleting=one.deleting or other.deleting,
         failed=one.failed or other.failed,

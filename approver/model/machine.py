@@ -31,6 +31,7 @@ class Machine(Host, frozen=True, gc=False, kw_only=True):
 def read_machine(obj: Json) -> Machine:
     metadata, status = obj["metadata"], obj.get("status")
     node_ref = short_text(status, "nodeRef", "name")
+    addresses, unreadable = read_addresses(obj, allow_prefix=True)
     return Machine(
         api_version=sys.intern(text(obj, "apiVersion")),
         namespace=sys.intern(text(metadata, "namespace")),
@@ -38,7 +39,8 @@ def read_machine(obj: Json) -> Machine:
         uid=text(metadata, "uid"),
         version=text(metadata, "resourceVersion"),
         created=timestamp(metadata, "creationTimestamp") or 0.0,
-        addresses=read_addresses(obj),
+        addresses=addresses,
+        unreadable_addresses=unreadable,
         node_refs=(node_ref,) if node_ref else (),
         provider_id=short_text(obj, "spec", "providerID"),
         deleting=dig(metadata, "deletionTimestamp") is not None,

@@ -16,6 +16,7 @@ class Node(Struct, frozen=True, gc=False, kw_only=True):
     version: str
     created: float
     addresses: tuple[Address, ...] = ()
+    unreadable_addresses: tuple[str, ...] = ()  # Only `explain` uses them.
     kubelet_port: int | None = None
     provider_id: str = ""
     deleting: bool = False
@@ -40,12 +41,14 @@ def read_node(obj: Json) -> Node:
     conditions = items(obj, "status", "conditions")
     ready = next((each for each in conditions if text(each, "type") == "Ready"), None)
     port = dig(obj, "status", "daemonEndpoints", "kubeletEndpoint", "Port")
+    addresses, unreadable = read_addresses(obj)
     return Node(
         name=text(metadata, "name"),
         uid=text(metadata, "uid"),
         version=text(metadata, "resourceVersion"),
         created=timestamp(metadata, "creationTimestamp") or 0.0,
-        addresses=read_addresses(obj),
+        addresses=addresses,
+        unreadable_addresses=unreadable,
         kubelet_port=port if isinstance(port, int) and 0 < port < 2**16 else None,
         provider_id=short_text(obj, "spec", "providerID"),
         deleting=dig(metadata, "deletionTimestamp") is not None,

@@ -69,6 +69,7 @@ class ServingPolicy(Section, frozen=True):
     names: tuple[Pattern, ...] = ()
     extra_names: tuple[Pattern, ...] = ()
     ip_ranges: tuple[IPv4Network | IPv6Network, ...] = ()
+    excluded_ranges: tuple[IPv4Network | IPv6Network, ...] = ()
     shared_addresses: tuple[NameOrIP, ...] = ()
     supplement_machines: bool = False
     max_expiration: Seconds | None = None

@@ -104,10 +104,12 @@ class EventRecorder:
 def _about_wait(wait: Wait) -> PendingEvent:
     verdict, request = wait.verdict, wait.verdict.request
     # The next step comes before the detail, which may be truncated.
-    message = f"{request.node} is waiting for a {request.kind} certificate. {verdict.next_step}"
+    message = f"{wait.node} is waiting for a {request.kind} certificate. {verdict.next_step}"
     if detail := verdict.detail[:MAX_DETAIL]:
         message += f" | Failed: {detail}"
-    return PendingEvent(request, verdict.reason, message, wait.is_alerting)
+    # A node that asks under other names must not use up the Events of the nodes that have them.
+    is_important = wait.is_alerting and wait.node == request.node
+    return PendingEvent(request, verdict.reason, message, is_important)
 
 
 def _about_approval(request: Request, result: RuleResult) -> PendingEvent:

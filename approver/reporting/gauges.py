@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -51,13 +51,14 @@ class Gauges(Collector):
         )
 
     def _waits(self) -> Iterator[Metric]:
-        counts: Counter[tuple[str, ...]] = Counter()
+        nodes = defaultdict[tuple[str, ...], set[str]](set)  # One node may ask under many names.
         oldest: dict[tuple[str, ...], float] = {}
         now = self.engine.cluster.now().server
         for wait in self.waiting:
             labels = (wait.verdict.request.kind, wait.verdict.reason, str(wait.is_alerting).lower())
-            counts[labels] += 1
+            nodes[labels].add(wait.node)
             oldest[labels] = max(oldest.get(labels, 0), now - wait.since)
+        counts = {labels: len(each) for labels, each in nodes.items()}
         names = ["kind", "reason", "known"]
         yield _gauge("waiting_nodes", "Nodes that wait for a certificate.", names, counts)
         yield _gauge("oldest_wait_seconds", "The longest wait among those nodes.", names, oldest)

@@ -11,6 +11,7 @@ from approver.model.duration import MINUTE
 from approver.reporting.messages import as_message
 from approver.reporting.waiting_nodes import WaitingNodes
 from approver.rules.checks import a_few
+from approver.rules.next_steps import common_step
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Wait
 
@@ -107,7 +108,10 @@ def _nodes_waiting(overdue: list[Wait]) -> Degradation:
     lines = [
         f"Nodes have waited over {OVERDUE_AFTER / MINUTE:g} minutes for a certificate. "
         "For the cause, run: machine-approver explain NODE",
-        *(f"{why}: {_names(by_reason[why])}. {why.next_step}" for why in sorted(by_reason)),
+        *(
+            f"{why}: {_names(waits)}. {common_step(wait.verdict.next_step for wait in waits)}"
+            for why, waits in sorted(by_reason.items())
+        ),
     ]
     return Degradation(True, "NodesWaiting", "\n".join(lines))
 
@@ -117,4 +121,4 @@ def _names(waits: list[Wait]) -> str:
 
 
 def _node(wait: Wait) -> str:
-    return wait.verdict.request.node
+    return wait.node

@@ -51,14 +51,16 @@ def worth_reporting(waits: Iterable[Wait]) -> list[Wait]:
 
 def _hash_of_line(wait: Wait) -> int:
     verdict, is_unrecognized = wait.verdict, wait.from_unrecognized_requester
-    return hash((verdict.request.kind, is_unrecognized, verdict.reason, *verdict.failures))
+    return hash(
+        (wait.node, verdict.request.kind, is_unrecognized, verdict.reason, *verdict.failures)
+    )
 
 
 def _log_wait(wait: Wait) -> None:
     verdict, request = wait.verdict, wait.verdict.request
     (log.warning if wait.is_alerting else log.info)(
         "waiting",
-        node=request.node,
+        node=wait.node,
         kind=request.kind.value,
         csr=request.name,
         reason=verdict.reason.value,

@@ -16,6 +16,7 @@ class Check(Struct, frozen=True, gc=False):
     wanted: str  # The requirement, worded so that it is true when the check passes.
     seen: str  # What was found. It holds no running clock, since each change of it is logged.
     waived: bool = False  # It failed, and an administrator has set it aside.
+    next_step: str = ""  # Set if the reason code's usual step does not fit this failure.
 
     def __str__(self) -> str:
         return self.seen
@@ -29,8 +30,8 @@ def passed(wanted: str, seen: str = "", *, if_failed: Reason) -> Check:
     return Check(True, if_failed, wanted, seen or wanted)
 
 
-def failed(reason: Reason, wanted: str, seen: str) -> Check:
-    return Check(False, reason, wanted, seen)
+def failed(reason: Reason, wanted: str, seen: str, next_step: str = "") -> Check:
+    return Check(False, reason, wanted, seen, next_step=next_step)
 
 
 def unverified(wanted: str, problem: str, fact: Unknown) -> Check:

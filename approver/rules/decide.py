@@ -11,6 +11,7 @@ from approver.model.request import Kind, Request, State
 from approver.rules.checks import all_passed, failed, unverified
 from approver.rules.client.judge import judge_client
 from approver.rules.context import RuleContext
+from approver.rules.next_steps import choose_next_step
 from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node
 from approver.rules.serving.judge import judge_serving
@@ -104,7 +105,8 @@ def _judge(context: RuleContext, request: Request) -> Verdict:
     if all_passed(result.checks):  # Fail closed if a rule returned without granting.
         result = result.with_preconditions([_NO_GRANT])
     first_failure = next(check for check in result.checks if not check.passed)
-    return Verdict(request, Action.HOLD, first_failure.reason, result)
+    step = choose_next_step(context, request, result)
+    return Verdict(request, Action.HOLD, first_failure.reason, result, step)
 
 
 def _hold_unchecked(request: Request) -> Verdict:

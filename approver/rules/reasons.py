@@ -11,8 +11,17 @@ _PLACEHOLDER = re.compile(r"\b(NODE|CSR_NAME)\b")
 _SHELL_SAFE = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
 
 
+def fill_in_names(step: str, request: Request) -> str:
+    """Replaces NODE and CSR_NAME, if the request's names are safe to paste into a shell."""
+    names = {
+        "NODE": request.node if is_node_name(request.node) else "NODE",
+        "CSR_NAME": request.name if _SHELL_SAFE.fullmatch(request.name) else "CSR_NAME",
+    }
+    return _PLACEHOLDER.sub(lambda match: names[match[0]], step)
+
+
 class Reason(StrEnum):
-    next_step: str  # NODE and CSR_NAME in it stand for the names of the node and its request.
+    next_step: str  # For the usual case. `next_steps.py` chooses another where it would not work.
 
     def __new__(cls, code: str, next_step: str = "") -> Self:
         member = str.__new__(cls, code)
@@ -20,12 +29,7 @@ class Reason(StrEnum):
         return member
 
     def next_step_for(self, request: Request) -> str:
-        """Fills in those of the names that are safe to paste into a shell."""
-        names = {
-            "NODE": request.node if is_node_name(request.node) else "NODE",
-            "CSR_NAME": request.name if _SHELL_SAFE.fullmatch(request.name) else "CSR_NAME",
-        }
-        return _PLACEHOLDER.sub(lambda match: names[match[0]], self.next_step)
+        return fill_in_names(self.next_step, request)
 
     # Nothing is wrong.
     APPROVED = "Approved", "Nothing to do. Every check passed."
@@ -40,8 +44,9 @@ class Reason(StrEnum):
     # Another component or a person is responsible.
     DENIED = (
         "Denied",
-        "Another approver or a person denied the request. A running kubelet asks again within a "
-        "minute. To see why it was denied, run: kubectl get csr CSR_NAME -o yaml",
+        "Another approver or a person denied the request. Stop that approver, or make it accept "
+        "the node. A running kubelet asks again within a minute. To see the denial, run: kubectl "
+        "get csr CSR_NAME -o yaml",
     )
     SIGNING_FAILED = (
         "SigningFailed",
@@ -99,9 +104,8 @@ class Reason(StrEnum):
     )
     NO_MACHINE = (
         "NoMachine",
-        "Wait for the Machine to get its addresses and nodeRef, or correct the host's name. In a "
-        "cluster without Machines, set servingPolicy for serving certificates, and for a node that "
-        "lost its client certificate, run: machine-approver recover NODE --waive NoMachine",
+        "No Machine vouches for the node, and the next step depends on why. To see it, run: "
+        "machine-approver explain NODE",
     )
     MACHINE_NOT_LIVE = (
         "MachineNotLive",
@@ -172,8 +176,9 @@ class Reason(StrEnum):
     )
     ADDRESS_MISMATCH = (
         "AddressMismatch",
-        "Make the Machine's provider list the address in status.addresses, or set the kubelet's "
-        "--node-ip so that it stops asking for the address.",
+        "Make the Machine's provider list what is missing in status.addresses. If it cannot, set "
+        "servingPolicy.supplementMachines to true, so that the policy judges what the Machine "
+        "lacks.",
     )
     NO_CURRENT_CERTIFICATE = (
         "NoCurrentCertificate",
@@ -187,13 +192,12 @@ class Reason(StrEnum):
     # The serving policy.
     NAME_NOT_ALLOWED = (
         "NameNotAllowed",
-        "If the name belongs to the node, add a pattern for it to the key that the failed check "
-        "names: servingPolicy.names or servingPolicy.extraNames.",
+        "If the name belongs to the node, add a pattern for it to servingPolicy.names or "
+        "servingPolicy.extraNames. To see which, run: machine-approver explain NODE",
     )
     ADDRESS_NOT_ALLOWED = (
         "AddressNotAllowed",
-        "If the address belongs to the node, add it to servingPolicy.ipRanges, which must then "
-        "cover every node. Without ipRanges, the Node must report the address.",
+        "If the address belongs to the node, add it to servingPolicy.ipRanges.",
     )
     ADDRESS_TAKEN = (
         "AddressTaken",
@@ -212,7 +216,7 @@ class Reason(StrEnum):
     # Every check passes, but the approval was not written.
     PAUSED = (
         "Paused",
-        "Approvals are paused. To resume them, delete the ConfigMap machine-approver-pause.",
+        "Approvals are paused. To resume them, run: machine-approver resume",
     )
     DRY_RUN = (
         "DryRun",
@@ -220,8 +224,8 @@ class Reason(StrEnum):
     )
     NOT_PLANNED = (
         "NotPlanned",
-        "The request was not in the plan that you confirmed. Check who filed it, then run "
-        "machine-approver recover again.",
+        "The request was not in the plan that you confirmed. Check who filed it, then run the same "
+        "recover command again.",
     )
     AUDIT_LOG_BLOCKED = (
         "AuditLogBlocked",
@@ -242,6 +246,6 @@ class Reason(StrEnum):
     )
     RECOVERING = (
         "Recovering",
-        "The leader approves the request once the host has answered for nodeRecovery.settle. If "
+        "The leader approves the request if the host keeps answering for nodeRecovery.settle. If "
         "that takes longer, read the leader's log, or run: machine-approver recover NODE",
     )

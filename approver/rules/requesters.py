@@ -1,7 +1,7 @@
 """Who may ask for a certificate. The API server sets the requester, so it cannot be forged."""
 
 from approver.model.policy import Policy
-from approver.model.request import NODE_PREFIX, Kind, Request
+from approver.model.request import NODE_PREFIX, Kind, Request, node_named_by
 from approver.rules.checks import Check, failed, listing, passed
 from approver.rules.reasons import Reason
 from approver.rules.shape import NODES_GROUP
@@ -14,7 +14,7 @@ BOOTSTRAPPER_GROUPS = frozenset(
         "system:authenticated",
     }
 )
-_KUBEADM_BOOTSTRAPPERS = "system:bootstrappers"
+KUBEADM_BOOTSTRAPPERS = "system:bootstrappers"
 _NODE_GROUPS = frozenset({NODES_GROUP, "system:authenticated"})
 
 
@@ -26,7 +26,7 @@ def check_bootstrapper(request: Request, policy: Policy, recovering: bool = Fals
     wanted = "The requester is a bootstrap identity"
     if is_bootstrapper or _is_listed(request, policy):
         return passed(wanted, if_failed=Reason.UNKNOWN_REQUESTER)
-    seen = (
+    seen = _asks_under_another_name(request) or (
         f"{_identity(request)} is not listed in nodeClientCert.requesters, and is not OpenShift's "
         "node-bootstrapper in exactly its three groups"
     )
@@ -37,7 +37,7 @@ def check_node_asks(request: Request) -> Check:
     wanted = "The requester is the node itself"
     if is_the_node(request) and request.groups >= _NODE_GROUPS:
         return passed(wanted, if_failed=Reason.UNKNOWN_REQUESTER)
-    seen = (
+    seen = _asks_under_another_name(request) or (
         f"{_identity(request)} may not ask for this certificate. Only {NODE_PREFIX}{request.node} "
         "may, in the groups system:nodes and system:authenticated"
     )
@@ -48,17 +48,29 @@ def is_the_node(request: Request) -> bool:
     return request.requester == NODE_PREFIX + request.node
 
 
-def is_unrecognized(request: Request, policy: Policy) -> bool:
-    """Whether the requester cannot be a kubelet.
+def kubelet_of(request: Request, policy: Policy) -> str | None:
+    """The node whose kubelet filed the request, or None if the requester cannot be a kubelet.
 
     This is looser than the checks above, because a kubelet that they refuse must raise an alert.
+    No approval depends on it.
     """
     bootstraps = request.kind is Kind.CLIENT and (
         request.requester == BOOTSTRAPPER
-        or _KUBEADM_BOOTSTRAPPERS in request.groups
+        or KUBEADM_BOOTSTRAPPERS in request.groups
         or _is_listed(request, policy)
     )
-    return not (bootstraps or is_the_node(request))
+    return request.node if bootstraps or is_the_node(request) else _requesting_node(request)
+
+
+def _requesting_node(request: Request) -> str | None:
+    return node_named_by(request.requester) if NODES_GROUP in request.groups else None
+
+
+def _asks_under_another_name(request: Request) -> str:
+    own = _requesting_node(request)
+    if own in (None, request.node):
+        return ""
+    return f"The kubelet has the identity of node {own}, but asks in the name of {request.node}"
 
 
 def _is_listed(request: Request, policy: Policy) -> bool:

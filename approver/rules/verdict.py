@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.model.host import Host
-from approver.model.request import Kind, Request
-from approver.rules.checks import Check, all_passed, describe
+from approver.model.request import Kind, Request, State
+from approver.rules.checks import Check, all_passed, describe, failed
 from approver.rules.questions import Question
-from approver.rules.reasons import Reason
+from approver.rules.reasons import Reason, fill_in_names
 
 
 class RuleName(StrEnum):
@@ -90,6 +90,7 @@ class Verdict(Struct, frozen=True):
     action: Action
     reason: Reason
     result: RuleResult | None = None  # None for what is ignored.
+    chosen_step: str = ""  # The next step for this case. It still has its placeholders.
 
     @property
     def grounds(self) -> tuple[str, ...]:
@@ -100,7 +101,13 @@ class Verdict(Struct, frozen=True):
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.result.checks if not check.passed] if self.result else []
+        if self.result:
+            return [check for check in self.result.checks if not check.passed]
+        if self.request.state in (State.DENIED, State.FAILED):
+            what = "was denied" if self.request.state is State.DENIED else "could not be signed"
+            seen = f"The request {what}: {self.request.refusal or 'no reason was given'}"
+            return [failed(self.reason, "The request is neither Denied nor Failed", seen)]
+        return []
 
     @property
     def detail(self) -> str:
@@ -108,15 +115,16 @@ class Verdict(Struct, frozen=True):
 
     @property
     def next_step(self) -> str:
-        return self.reason.next_step_for(self.request)
+        return fill_in_names(self.chosen_step or self.reason.next_step, self.request)
 
 
 class Wait(Struct, frozen=True):
     """A node that lacks a certificate, reported by its newest request of that kind."""
 
+    node: str  # If a kubelet asks under another name, this is its own, not the one in the CN.
     verdict: Verdict
     since: float
-    from_unrecognized_requester: bool  # The requester is neither the node nor a bootstrap identity.
+    from_unrecognized_requester: bool  # The requester is neither a node nor a bootstrap identity.
     is_alerting: bool  # A host or a Node has the name, and the requester is recognized.
 
 
@@ -128,6 +136,12 @@ class Decision(Struct, frozen=True):
         Question[Any], ...
     ]  # The caller fetches these answers, and decides again.
     requeue_after: float  # Seconds until a verdict could change by time alone, or infinity.
+
+    @property
+    def own_waits(self) -> list[Wait]:
+        """Without those of unrecognized requesters, and of other nodes that use this name."""
+        recognized = (wait for wait in self.waits if not wait.from_unrecognized_requester)
+        return [wait for wait in recognized if wait.node == self.node]
 
     @property
     def approvals(self) -> list[Verdict]:

@@ -21,6 +21,7 @@ class View(Struct, frozen=True, kw_only=True):
     requests_stale_reason: str | None  # Why the cache may lack some of them.
     hosts: Known[tuple[Host, ...]] | Unknown  # All that mention the name.
     host_kind: str  # What messages call a host that was not found.
+    cluster_has_hosts: bool  # Only the choice of a next step depends on it.
     node: Fact[Node]
     is_known: bool  # Whether a cached host or Node has the name, even if that cache is stale.
     kubelet_ca: Fact[str]
@@ -31,6 +32,10 @@ class View(Struct, frozen=True, kw_only=True):
     owners_of: Callable[[str], Iterable[Host | Node]]  # Finds those that list a name or address.
     find_answer: FindAnswer
     dial_loopback: bool
+
+    def knows(self, other: str) -> bool:
+        """What `is_known` would be for another node."""
+        return any(isinstance(each, Host) or each.name == other for each in self.owners_of(other))
 
     def other_owners(self, address: str, own: Host | None) -> list[Host | Node]:
         """The hosts and Nodes that list the address, except for this node and its `own` host."""

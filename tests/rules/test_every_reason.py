@@ -76,8 +76,8 @@ BY_THE_RULES = {
 BY_ANOTHER_TEST = {
     "SecondKey": test_writes.test_a_join_beside_another_live_key_is_approved_and_reported,
     "NotPlanned": test_recover.test_a_request_that_comes_after_the_plan_gets_no_waiver,
-    "Approvable": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
-    "Recovering": test_status_and_wait.test_status_neither_dials_nor_reads_node_by_node,
+    "Approvable": test_status_and_wait.test_status_probes_only_the_hosts_that_seem_to_recover,
+    "Recovering": test_status_and_wait.test_status_probes_only_the_hosts_that_seem_to_recover,
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
     "AuditLogBlocked": test_blocked_log.is_held,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,

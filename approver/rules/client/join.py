@@ -1,7 +1,7 @@
 """The rule for a new node: its host was created a short while ago, and has no Node yet."""
 
 from approver.model.duration import format_duration
-from approver.model.facts import Absent, Fact, Unknown
+from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.host import Host
 from approver.model.node import Node
 from approver.model.request import Request
@@ -16,12 +16,19 @@ from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 CLOCK_SKEW = 10  # A Machine in a management cluster has a timestamp from another clock.
 
+_ASK_AGAIN = (
+    "The request is older than the Machine, so no window covers it. If the two clusters' clocks "
+    "agree, make the kubelet ask again: kubectl delete csr CSR_NAME"
+)
+
 
 def judge_join(context: RuleContext, request: Request) -> RuleResult:
     name = request.node
     host_checks, host = hosts.by_internal_dns(context.view)
+    # Either fails a check below that cannot be waived, and that check is the one to report.
+    has_joined = isinstance(context.view.node, Known) or bool(host and host.node_refs)
     checks = [
-        check_bootstrapper(request, context.policy),
+        check_bootstrapper(request, context.policy, recovering=has_joined),
         _check_no_node(name, context.view.node, f"Node {name} does not exist yet"),
         *host_checks,
     ]
@@ -75,4 +82,4 @@ def _check_window(context: RuleContext, request: Request, host: Host) -> Check:
         f"{host.kind} {host} was created. It must be filed from {CLOCK_SKEW}s before to "
         f"{format_duration(window)} after (nodeClientCert.window)"
     )
-    return failed(Reason.OUTSIDE_WINDOW, wanted, seen)
+    return failed(Reason.OUTSIDE_WINDOW, wanted, seen, _ASK_AGAIN if delay < 0 else "")

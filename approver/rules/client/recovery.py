@@ -7,7 +7,7 @@ key is the kubelet's. An attacker who has the bootstrap credential would appear 
 
 from msgspec.structs import replace
 
-from approver.model.duration import format_duration
+from approver.model.duration import HOUR, MINUTE, format_duration
 from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.fields import format_time
 from approver.model.host import Host, merge_copies
@@ -26,6 +26,13 @@ from approver.rules.view import View
 CATCH_UP_MAX_AGE = 10
 # The first read of the Lease only saves a useless settle time. It is read again before the write.
 LEASE_MAX_AGE = 50
+STATUS_OVERDUE_AFTER = 15 * MINUTE  # By default, a kubelet posts its status every 5 minutes.
+
+_NOT_MARKED = (
+    "Check that kube-controller-manager is running: it marks a silent Node within a minute. If it "
+    "cannot run until this node is back, and the node's Lease in kube-node-lease is old too, run: "
+    "machine-approver recover NODE --waive NodeAlive"
+)
 
 
 def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
@@ -62,6 +69,12 @@ def check_same_instance(name: str, node: Node | None, host: Host) -> Check:
     )
 
 
+def time_unmarked(node: Node, now: float) -> float:
+    """The age of an overdue heartbeat, if the Node is not marked Unknown. Otherwise 0."""
+    silent = now - node.last_heard
+    return silent if node.ready in ("True", "False") and silent > STATUS_OVERDUE_AFTER else 0
+
+
 def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Host | None]:
     name = view.name
     if isinstance(view.node, Unknown):
@@ -92,6 +105,13 @@ def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Hos
 def _check_no_heartbeat(context: RuleContext, node: Node) -> Check:
     silence = context.policy.node_recovery.min_silence
     wanted = f"Node {node} is Unknown, and has sent no heartbeat for {format_duration(silence)}"
+    if node.heartbeat is not None and (silent := time_unmarked(node, context.now.server)):
+        seen = (
+            f"Node {node} sent its last heartbeat over {_roughly(silent)} ago, at "
+            f"{format_time(node.heartbeat)}, but kube-controller-manager has not marked it "
+            f"Unknown. Its Ready condition is still {node.ready}"
+        )
+        return failed(Reason.NODE_ALIVE, wanted, seen, _NOT_MARKED)
     if node.ready != "Unknown" or node.heartbeat is None:
         seen = f"The Ready condition of Node {node} is {node.ready or 'missing'}"
         seen += " and has no heartbeat time" if node.ready == "Unknown" else ", not Unknown"
@@ -109,13 +129,21 @@ def _check_lease(context: RuleContext, renewal: Fact[float]) -> Check:
         case Unknown() as unknown:
             return unverified(wanted, "The node's Lease could not be read", unknown)
         case Absent(why):
-            return passed(wanted, why, if_failed=Reason.NODE_ALIVE)
+            return passed(why or wanted, if_failed=Reason.NODE_ALIVE)
         case Known(renewed) if context.requeue_if_before(renewed + silence):
             seen = f"The node renewed its Lease{_too_recent(silence)}"
             return context.unless_waived(failed(Reason.NODE_ALIVE, wanted, seen))
         case Known(renewed):
             seen = f"The node last renewed its Lease at {format_time(renewed)}"
             return passed(wanted, seen, if_failed=Reason.NODE_ALIVE)
+
+
+def _roughly(seconds: float) -> str:
+    """Coarse, because each change of a check's text is logged."""
+    hours = int(seconds // HOUR)
+    if hours >= 48:
+        return f"{hours // 24} days"
+    return format_duration(hours * HOUR or STATUS_OVERDUE_AFTER)
 
 
 def _too_recent(silence: float) -> str:

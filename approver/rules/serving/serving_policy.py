@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 
 from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, values
 from approver.model.duration import HOUR, format_duration
@@ -16,12 +16,28 @@ from approver.rules.checks import Check, all_passed, check_that, failed, listing
 from approver.rules.context import ANSWER_MAX_AGE, NOT_FETCHED, RuleContext
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
+from approver.rules.serving.name_steps import step_for_extra_names, step_for_names
 from approver.rules.serving.patterns import find_unmatched
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 ADDRESS_FREED_AFTER = HOUR
 
 _API_SERVICE_NAME = re.compile(r"kubernetes(\.default(\.svc(\..*)?)?)?")
+
+_REGISTER = "Check that the kubelet registers its Node. On the host, run: journalctl -u kubelet"
+_REPORT = (
+    "The Node must report it in status.addresses. A kubelet asks only for what it reports, so if "
+    "this lasts, find out what else filed the request."
+)
+_USE_OWN_ADDRESS = (
+    "Set the kubelet's --node-ip to the host's own address, and restart it. If the node may have "
+    "the excluded one, remove its range from servingPolicy.excludedRanges."
+)
+_NOT_THE_SERVICE = "Nothing can allow this. Give the host another name or address."
+_LINK_OR_DELETE = (
+    "If that is the node's Machine, wait for it to get its nodeRef. If its host is gone, delete "
+    "it. If they really share the address, add it to servingPolicy.sharedAddresses."
+)
 
 
 def judge_by_policy(
@@ -47,7 +63,9 @@ def judge_by_policy(
         return RuleResult(RuleName.POLICY, [unverified(exists, problem, view.node)])
     if not isinstance(view.node, Known):
         seen = f"{view.name} has no {view.host_kind}, and no Node for servingPolicy to check"
-        has_neither = RuleResult(RuleName.POLICY, [failed(Reason.NO_MACHINE, exists, seen)])
+        has_neither = RuleResult(
+            RuleName.POLICY, [failed(Reason.NO_MACHINE, exists, seen, _REGISTER)]
+        )
         return has_neither if policy and host is None else None
 
     node, to_check = view.node.value, host.lacks(names) if host else names
@@ -55,6 +73,8 @@ def judge_by_policy(
         checks = _check_reported_by_node(context, node, to_check)
     else:
         checks = list(_check_names(context, policy, node, to_check.dns))
+        if policy.excluded_ranges:
+            checks.append(_check_not_excluded(policy, to_check.ips))
         checks.append(_check_ips(policy, node, to_check.ips))
     policy = policy or ServingPolicy()
     checks += [_check_not_taken(context, policy, to_check, host), _check_not_api(context, to_check)]
@@ -78,6 +98,7 @@ def _check_reported_by_node(context: RuleContext, node: Node, names: Names) -> l
             Reason.NAME_NOT_ALLOWED,
             f"Node {node} reports every DNS name",
             f"These names are not valid, or Node {node} does not report them",
+            _REPORT,
         ),
         _check_ips(ServingPolicy(), node, names.ips),
     ]
@@ -100,7 +121,8 @@ def _check_names(
             yield unverified(wanted, "servingPolicy.names has not been matched", unmatched)
         else:
             problem = "No pattern in servingPolicy.names matches"
-            yield _none_of(unmatched, Reason.NAME_NOT_ALLOWED, wanted, problem)
+            step = step_for_names(node.name, unmatched)
+            yield _none_of(unmatched, Reason.NAME_NOT_ALLOWED, wanted, problem, step)
 
     wanted = "Every DNS name is a form of the Node's name, or is in servingPolicy.extraNames"
     others = [name for name in dns if not (is_node_name(name) and is_its_own(name))]
@@ -110,12 +132,14 @@ def _check_names(
         yield unverified(wanted, "servingPolicy.extraNames has not been matched", unmatched)
     else:
         allowed = set(extra).difference(unmatched)
+        refused = [name for name in others if name not in allowed]
         yield _none_of(
-            [name for name in others if name not in allowed],
+            refused,
             Reason.NAME_NOT_ALLOWED,
             wanted,
             f"A name that is not a form of {node} must be reported by the Node and match "
             "servingPolicy.extraNames. These are not",
+            step_for_extra_names(refused, reported),
         )
 
 
@@ -130,7 +154,25 @@ def _check_ips(policy: ServingPolicy, node: Node, ips: tuple[str, ...]) -> Check
         # A kubelet makes an IP SAN of a Hostname that is an address.
         reported = set(values(node.addresses, *IP_TYPES, HOSTNAME))
         refused = [ip for ip in ips if ip not in reported]
-    return _none_of(refused, Reason.ADDRESS_NOT_ALLOWED, wanted, problem)
+    return _none_of(refused, Reason.ADDRESS_NOT_ALLOWED, wanted, problem, "" if ranges else _REPORT)
+
+
+def _check_not_excluded(policy: ServingPolicy, ips: tuple[str, ...]) -> Check:
+    ranges = [_unmapped(each) for each in policy.excluded_ranges]
+    return _none_of(
+        [ip for ip in ips if any(ip_address(ip) in each for each in ranges)],
+        Reason.ADDRESS_NOT_ALLOWED,
+        "No IP address is in servingPolicy.excludedRanges",
+        "A range in servingPolicy.excludedRanges contains",
+        _USE_OWN_ADDRESS,
+    )
+
+
+def _unmapped(network: IPv4Network | IPv6Network) -> IPv4Network | IPv6Network:
+    """SANs are compared as IPv4, so an IPv4-mapped range would otherwise exclude nothing."""
+    if isinstance(network, IPv6Network) and (first := network.network_address.ipv4_mapped):
+        return IPv4Network((first, network.prefixlen - 96))
+    return network
 
 
 def _check_not_taken(
@@ -171,7 +213,9 @@ def _check_not_api(context: RuleContext, names: Names) -> Check:
             case Absent():
                 seen = "No SAN is a name of the kubernetes Service. Its address could not be read"
                 return passed(wanted, seen, if_failed=Reason.ADDRESS_TAKEN)
-    return _none_of(taken, Reason.ADDRESS_TAKEN, wanted, "The kubernetes Service uses")
+    return _none_of(
+        taken, Reason.ADDRESS_TAKEN, wanted, "The kubernetes Service uses", _NOT_THE_SERVICE
+    )
 
 
 def _check_no_host_lists_node(context: RuleContext, policy: ServingPolicy, node: Node) -> Check:
@@ -185,7 +229,7 @@ def _check_no_host_lists_node(context: RuleContext, policy: ServingPolicy, node:
     kind = context.view.host_kind
     wanted = f"No {kind} lists an address of Node {node}"
     problem = f"A {kind} that is not linked to Node {node} lists an address of it"
-    return _none_of(listed[:3], Reason.NO_MACHINE, wanted, problem)
+    return _none_of(listed[:3], Reason.NO_MACHINE, wanted, problem, _LINK_OR_DELETE)
 
 
 def _check_expiration(request: Request, longest: float) -> Check:
@@ -221,7 +265,9 @@ def _check_resolves(context: RuleContext, to_check: Names, asked: Names) -> Chec
     return _none_of(problems, Reason.DNS_MISMATCH, wanted, "DNS does not agree with the request")
 
 
-def _none_of(refused: Collection[str], reason: Reason, wanted: str, problem: str) -> Check:
+def _none_of(
+    refused: Collection[str], reason: Reason, wanted: str, problem: str, next_step: str = ""
+) -> Check:
     if refused:
-        return failed(reason, wanted, f"{problem}: {listing(refused)}")
+        return failed(reason, wanted, f"{problem}: {listing(refused)}", next_step)
     return passed(wanted, if_failed=reason)
