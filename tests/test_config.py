@@ -22,6 +22,7 @@ servingPolicy:
   names: ['w\\d+']
   extraNames: [api]
   ipRanges: [127.1.0.0/16, "::1"]
+  excludedRanges: [127.1.0.9]
   sharedAddresses: [VIP.Example., "::ffff:127.0.0.9"]
   supplementMachines: true
   maxExpiration: 8760h

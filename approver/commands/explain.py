@@ -86,7 +86,7 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
     requests += misnamed
     now, trouble = context.state.now(), None
     if not (misnamed or context.state.requests.stale_reason(now.monotonic)):
-        trouble = find_node_trouble(context.state.nodes.get(node), decision, now.server)
+        trouble = find_node_trouble(context.state.nodes.get(node), decision)
     if trouble:  # Their usual step is "Nothing to do".
         step = "This request needs nothing more, but its node is not Ready."
         requests = [

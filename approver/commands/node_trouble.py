@@ -6,7 +6,6 @@ from approver.model.address import is_node_name
 from approver.model.fields import format_time
 from approver.model.node import Node
 from approver.model.request import Kind
-from approver.rules.client.recovery import time_unmarked
 from approver.rules.verdict import Decision
 
 _BOOTSTRAP_KUBECONFIG = "/etc/kubernetes/bootstrap-kubelet.conf"
@@ -27,20 +26,16 @@ class NodeTrouble(Struct, frozen=True, kw_only=True, rename="camel"):
     commands: tuple[str, ...] = ()  # To run on the node's host. The next step says when.
 
 
-def is_silent(node: Node, now: float) -> bool:
-    return node.ready == "Unknown" or bool(time_unmarked(node, now))
-
-
 def asks_for_client_certificate(decision: Decision | None) -> bool:
     return decision is not None and any(
         wait.verdict.request.kind is Kind.CLIENT for wait in decision.own_waits
     )
 
 
-def find_node_trouble(node: Node | None, decision: Decision, now: float) -> NodeTrouble | None:
+def find_node_trouble(node: Node | None, decision: Decision) -> NodeTrouble | None:
     if node is None or asks_for_client_certificate(decision):
         return None
-    if is_silent(node, now):
+    if node.ready == "Unknown":
         return NodeTrouble(
             summary=f"Node {node} has stopped sending heartbeats, and is not asking for a client "
             "certificate.",

@@ -1,6 +1,7 @@
 """Finds the nodes that are waiting for a certificate, and why."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from approver.commands.context import CommandContext
 from approver.commands.leader import Leader, find_leader
-from approver.commands.node_trouble import asks_for_client_certificate, is_silent
+from approver.commands.node_trouble import asks_for_client_certificate
 from approver.commands.other_signers import count_pending_of_other_signers
 from approver.commands.setup import EffectiveConfig
 from approver.model.fields import format_time
@@ -102,13 +103,13 @@ def _totals(waiting: list[Row]) -> list[Total]:
 
 
 def _silent_nodes(context: CommandContext, decisions: list[Decision]) -> list[str]:
-    now, by_node = context.state.now(), {each.node: each for each in decisions}
-    if context.state.requests.stale_reason(now.monotonic):
+    if context.state.requests.stale_reason(time.monotonic()):
         return []
+    by_node = {each.node: each for each in decisions}
     return sorted(
         node.name
         for node in context.state.nodes.all()
-        if is_silent(node, now.server) and not asks_for_client_certificate(by_node.get(node.name))
+        if node.ready == "Unknown" and not asks_for_client_certificate(by_node.get(node.name))
     )
 
 

@@ -108,12 +108,13 @@ def _nodes_waiting(overdue: list[Wait]) -> Degradation:
     lines = [
         f"Nodes have waited over {OVERDUE_AFTER / MINUTE:g} minutes for a certificate. "
         "For the cause, run: machine-approver explain NODE",
-        *(
-            f"{why}: {_names(waits)}. {common_step(wait.verdict.next_step for wait in waits)}"
-            for why, waits in sorted(by_reason.items())
-        ),
+        *(f"{why}: {_names(waits)}. {_step(waits)}" for why, waits in sorted(by_reason.items())),
     ]
     return Degradation(True, "NodesWaiting", "\n".join(lines))
+
+
+def _step(waits: list[Wait]) -> str:
+    return common_step(wait.verdict.step_with_placeholders for wait in waits)
 
 
 def _names(waits: list[Wait]) -> str:

@@ -33,7 +33,9 @@ _OF_THE_POLICY = (
     Reason.DNS_MISMATCH,
 )
 
-_NODE_ARGUMENT = re.compile(r"(machine-approver recover |machine-approver explain |system:node:)\w[\w.-]*")
+_NODE_ARGUMENT = re.compile(
+    r"(machine-approver recover |machine-approver explain |system:node:)\w[\w.-]*"
+)
 _CSR_ARGUMENT = re.compile(r"(get csr|delete csr|--csr|certificate approve) \w[\w.-]*")
 
 

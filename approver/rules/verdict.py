@@ -90,7 +90,7 @@ class Verdict(Struct, frozen=True):
     action: Action
     reason: Reason
     result: RuleResult | None = None  # None for what is ignored.
-    chosen_step: str = ""  # The next step for this case. It still has its placeholders.
+    chosen_step: str = ""  # The next step for this case, if it is held.
 
     @property
     def grounds(self) -> tuple[str, ...]:
@@ -114,8 +114,12 @@ class Verdict(Struct, frozen=True):
         return describe(self.failures)
 
     @property
+    def step_with_placeholders(self) -> str:
+        return self.chosen_step or self.reason.next_step
+
+    @property
     def next_step(self) -> str:
-        return fill_in_names(self.chosen_step or self.reason.next_step, self.request)
+        return fill_in_names(self.step_with_placeholders, self.request)
 
 
 class Wait(Struct, frozen=True):

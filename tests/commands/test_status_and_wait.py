@@ -19,6 +19,8 @@ from tests.controller.helpers import (
 )
 
 NOT_A_KUBELET = objects.service_account("db", "operator")
+D = objects.loopback_ip(3)
+OTHER_SIGNER = "kubernetes.io/kube-apiserver-client"
 
 
 def rows(result, section="waiting"):
@@ -38,8 +40,10 @@ async def test_status_has_a_row_for_each_node_that_waits(cluster, command, confi
             *(new_machine("new", B), client_csr("new", age=minutes(3))),
             *(client_csr("nobody", age=minutes(9)), client_csr("gone", age=minutes(30))),
             serving_csr("w1", ["w1"], requester=NOT_A_KUBELET, age=minutes(1)),
+            *(client_csr("w1", signer=OTHER_SIGNER) for _ in range(2)),
         ]
     )
+    await cluster.deny(await cluster.create(client_csr("w1", signer=OTHER_SIGNER)))
     result = await command("status", "-o=json", config_flag(GUARDED))
     status = json.loads(result.stdout)
     assert rows(result) == [
@@ -57,6 +61,7 @@ async def test_status_has_a_row_for_each_node_that_waits(cluster, command, confi
     )
     assert rows(result, "strangers") == [("w1", "UnknownRequester")]
     assert (status["leader"]["holder"], status["paused"]) == ("pod-1", True)
+    assert status["otherSigners"] == {OTHER_SIGNER: 2}
 
 
 async def test_status_says_why_no_alert_fires_for_a_machine_without_addresses(cluster, command):
@@ -81,21 +86,40 @@ async def test_a_command_waits_out_a_429_but_not_for_long(cluster, proxy, comman
     assert (refused.returncode, "answered 429" in refused.stderr) == (1, True)
 
 
-async def test_status_neither_dials_nor_reads_node_by_node(cluster, command, config_flag):
-    dials = []
-    async with await asyncio.start_server(lambda *_: dials.append(1), A, 0) as server:
-        lost = lost_node(port=server.sockets[0].getsockname()[1])
-        await cluster.create_all([old_machine(), lost, client_csr("w1", age=minutes(1))])
-        await cluster.create_all([new_machine("new", B), client_csr("new")])
-        only_lists = [
-            rights.Rule(("list",), each.group, each.resource)
-            for each in (rights.READ_CSRS, rights.READ_NODES, rights.READ_MACHINES)
-        ]
-        reader = await cluster.kubeconfig(await cluster.rights.account("reader", only_lists))
-        result = await command("status", "-o=json", config_flag(GUARDED), kubeconfig=reader)
-    assert (rows(result), dials) == ([("w1", "Recovering"), ("new", "Approvable")], [])
+async def test_status_probes_only_the_hosts_that_seem_to_recover(cluster, command, config_flag):
+    dialled = []
+
+    def note(_, writer):
+        dialled.append(writer.get_extra_info("sockname")[0])
+        writer.close()
+
+    async with await asyncio.start_server(note, A, 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        async with await asyncio.start_server(note, D, port):
+            alive = lost_node("alive", D, port, ready="True", silent_for=minutes(0))
+            await cluster.create_all(
+                [
+                    *(old_machine(), lost_node(port=port), client_csr("w1", age=minutes(4))),
+                    *(old_machine("down", C), lost_node("down", C, port)),
+                    *(client_csr("down", age=minutes(3)), client_csr("alive", age=minutes(2))),
+                    *(old_machine("alive", D), alive, new_machine("new", B), client_csr("new")),
+                ]
+            )
+            only_lists = [
+                rights.Rule(("list",), each.group, each.resource)
+                for each in (rights.READ_CSRS, rights.READ_NODES, rights.READ_MACHINES)
+            ]
+            reader = await cluster.kubeconfig(await cluster.rights.account("reader", only_lists))
+            result = await command("status", "-o=json", config_flag(GUARDED), kubeconfig=reader)
+            await eventually(lambda: dialled)
+    assert rows(result) == [
+        ("w1", "Recovering"),
+        ("down", "HostSilent"),
+        ("alive", "NodeAlive"),
+        ("new", "Approvable"),
+    ]
     status = json.loads(result.stdout)
-    assert (status["leader"]["state"], status["paused"]) == ("unknown", None)
+    assert (dialled, status["leader"]["state"], status["paused"]) == ([A], "unknown", None)
 
 
 async def test_wait_fails_with_the_reason_and_passes_once_it_is_fixed(cluster, command):
@@ -106,11 +130,13 @@ async def test_wait_fails_with_the_reason_and_passes_once_it_is_fixed(cluster, c
     failed = await command("wait", "--timeout=0")
     assert (failed.returncode, "AddressMismatch" in failed.stdout, B in failed.stdout) == (3, 1, 1)
     assert "nobody" not in failed.stdout
+    assert NOT_A_KUBELET.name in failed.stdout
 
     waiting = asyncio.create_task(command("wait", "--timeout=60s", "--nodes=2", "node/w2"))
     await cluster.approve(request)
     await cluster.create(objects.node("w2"))
-    assert (await waiting).returncode == 0
+    passed = await waiting
+    assert (passed.returncode, NOT_A_KUBELET.name in passed.stdout) == (0, True)
 
 
 async def test_wait_names_the_nodes_that_were_asked_for_and_lack_a_certificate(cluster, command):

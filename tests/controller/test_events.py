@@ -150,3 +150,26 @@ def test_a_decision_during_the_write_does_not_repeat_it(desk):
     desk.queue.mark_written(in_flight)
 
     assert desk.write_all() == []
+
+
+async def test_a_denied_and_a_renamed_node_are_logged_counted_and_told(cluster, start_approver):
+    await cluster.rights.grant(RECORD_EVENTS)
+    _, refused = await stuck(cluster)
+    await cluster.deny(refused)
+    await cluster.create(node("old"))
+    renamed, _ = await cluster.create_all(
+        serving_csr(name, [name], requester=objects.node_user("old"), age=minutes(1))
+        for name in ("w1", "w2")
+    )
+    approver = await start_approver()
+
+    await approver.logged(event="waiting", node="w1", reason="Denied", level="warning")
+    await approver.logged(event="waiting", node="old", reason="UnknownRequester", level="warning")
+    [of_denial], [of_name] = await events_on(cluster, refused), await events_on(cluster, renamed)
+    assert (of_denial["reason"], "The request was denied" in of_denial["message"]) == (
+        "Denied",
+        True,
+    )
+    assert of_name["message"].startswith("old is waiting")
+    for reason in ("Denied", "UnknownRequester"):
+        await approver.metric_is(1, "machine_approver_waiting_nodes", reason=reason, known="true")

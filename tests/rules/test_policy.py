@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from approver.model.facts import Absent, Known, Unknown
@@ -228,3 +231,47 @@ def test_a_waiver_covers_a_serving_request_only_without_a_machine(others, sans, 
     world, request = judged(None, [reporting("w1", "w1", "ip-5", "kubernetes", A), *others], sans)
     world.waivers = Waivers(frozenset(Reason), frozenset(["w1"]))
     assert world.reason(request) == expected
+
+
+@pytest.mark.parametrize("excluded", [B, "127.1.0.2/31", f"::ffff:{B}", "::ffff:127.1.0.2/127"])
+@pytest.mark.parametrize(
+    ("allowing", "machines"),
+    [
+        ("", []),
+        ("ipRanges: [127.0.0.0/8]", []),
+        (f"sharedAddresses: [{B}]", []),
+        ("supplementMachines: true", [machine(addresses=[], node_ref="w1")]),
+    ],
+)
+def test_an_excluded_range_wins_over_all_that_the_policy_allows(excluded, allowing, machines):
+    cluster, policy = (
+        [reporting("w1", A, B), *machines],
+        f"excludedRanges: ['{excluded}'], {allowing}",
+    )
+    assert reason(allowing, cluster, [A, B]) == reason(policy, cluster, [A]) == "Approved"
+    world, request = judged(policy, cluster, [A, B])
+    assert world.failures(request)[-1] == "AddressNotAllowed"
+
+
+def test_an_excluded_range_does_not_overrule_a_machine():
+    policy = f"excludedRanges: [{A}], supplementMachines: true"
+    assert reason(policy, [reporting("w1", A), machine(node_ref="w1")], [A]) == "Approved"
+
+
+def test_a_nodes_own_address_may_have_no_prefix_length():
+    assert reason("", [reporting("w1", f"{A}/8")], [A]) == "AddressNotAllowed"
+
+
+@pytest.mark.parametrize(
+    "public",
+    ["ec2-127-1-0-2.eu-west-1.compute.amazonaws.com", "ec2-127-1-0-2.compute-1.amazonaws.com"],
+)
+def test_the_manuals_example_for_aws_allows_a_public_name(public):
+    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    world, name = (
+        World(re.search(r"(?s)### Nodes on AWS.*?```yaml\n(.*?)```", page)[1]),
+        "ip-127-1-0-1.ec2.internal",
+    )
+    world.answers[ApiServiceIPs] = Absent()
+    world.add(node(name, [("InternalIP", A), ("ExternalIP", B), ("ExternalDNS", public)]))
+    assert world.reason(world.add(serving_csr(name, [name, public, A, B]))) == "Approved"

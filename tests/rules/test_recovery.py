@@ -334,3 +334,28 @@ def test_a_malformed_request_or_an_unknown_requester_is_never_waived(world, flaw
     request = settled_request(world, **flaw)
     waive(world, *Reason, nodes=["w1"], csrs=[name_of(request)])
     assert world.verdict(request).action == "hold"
+
+
+@pytest.mark.parametrize(("has_node", "reason"), [(True, "NodeExists"), (False, "MachineTaken")])
+def test_with_recovery_off_a_control_plane_host_is_held_as_a_worker_is(world, has_node, reason):
+    world.configure("")
+    world.waivers = Waivers(frozenset(Reason), frozenset({"w1"}))
+    if not has_node:
+        world.remove(lost_node())
+    assert world.reason(world.add(client_csr("w1", requester=ON_A_CONTROL_PLANE_HOST))) == reason
+
+
+def test_a_node_that_was_never_marked_unknown_is_held_with_its_heartbeats_age(world):
+    world.add(lost_node(ready="True", silent=40 * DAY))
+    request = world.add(client_csr("w1"))
+    detail = world.detail(request)
+    assert world.reason(request) == "NodeAlive"
+    assert "over 40 days ago" in detail
+    assert "kube-controller-manager has not marked it" in detail
+    world.advance(MINUTE)
+    assert world.detail(request) == detail  # Each change is logged.
+
+
+def test_a_kubelet_that_asks_under_this_name_still_competes(world):
+    world.add(client_csr("w1", requester=node_user("old")))
+    assert world.reason(world.add(client_csr("w1"))) == "Contested"

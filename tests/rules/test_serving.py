@@ -84,3 +84,20 @@ def test_a_stale_cache_holds_only_the_verdicts_that_use_it(world):
     assert world.reason(request) == "Approved"
     next(iter(world.machines.stores)).mark_stale("stale")
     assert world.reason(request) == "Unverified"
+
+
+@pytest.mark.parametrize(
+    ("listed", "san", "allowed"),
+    [
+        (f"{A}/26", A, True),
+        (f"{A}/26", B, False),
+        (f"{A}/0", B, False),
+        ("::1/128", "::1", True),
+        (f"::ffff:{A}/120", A, True),
+        *((f"{A}/{bad}", A, False) for bad in ("", "33", "-1", "26/26", "255.0.0.0", "\u0662")),
+    ],
+)
+def test_a_machines_address_with_a_prefix_length_is_that_one_address(world, listed, san, allowed):
+    world.add(machine(addresses=[("InternalIP", listed)], node_ref="w1"))
+    expected = "Approved" if allowed else "AddressMismatch"
+    assert world.reason(world.add(serving_csr("w1", [san]))) == expected

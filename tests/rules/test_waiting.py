@@ -1,10 +1,19 @@
 import math
+from functools import partial
 
 import pytest
 
+from approver.model.fields import format_time
 from approver.sandbox.api import User
-from approver.sandbox.objects import BOOTSTRAPPER, client_csr, node, node_user, serving_csr
-from tests.rules.world import HOUR, MINUTE, START, A, B, issued, machine, settled
+from approver.sandbox.objects import (
+    BOOTSTRAPPER,
+    client_csr,
+    node,
+    node_user,
+    service_account,
+    serving_csr,
+)
+from tests.rules.world import HOUR, MINUTE, START, A, B, denied, issued, machine, settled
 
 
 def waits(world):
@@ -59,7 +68,7 @@ def test_a_name_that_the_cluster_does_not_know_does_not_matter(world):
 
 def test_a_stranger_neither_fakes_nor_hides_a_wait(world):
     world.add(machine(node_ref="w1"))
-    world.add(serving_csr("w1", [A], requester=node_user("w2")))
+    world.add(serving_csr("w1", [A], requester=service_account("db", "operator")))
     assert waits(world) == [("UnknownRequester", 0, False)]
     world.add(serving_csr("w1", [B]), age=MINUTE)
     assert waits(world) == [("UnknownRequester", 0, False), ("AddressMismatch", 1, True)]
@@ -74,3 +83,61 @@ def test_a_kubelet_whose_identity_we_refuse_still_matters(world):
 def test_a_kubelet_that_keeps_its_key_waits_on_one_request(world):
     world.add(client_csr("w1", name="node-csr-x"), age=3 * HOUR)
     assert world.decide().waits[0].since == START - 3 * HOUR
+
+
+@pytest.mark.parametrize("name", [None, "node-csr-x"])
+def test_a_node_waits_while_its_newest_request_is_denied_and_recent(world, name):
+    world.add(node("w1"))
+    for age in (35, 20):
+        world.add(denied(client_csr("w1")), age=age * MINUTE)
+    newest = world.add(denied(client_csr("w1", name=name), "x" * 5000), age=5 * MINUTE)
+    assert waits(world) == [("Denied", 35, True)]
+    assert world.detail(newest) == f"The request was denied: Other: {'x' * 293}"
+    world.advance(world.decide().requeue_after)
+    assert (world.now.server - START, waits(world)) == (15 * MINUTE, [])
+
+
+def test_a_wait_goes_on_between_two_denials(world):
+    world.add(machine(node_ref="w1"))
+    world.add(denied(serving_csr("w1", [B])), age=10 * MINUTE)
+    request = world.add(serving_csr("w1", [B]))
+    assert waits(world) == [("AddressMismatch", 10, True)]
+    world.add(denied(request))
+    assert waits(world) == [("Denied", 10, True)]
+    world.add(issued(serving_csr("w1", [A])), age=-1)
+    assert waits(world) == []
+
+
+def test_denying_an_impostor_neither_hides_nor_prolongs_the_kubelets_wait(world):
+    world.add(node("w1"))
+    own = world.add(client_csr("w1"), age=3 * MINUTE)
+    world.add(denied(client_csr("w1")), age=2 * MINUTE)
+    world.add(denied(client_csr("w1", requester=service_account("db", "operator"))))
+    assert waits(world) == [("NodeExists", 3, True)]
+    own = issued(own)
+    own["status"]["conditions"][0]["lastUpdateTime"] = format_time(START)
+    world.add(own)
+    assert waits(world) == []
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+@pytest.mark.parametrize("make", [client_csr, partial(serving_csr, sans=[A])])
+def test_a_kubelet_that_asks_under_another_name_waits_under_its_own(world, make, is_known):
+    world.add(machine(node_ref="w1"))
+    world.add(node("old" if is_known else "unrelated", [("Hostname", "old")]))
+    world.add(make("w1", requester=node_user("old")))
+    [wait] = world.decide().waits
+    assert (wait.node, wait.verdict.reason, wait.is_alerting) == (
+        "old",
+        "UnknownRequester",
+        is_known,
+    )
+    assert "identity of node old, but asks in the name of w1" in wait.verdict.detail
+    assert (wait.from_unrecognized_requester, world.decide().own_waits) == (False, [])
+
+
+def test_a_nodes_user_name_without_its_group_is_no_other_kubelet(world):
+    world.add(node("old"))
+    world.add(client_csr("w1", requester=User("system:node:old", ("system:authenticated",))))
+    [wait] = world.decide().waits
+    assert (wait.node, wait.from_unrecognized_requester, wait.is_alerting) == ("w1", True, False)

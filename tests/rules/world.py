@@ -39,6 +39,11 @@ def settled(request, *conditions, certificate=""):
     return request | {"status": {"conditions": listed, "certificate": certificate}}
 
 
+def denied(request, message="name does not resolve"):
+    condition = {"type": "Denied", "status": "True", "reason": "Other", "message": message}
+    return request | {"status": {"conditions": [condition]}}
+
+
 def issued(request):
     return settled(request, "Approved", certificate="eA==")
 

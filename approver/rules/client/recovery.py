@@ -29,9 +29,9 @@ LEASE_MAX_AGE = 50
 STATUS_OVERDUE_AFTER = 15 * MINUTE  # By default, a kubelet posts its status every 5 minutes.
 
 _NOT_MARKED = (
-    "Check that kube-controller-manager is running: it marks a silent Node within a minute. If it "
-    "cannot run until this node is back, and the node's Lease in kube-node-lease is old too, run: "
-    "machine-approver recover NODE --waive NodeAlive"
+    "Look at the node's Lease in kube-node-lease. If it is fresh, another host is using the node's "
+    "name. Otherwise check that kube-controller-manager is running. If it cannot run until this "
+    "node is back, run: machine-approver recover NODE --waive NodeAlive"
 )
 
 
@@ -69,12 +69,6 @@ def check_same_instance(name: str, node: Node | None, host: Host) -> Check:
     )
 
 
-def time_unmarked(node: Node, now: float) -> float:
-    """The age of an overdue heartbeat, if the Node is not marked Unknown. Otherwise 0."""
-    silent = now - node.last_heard
-    return silent if node.ready in ("True", "False") and silent > STATUS_OVERDUE_AFTER else 0
-
-
 def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Host | None]:
     name = view.name
     if isinstance(view.node, Unknown):
@@ -105,10 +99,11 @@ def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Hos
 def _check_no_heartbeat(context: RuleContext, node: Node) -> Check:
     silence = context.policy.node_recovery.min_silence
     wanted = f"Node {node} is Unknown, and has sent no heartbeat for {format_duration(silence)}"
-    if node.heartbeat is not None and (silent := time_unmarked(node, context.now.server)):
+    silent = context.now.server - node.last_heard
+    if node.ready in ("True", "False") and silent > STATUS_OVERDUE_AFTER:
         seen = (
             f"Node {node} sent its last heartbeat over {_roughly(silent)} ago, at "
-            f"{format_time(node.heartbeat)}, but kube-controller-manager has not marked it "
+            f"{format_time(node.last_heard)}, but kube-controller-manager has not marked it "
             f"Unknown. Its Ready condition is still {node.ready}"
         )
         return failed(Reason.NODE_ALIVE, wanted, seen, _NOT_MARKED)
