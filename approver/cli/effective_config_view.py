@@ -5,9 +5,10 @@ from approver.commands.setup import EffectiveConfig
 
 
 def effective_config_fields(config: EffectiveConfig, dumped_at: str = "") -> list[tuple[str, str]]:
+    approver = f"Deployment {config.deployment}" if config.deployment else "no Deployment found"
     return [
         *([("Dump", f"evaluated as of {dumped_at}")] if dumped_at else []),
-        ("Approver", f"Deployment {config.deployment}" if config.deployment else "none found"),
+        ("Approver", "the one in this pod" if config.in_pod else approver),
         ("Config", config.config),
         ("Machines", config.machines),
         *(("Note", note) for note in config.notes),
@@ -16,6 +17,8 @@ def effective_config_fields(config: EffectiveConfig, dumped_at: str = "") -> lis
 
 def pause_field(paused: bool | None, config: EffectiveConfig) -> tuple[str, str]:
     """Says where it looked, because a mistyped namespace has no pause either."""
+    if paused is None and not config.namespace:
+        return "Paused", "unknown (the approver was not found)"
     where = f"in namespace {config.namespace}" if config.namespace else "in any namespace"
     words = {
         True: f"YES: nothing is approved. {how_to_resume(config.namespace)}",

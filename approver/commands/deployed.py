@@ -45,6 +45,11 @@ class Deployed:
         return bool(dig(self.deployment, "spec", "replicas") == 0)
 
     @property
+    def ready_replicas(self) -> int:
+        ready = dig(self.deployment, "status", "readyReplicas")
+        return ready if isinstance(ready, int) else 0
+
+    @property
     def has_host_network(self) -> bool:
         return dig(_pod(self.deployment), "hostNetwork") is True
 

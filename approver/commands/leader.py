@@ -5,8 +5,8 @@ from msgspec import Struct
 from approver.commands.context import CommandContext
 from approver.commands.objects import or_unknown
 from approver.kube.lease import leases
-from approver.model.facts import Known, Unknown
-from approver.model.fields import dig, format_time, text, timestamp
+from approver.model.facts import Fact, Known, Unknown
+from approver.model.fields import Json, dig, format_time, text, timestamp
 
 
 class Leader(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -29,14 +29,20 @@ async def find_leader(context: CommandContext) -> Leader:
     setup = context.setup
     if not setup.lease:
         return Leader(state="off")
+    if not setup.namespace:
+        return Leader(state="unknown", detail="the approver was not found")
     name = f"{setup.namespace}/{setup.lease}"
     found = await or_unknown(context.objects.find(leases(setup.namespace), setup.lease))
+    return read_leader(name, found, context.state.now().server)
+
+
+def read_leader(name: str, found: Fact[Json], now: float) -> Leader:
     if isinstance(found, Unknown):
         return Leader(state="unknown", lease=name, detail=found.why)
     spec = dig(found.value, "spec") if isinstance(found, Known) else None
     if not (holder := text(spec, "holderIdentity")):
         return Leader(state="none", lease=name)
     renewed, lasts = timestamp(spec, "renewTime") or 0, dig(spec, "leaseDurationSeconds")
-    is_held = isinstance(lasts, int) and context.state.now().server - renewed <= lasts
+    is_held = isinstance(lasts, int) and now - renewed <= lasts
     state = "held" if is_held else "expired"
     return Leader(state=state, lease=name, holder=holder, renewed=format_time(renewed))

@@ -9,29 +9,61 @@ from approver.hosts.machines import MachineScope
 from approver.model.policy import Policy
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ControllerFlags:
+    """What the command line of a deployed approver says."""
+
+    config: str
+    scope: MachineScope
+    namespace: str
+    lease: str  # Empty without leader election.
+    dry_run: bool
+    dial_loopback: bool
+    names_workload_cluster: bool
+    names_management_cluster: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Installation:
+    """One of the approvers that serve a cluster."""
+
+    name: str  # As a sentence refers to it.
+    namespace: str  # Of the Lease and of the pause, in the workload cluster.
+    lease: str  # Empty without leader election.
+    is_active: bool  # False for a dry run, and if it is scaled to zero.
+    is_ours: bool  # False if it may be cluster-machine-approver, which ignores the pause.
+    has_ready_replicas: bool
+
+
 class EffectiveConfig(Struct, frozen=True, kw_only=True, rename="camel"):
     """The summary of a setup that commands show. In JSON it is the field `basis`."""
 
     deployment: str
-    namespace: str  # Of the Lease and of the pause. Empty means any.
+    namespace: str  # As in Setup.
     config: str
     machines: str
     notes: tuple[str, ...]
+    in_pod: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
     deployed: Deployed | None
+    is_in_pod: bool  # Whether the command runs in the approver's pod, and has its flags.
+    may_be_hidden: bool  # No approver was found, but some reads were refused.
     policy: Policy
     config_origin: str
     config_error: str  # Why the deployed config is invalid, if it is.
+    is_config_missing: bool  # There is an approver, but `policy` is not its config.
     scope: MachineScope
-    namespace: str  # Of the Lease and of the pause.
+    # Of the Lease and of the pause. If it is unknown it is empty, and `recover` obeys any pause.
+    namespace: str
     lease: str  # Empty without leader election.
     dry_run: bool
     dial_loopback: bool
     runs_in_management_cluster: bool
     notes: tuple[str, ...]  # What could not be found out.
+    pause_warnings: tuple[str, ...]  # About pauses that do less than a user may expect.
 
     @property
     def effective_config(self) -> EffectiveConfig:
@@ -44,5 +76,6 @@ class Setup:
             namespace=self.namespace,
             config=self.config_origin,
             machines=machines,
-            notes=self.notes,
+            notes=self.notes + self.pause_warnings,
+            in_pod=self.is_in_pod,
         )

@@ -4,34 +4,30 @@ This is security logic, because `recover` approves according to what is found he
 is uncertain, a read-only command adds a note, and a command that approves stops.
 """
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from approver.commands.deployed import CHART_NAMESPACE, OPENSHIFT_NAMESPACE, Deployed, deployed_in
+from approver.commands.approver_search import (
+    HOW_TO_FIND,
+    Approvers,
+    ApproverSearch,
+    Candidate,
+    how_to_find,
+    namespaces_to_search,
+)
 from approver.commands.dump import Dump
 from approver.commands.objects import Objects
-from approver.commands.setup import Setup
+from approver.commands.pause import find_pauses
+from approver.commands.setup import ControllerFlags, Setup
 from approver.config import ConfigError, load_config, parse_config
+from approver.engine.pause import pause_in
 from approver.errors import UserError
 from approver.hosts.machines import MachineScope
-from approver.model.facts import Absent, Known, Unknown
+from approver.model.facts import Known, Unknown
 from approver.model.policy import Policy
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ControllerFlags:
-    """What the command line of a deployed approver says."""
-
-    config: str
-    scope: MachineScope
-    namespace: str
-    lease: str  # Empty without leader election.
-    dry_run: bool
-    dial_loopback: bool
-    names_workload_cluster: bool
-    names_management_cluster: bool
+__all__ = ["ControllerFlags", "SetupOptions", "SetupSearch"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,18 +45,17 @@ class SetupOptions:
     @property
     def namespaces(self) -> list[str]:
         """Where to look for the approver's Deployment."""
-        return [self.namespace] if self.namespace else [CHART_NAMESPACE, OPENSHIFT_NAMESPACE]
+        return namespaces_to_search(self.namespace)
 
-
-@dataclass(frozen=True, slots=True)
-class _Candidate:
-    deployed: Deployed
-    flags: ControllerFlags
-
-    @property
-    def inactivity(self) -> tuple[bool, bool]:
-        """A sort key that puts running approvers first."""
-        return self.deployed.is_scaled_to_zero, self.flags.dry_run
+    def approver_search(self, approves: bool) -> ApproverSearch:
+        return ApproverSearch(
+            read_flags=self.read_flags,
+            pod_arguments=self.pod_arguments,
+            namespace=self.namespace,
+            lease=self.lease,
+            cluster_name=self.scope.cluster_name,
+            approves=approves,
+        )
 
 
 class SetupSearch:
@@ -68,15 +63,18 @@ class SetupSearch:
         self._options, self._approves = options, approves
         self._notes: list[str] = []
         self._config_error = ""
+        self._is_config_missing = False
 
     async def find(
         self, workload: Objects, management: Objects | None, default_groups: tuple[str, ...]
     ) -> Setup:
         """`management` is the cluster that has the Machines, if that is another."""
         options = self._options
-        found = await self._candidates(workload, is_management=False)
-        found += await self._candidates(management, is_management=True) if management else []
-        chosen = self._choose(found)
+        found = await options.approver_search(self._approves).find(workload, management)
+        self._notes += found.notes
+        for problem in found.problems:
+            self._report(problem)
+        chosen = self._choose(found, is_dump=isinstance(workload, Dump))
         flags = chosen.flags if chosen else options.read_flags([])
         if flags.names_management_cluster and not management:
             self._report(
@@ -84,82 +82,100 @@ class SetupSearch:
                 "--management-cluster-kubeconfig with that cluster's kubeconfig."
             )
         policy, origin = await self._policy(chosen)
-        namespace = flags.namespace
-        # If it is unclear whose pause counts, one in any namespace stops a command that approves.
-        is_sure = chosen and chosen.deployed == found[0].deployed and not self._notes
-        if (options.namespace and not chosen) or (
-            self._approves and not (options.namespace or is_sure)
-        ):
-            namespace = options.namespace
+
+        installations = found.installations()
+        namespace, lease = self._locate(found, chosen, flags)
+        pauses = await find_pauses(workload, management, options.namespaces)
+        if not installations and pauses.workload and namespace not in pauses.workload:
+            namespace = ""  # The pause may well be that of an approver that was not found.
+        if self._approves and not self._is_sure(found, chosen):
+            namespace = await self._widest_pause_namespace(workload, namespace)
+        if not (namespace or installations):
+            self._notes.append(f"No approver was found for this cluster. {how_to_find(found)}")
+        pause_warnings = [
+            *pauses.misplaced(installations, namespace),
+            *pauses.exceptions(installations, namespace),
+        ]
         dial_loopback = options.dial_loopback
         return Setup(
             deployed=chosen.deployed if chosen else None,
+            is_in_pod=options.pod_arguments is not None,
+            may_be_hidden=not installations and found.was_refused,
             policy=policy,
             config_origin=origin,
             config_error=self._config_error,
+            is_config_missing=self._is_config_missing and not options.config,
             scope=self._scope(chosen, default_groups),
             namespace=namespace,
-            lease=options.lease or flags.lease,
+            lease=options.lease or lease,
             dry_run=flags.dry_run,
             dial_loopback=flags.dial_loopback if dial_loopback is None else dial_loopback,
             runs_in_management_cluster=flags.names_workload_cluster,
             notes=tuple(dict.fromkeys(self._notes)),
+            pause_warnings=() if self._approves and not namespace else tuple(pause_warnings),
         )
 
-    async def _candidates(self, objects: Objects, is_management: bool) -> list[_Candidate]:
-        namespaces, candidates = self._options.namespaces, []
-        listings = await asyncio.gather(*(deployed_in(objects, each) for each in namespaces))
-        refused = [each for each in listings if isinstance(each, Unknown)]
-        for deployed in (one for each in listings if isinstance(each, Known) for one in each.value):
-            try:
-                flags = self._options.read_flags(deployed.arguments)
-            except UserError as error:
-                self._report(f"The flags of Deployment {deployed} are invalid: {error}")
-                continue
-            wanted = self._options.scope.cluster_name
-            is_for_another_cluster = wanted and flags.scope.cluster_name not in ("", wanted)
-            fits = flags.names_workload_cluster == is_management and not is_for_another_cluster
-            if fits and await self._was_made_by_an_administrator(deployed):
-                candidates.append(_Candidate(deployed, flags))
-        if refused and not isinstance(objects, Dump):
-            self._notes.append(
-                f"The approver's Deployment could not be looked up: {refused[0].why}"
-            )
-        return candidates
-
-    async def _was_made_by_an_administrator(self, deployed: Deployed) -> bool:
-        """On OpenShift, any user may create a project named like the chart's namespace."""
-        if self._options.namespace or deployed.namespace != CHART_NAMESPACE:
-            return True
-        bound = await deployed.is_bound()
-        if isinstance(bound, Absent) or (isinstance(bound, Unknown) and self._approves):
-            self._notes.append(
-                f"Deployment {deployed} was ignored, because no ClusterRoleBinding shows that an "
-                f"administrator created it. To trust it, pass -n {CHART_NAMESPACE}"
-            )
-            return False
-        return True
-
-    def _choose(self, found: list[_Candidate]) -> _Candidate | None:
+    def _choose(self, found: Approvers, is_dump: bool) -> Candidate | None:
         """The first that is active. OpenShift runs one for each Machine API, side by side."""
-        if not found:
+        hidden = found.hidden_approver()
+        # A tenant may be able to create a Lease, so one never changes what is approved.
+        if hidden and not (self._approves and found.candidates):
+            self._note_missing_deployment(hidden.namespace, str(hidden), is_dump)
             return None
-        first = min(found, key=lambda each: each.inactivity)
-        siblings = [each for each in found if each.deployed.namespace == first.deployed.namespace]
-        if len(clusters := {each.flags.scope.cluster_name for each in siblings}) > 1:
-            raise UserError(
-                f"Namespace {first.deployed.namespace} has approvers for several clusters. Pass "
-                f"--cluster-name with one of: {', '.join(sorted(filter(None, clusters)))}"
-            )
+        if not found.candidates:
+            return None
+        first = min(found.candidates, key=lambda each: each.inactivity)
         scope = first.flags.scope
         apis = dict(scope.apis)
-        for each in siblings:
-            if (each.inactivity, each.flags.scope.namespace) == (first.inactivity, scope.namespace):
+        for each in found.candidates:
+            is_sibling = (each.home, each.inactivity) == (first.home, first.inactivity)
+            if is_sibling and each.flags.scope.namespace == scope.namespace:
                 apis = apis | dict(each.flags.scope.apis) | apis
         scope = replace(scope, apis=tuple(apis.items()))
         return replace(first, flags=replace(first.flags, scope=scope))
 
-    def _scope(self, chosen: _Candidate | None, default_groups: tuple[str, ...]) -> MachineScope:
+    def _note_missing_deployment(self, namespace: str, lease: str, is_dump: bool) -> None:
+        self._is_config_missing = True
+        if is_dump:
+            self._notes.append(
+                f"The dump has the approver's Lease {lease}, but not its Deployment, so its flags "
+                "and config are unknown. Pass a second --from with the folder that this writes: "
+                f"oc adm inspect ns/{namespace}"
+            )
+        else:
+            self._notes.append(
+                f"An approver uses Lease {lease}, but its Deployment was not found, so its flags "
+                f"and config are unknown. {HOW_TO_FIND}"
+            )
+
+    def _locate(
+        self, found: Approvers, chosen: Candidate | None, flags: ControllerFlags
+    ) -> tuple[str, str]:
+        """The namespace of the pause and the Lease, which is empty if unknown, and the Lease."""
+        if not chosen and (lease := found.hidden_approver()):
+            return lease.namespace, lease.name
+        # -n names the Deployment's namespace, which need not be that of the Lease.
+        if not chosen and (self._options.namespace or found.remote):
+            return "", flags.lease
+        return flags.namespace, flags.lease
+
+    def _is_sure(self, found: Approvers, chosen: Candidate | None) -> bool:
+        if chosen is None:
+            return False
+        is_first = chosen.deployed == found.candidates[0].deployed
+        return bool(self._options.namespace) or (is_first and not self._notes)
+
+    async def _widest_pause_namespace(self, workload: Objects, located: str) -> str:
+        """If it is unclear whose pause counts, one in any namespace stops a command that approves.
+
+        With -n, it must still work for a user who may read the pause in only one namespace.
+        """
+        given = self._options.namespace
+        if given and isinstance(await workload.every(pause_in("")), Unknown):
+            return located or given
+        return ""
+
+    def _scope(self, chosen: Candidate | None, default_groups: tuple[str, ...]) -> MachineScope:
         given = self._options.scope
         defaults = MachineScope(tuple((group, "") for group in default_groups))
         otherwise = chosen.flags.scope if chosen else defaults
@@ -169,26 +185,36 @@ class SetupSearch:
             given.cluster_name or otherwise.cluster_name,
         )
 
-    async def _policy(self, chosen: _Candidate | None) -> tuple[Policy, str]:
+    async def _policy(self, chosen: Candidate | None) -> tuple[Policy, str]:
         if path := self._options.config:
             return load_config(path), f"file {path}"
         if chosen is None:
             return Policy(), "the defaults"
-        found = await chosen.deployed.config(chosen.flags.config) if chosen.flags.config else None
-        if isinstance(found, Known):
-            origin, content = found.value
-            try:
-                return parse_config(content, origin) or Policy(), origin
-            except ConfigError as error:
-                self._config_error = str(error)
-                found = Unknown(str(error))
+        try:
+            found = await _deployed_policy(chosen)
+        except ConfigError as error:
+            self._config_error = str(error)
+            found = Unknown(str(error))
         if isinstance(found, Unknown):
             self._report(f"The deployed config cannot be used ({found.why}). Pass --config FILE.")
+            self._is_config_missing = True
             return Policy(), "the defaults"
-        return Policy(), "the defaults, as deployed"
+        return found
 
     def _report(self, problem: str) -> None:
         """The defaults may allow more than the deployed setup does, so nothing is approved."""
         if self._approves:
             raise UserError(problem)
         self._notes.append(problem)
+
+
+async def _deployed_policy(chosen: Candidate) -> tuple[Policy, str] | Unknown:
+    """Also says where it comes from. Raises ConfigError."""
+    path = chosen.flags.config
+    if path and chosen.deployed is None:
+        return load_config(Path(path)), f"file {path}"
+    found = await chosen.deployed.config(path) if path and chosen.deployed else None
+    if isinstance(found, Known):
+        origin, content = found.value
+        return parse_config(content, origin) or Policy(), origin
+    return found if isinstance(found, Unknown) else (Policy(), "the defaults, as deployed")

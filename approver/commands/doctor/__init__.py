@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -37,7 +38,8 @@ async def diagnose(context: CommandContext) -> Diagnosis:
     with suppress(KubeError):  # Each store keeps its error, which the checks report.
         await context.load()
     found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
-    return Diagnosis(context.setup.effective_config, dict(zip(CHECKS, found, strict=True)))
+    setup = replace(context.setup, pause_warnings=())  # They are among the findings.
+    return Diagnosis(setup.effective_config, dict(zip(CHECKS, found, strict=True)))
 
 
 async def _gather(check: AsyncIterator[Finding]) -> list[Finding]:

@@ -38,6 +38,8 @@ async def check_machine_apis(context: CommandContext) -> AsyncIterator[Finding]:
             yield warn(f"The approver ignores the Machines of {group}.", step)
     if is_empty and context.setup.policy.serving_policy:
         yield ok("No Machine is in scope, so servingPolicy decides.")
+    elif is_empty and context.setup.is_config_missing:
+        yield unknown("No Machine is in scope, and the approver's config may set servingPolicy.")
     elif is_empty:
         step = (
             "Check the approver's --api-group-version, --machine-namespace and --cluster-name. "

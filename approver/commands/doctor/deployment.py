@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator
 
+from approver.commands.approver_search import HOW_TO_FIND
 from approver.commands.context import CommandContext
+from approver.commands.deployed import PROGRAM
 from approver.commands.doctor.finding import Finding, fail, ok, unknown, warn
 from approver.commands.leader import find_leader
 from approver.commands.pause import how_to_resume
@@ -13,12 +15,13 @@ from approver.rules.reasons import Reason
 
 async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
     setup, deployed = context.setup, context.setup.deployed
-    if deployed is None:
-        yield warn(
-            "No Deployment of the approver was found.",
-            "If the approver runs in another namespace, pass -n NAMESPACE.",
-        )
-    elif ready := dig(deployed.deployment, "status", "readyReplicas"):
+    if setup.is_in_pod:
+        yield ok("This is the approver's pod, so the checks use its flags, config and credentials.")
+    elif not (setup.namespace or setup.may_be_hidden):
+        yield fail("No approver was found for this cluster.", "The notes say what to pass.")
+    elif deployed is None:
+        yield warn("No Deployment of the approver was found.", HOW_TO_FIND)
+    elif ready := deployed.ready_replicas:
         wanted = dig(deployed.deployment, "spec", "replicas")
         yield ok(f"Deployment {deployed} has {ready} of {wanted} replicas ready.")
     else:
@@ -31,6 +34,8 @@ async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
         )
     if await context.is_paused():
         yield fail("Approvals are paused.", how_to_resume(setup.namespace))
+    for warning in setup.pause_warnings:
+        yield warn(warning)
     if setup.policy.node_client_cert.disabled:
         yield warn("nodeClientCert.disabled is set, so no client certificate is approved.")
     if setup.policy.node_serving_cert.disabled:
@@ -55,9 +60,9 @@ async def check_leader(context: CommandContext) -> AsyncIterator[Finding]:
 
 
 def _check_the_pods(context: CommandContext) -> str:
-    setup = context.setup
-    namespace = setup.deployed.namespace if setup.deployed else setup.namespace
+    deployed = context.setup.deployed
+    pods = f"-n {deployed.namespace}" if deployed else f"-A -l app.kubernetes.io/name={PROGRAM}"
     return (
         "Until an approver runs, machine-approver recover can approve waiting nodes. "
-        f"To see the approver's pods, run: kubectl get pods -n {namespace}"
+        f"To see the approver's pods, run: kubectl get pods {pods}"
     )

@@ -43,6 +43,7 @@ async def check_permissions(context: CommandContext) -> AsyncIterator[Finding]:
     setup, deployed = context.setup, context.setup.deployed
     account = (deployed.namespace, deployed.account) if deployed else None
     who = f"ServiceAccount {'/'.join(account)}" if account else "This kubeconfig"
+    who = "This pod" if setup.is_in_pod else who
     # An approver in a management cluster uses its own kubeconfig for the workload cluster.
     workload_account = None if setup.runs_in_management_cluster else account
 
@@ -69,7 +70,7 @@ async def check_permissions(context: CommandContext) -> AsyncIterator[Finding]:
             "subjectaccessreviews."
         )
         return
-    if setup.runs_in_management_cluster:
+    if setup.runs_in_management_cluster and account:
         who += " (in the workload cluster: this kubeconfig)"
     for permission, verbs in zip(needed, found, strict=True):
         if verbs:
@@ -88,8 +89,9 @@ def _grant(permission: Permission) -> str:
 def _needed(setup: Setup) -> Iterator[Permission]:
     yield Permission(_WATCH, CSRS, _NOTHING, Result.FAIL)
     yield Permission(("get", *_WATCH), NODES, "no node can join", Result.FAIL)
-    pause = pause_in(setup.namespace)
-    yield Permission(_WATCH, pause, f"a pause cannot be ruled out and {_NOTHING}", Result.FAIL)
+    if setup.namespace:
+        pause = pause_in(setup.namespace)
+        yield Permission(_WATCH, pause, f"a pause cannot be ruled out and {_NOTHING}", Result.FAIL)
     for machines in setup.scope.resources():
         yield Permission(_WATCH, machines, "no node can join", Result.FAIL)
         yield Permission(
@@ -104,7 +106,7 @@ def _needed(setup: Setup) -> Iterator[Permission]:
         yield Permission(
             ("create",), Resource("events", "", "v1", "default"), "requests get no Events"
         )
-    if setup.lease:
+    if setup.namespace and setup.lease:
         lease, consequence = leases(setup.namespace), f"there is no leader and {_NOTHING}"
         yield Permission(
             ("get", "update"), replace(lease, only=setup.lease), consequence, Result.FAIL

@@ -18,7 +18,9 @@ from approver.rules.waivers import WAIVABLE
 
 async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
     deployed = context.setup.deployed
-    if context.setup.policy.node_recovery.mode is not RecoveryMode.GUARDED:
+    if context.setup.is_config_missing:
+        yield unknown("The approver's config is unknown, so recovery may be on or off.")
+    elif context.setup.policy.node_recovery.mode is not RecoveryMode.GUARDED:
         step = "Set nodeRecovery.mode to guarded, or run machine-approver recover when it happens."
         yield warn("Recovery is off, so a node that loses its certificate cannot rejoin.", step)
     elif deployed and not (deployed.has_host_network or context.setup.runs_in_management_cluster):

@@ -1,0 +1,76 @@
+"""Stops all approvals. It creates the ConfigMap machine-approver-pause wherever an
+approver of this cluster reads it, and waits until each leader has stopped.
+
+examples:
+  machine-approver pause
+  machine-approver pause --kubeconfig prod.kubeconfig -n fleet --cluster-name prod \\
+      --management-cluster-kubeconfig management.kubeconfig
+
+exit codes: 0 every approver has stopped, 1 error or no approver found, 2 bad usage,
+3 the pause exists, but an approver has not confirmed it
+"""
+
+import argparse
+
+from approver.cli.flags import duration
+from approver.cli.kubectl_flags import DATA_FORMATS, add_cluster_flags
+from approver.errors import UserError
+
+EXIT_UNCONFIRMED = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [FLAGS]"
+    parser.add_argument(
+        "--timeout",
+        type=duration,
+        default="1m",
+        metavar="DURATION",
+        help="how long to wait for the leaders (default: %(default)s)",
+    )
+    add_cluster_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    return set_paused(args, paused=True)
+
+
+def set_paused(args: argparse.Namespace, paused: bool) -> int:
+    import uvloop
+
+    from approver.cli.logs import logging_to_stderr
+
+    with logging_to_stderr("text", debug=False):
+        return 0 if uvloop.run(change_and_wait(args, paused)) else EXIT_UNCONFIRMED
+
+
+async def change_and_wait(args: argparse.Namespace, paused: bool) -> bool:
+    """Returns whether the approvers did as they were told, as far as the exit code goes."""
+    from approver.cli import pause_view
+    from approver.cli.output import print_data
+    from approver.cli.setup import connect_from_flags, setup_options
+    from approver.commands.pausing import LeaderResponse, find_targets, set_pauses, wait_for_leaders
+
+    as_data = args.output in DATA_FORMATS
+    async with connect_from_flags(args) as connection:
+        client = connection.workload
+        targets = await find_targets(connection, setup_options(args))
+        changes = await set_pauses(client, targets, paused)
+        if not as_data:
+            pause_view.show_changes(changes, targets.notes, paused)
+        responses = await wait_for_leaders(client, targets, changes, args.timeout)
+
+    states = {each.state for each in responses}
+    errors = [f"In namespace {each.namespace}: {each.error}" for each in changes if each.error]
+    confirmed = not errors and states <= {LeaderResponse.CONFIRMED, LeaderResponse.IDLE}
+    if as_data:
+        report = {"confirmed": confirmed, "configMaps": changes, "approvers": responses}
+        print_data(report | {"notes": targets.notes}, args.output)
+    else:
+        pause_view.show_responses(responses)
+        if not errors:
+            pause_view.show_summary(client.target, paused, confirmed)
+    if errors:
+        raise UserError(f"The pause was not {'created' if paused else 'deleted'}. {errors[0]}")
+    # After a resume, an approver that cannot confirm is no cause for alarm.
+    return confirmed if paused else LeaderResponse.TIMED_OUT not in states

@@ -1,0 +1,184 @@
+"""Creates or deletes the pause of every approver of a cluster, and waits for their leaders."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from msgspec import Struct
+
+from approver.commands.approver_search import how_to_find
+from approver.commands.connection import Connection
+from approver.commands.leader import Leader, read_leader
+from approver.commands.objects import LiveObjects
+from approver.commands.pause import find_pauses
+from approver.commands.setup import Installation
+from approver.commands.setup_search import SetupOptions
+from approver.engine.pause import NAME, pause_in
+from approver.errors import UserError
+from approver.kube.client import Client
+from approver.kube.errors import KubeError, StatusError, has_code
+from approver.kube.lease import leases
+from approver.model.facts import Absent, Known
+from approver.model.fields import items, text
+from approver.reporting.pause_report import read_pause_report
+
+POLL = 0.25
+
+_TIME_LIMITS = (
+    "An approver of this release sends no approval once the pause has existed for 5s. "
+    "An earlier release can take 45s."
+)
+
+
+class LeaderResponse(StrEnum):
+    CONFIRMED = "confirmed"
+    IDLE = "idle"  # Nothing is running that could approve.
+    UNOBSERVABLE = "unobservable"
+    TIMED_OUT = "timedOut"
+
+
+class PauseChange(Struct, frozen=True, kw_only=True):
+    namespace: str
+    changed: bool = False  # False if it already was as wanted.
+    uid: str = ""  # Of the pause that now exists.
+    error: str = ""
+
+
+class ApproverResponse(Struct, frozen=True, kw_only=True):
+    approver: str
+    namespace: str
+    leader: str
+    state: LeaderResponse
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class PauseTargets:
+    installations: list[Installation]
+    notes: list[str]
+
+
+async def find_targets(connection: Connection, options: SetupOptions) -> PauseTargets:
+    """Raises UserError rather than guess, since a pause in the wrong place does nothing."""
+    workload = LiveObjects(connection.workload)
+    management = LiveObjects(connection.management) if connection.has_management_cluster else None
+    found = await options.approver_search(approves=False).find(workload, management)
+    notes, installations = [*found.problems, *found.notes], found.installations()
+    if not installations:
+        refusal = "Nothing was changed, because no approver was found for this cluster."
+        by_hand = (
+            f"For an approver with neither a Deployment nor a Lease, use kubectl on ConfigMap "
+            f"{NAME} in its --leader-elect-resource-namespace."
+        )
+        hints = [how_to_find(found), *([] if found.remote else [by_hand])]
+        raise UserError(" ".join([refusal, *hints, *notes]))
+    pauses = await find_pauses(workload, management, options.namespaces)
+    notes += pauses.misplaced(installations, installations[0].namespace)
+    return PauseTargets(installations, notes)
+
+
+async def set_pauses(client: Client, targets: PauseTargets, paused: bool) -> list[PauseChange]:
+    """A failure in one namespace does not keep the others from being changed."""
+
+    async def change(namespace: str) -> PauseChange:
+        try:
+            return await (_create if paused else _delete)(client, namespace)
+        except KubeError as error:
+            return PauseChange(namespace=namespace, error=str(error))
+
+    namespaces = dict.fromkeys(each.namespace for each in targets.installations)
+    return await asyncio.gather(*map(change, namespaces))
+
+
+async def wait_for_leaders(
+    client: Client, targets: PauseTargets, changes: Sequence[PauseChange], timeout: float
+) -> list[ApproverResponse]:
+    uids = {each.namespace: each.uid for each in changes if not each.error}
+    deadline = time.monotonic() + timeout
+
+    async def wait(approver: Installation) -> ApproverResponse:
+        while True:
+            response = await _response_of(client, approver, uids[approver.namespace])
+            if response.state is not LeaderResponse.TIMED_OUT or time.monotonic() >= deadline:
+                return response
+            await asyncio.sleep(POLL)
+
+    return await asyncio.gather(
+        *(wait(each) for each in targets.installations if each.namespace in uids)
+    )
+
+
+async def _create(client: Client, namespace: str) -> PauseChange:
+    pause = pause_in(namespace)
+    try:
+        created = await client.write("POST", pause.path(), {"metadata": {"name": NAME}})
+    except StatusError as error:
+        # A user who may not create it gets a 403 even if it exists.
+        if has_code(error, 403, 409) and (found := await _existing(client, namespace)):
+            return PauseChange(namespace=namespace, uid=found)
+        raise
+    return PauseChange(namespace=namespace, changed=True, uid=text(created, "metadata", "uid"))
+
+
+async def _existing(client: Client, namespace: str) -> str:
+    found = await LiveObjects(client).every(pause_in(namespace))
+    pauses = found.value if isinstance(found, Known) else []
+    return text(pauses[0], "metadata", "uid") if pauses else ""
+
+
+async def _delete(client: Client, namespace: str) -> PauseChange:
+    try:
+        reply = await client.write("DELETE", pause_in(namespace).path_of(NAME), {})
+    except StatusError as error:
+        if error.reason != "NotFound":
+            raise
+        return PauseChange(namespace=namespace)
+    if finalizers := items(reply, "metadata", "finalizers"):
+        raise KubeError(f"it stays until these finalizers are removed: {', '.join(finalizers)}")
+    return PauseChange(namespace=namespace, changed=True)
+
+
+async def _response_of(client: Client, approver: Installation, uid: str) -> ApproverResponse:
+    """`uid` is that of the pause to obey, or empty after a resume. TIMED_OUT means "not yet"."""
+    leader = Leader(state="unknown")
+
+    def response(state: LeaderResponse, detail: str) -> ApproverResponse:
+        if uid and state in (LeaderResponse.UNOBSERVABLE, LeaderResponse.TIMED_OUT):
+            detail += f" {_TIME_LIMITS}"
+        if uid and not approver.is_ours and state is not LeaderResponse.CONFIRMED:
+            detail += " If this is cluster-machine-approver, it ignores the pause."
+        return ApproverResponse(
+            approver=approver.name,
+            namespace=approver.namespace,
+            leader=leader.holder,
+            state=state,
+            detail=detail,
+        )
+
+    if not approver.lease and not approver.is_active:
+        return response(LeaderResponse.IDLE, "It is a dry run, or is scaled to zero.")
+    if not approver.lease:
+        detail = "It runs without leader election, so it has no Lease to confirm on."
+        return response(LeaderResponse.UNOBSERVABLE, detail)
+    name = f"{approver.namespace}/{approver.lease}"
+    try:
+        lease = await client.find(leases(approver.namespace).path_of(approver.lease))
+    except KubeError as error:
+        state = LeaderResponse.UNOBSERVABLE if has_code(error, 403) else LeaderResponse.TIMED_OUT
+        return response(state, f"Lease {name} cannot be read: {error}.")
+    leader = read_leader(name, Known(lease) if lease else Absent(), client.clock.now())
+    if not lease or leader.state != "held":
+        if approver.has_ready_replicas:
+            detail = f"It has ready replicas, but none holds Lease {name} in this cluster."
+            return response(LeaderResponse.TIMED_OUT, detail)
+        return response(LeaderResponse.IDLE, f"No replica holds Lease {name}, so none approves.")
+    report = read_pause_report(lease)
+    if report is None:
+        detail = f"Leader {leader.holder} does not report whether it is paused."
+        return response(LeaderResponse.UNOBSERVABLE, detail)
+    if report != uid:
+        return response(LeaderResponse.TIMED_OUT, f"Leader {leader.holder} has not confirmed yet.")
+    done = "has stopped approving" if uid else "is no longer paused"
+    return response(LeaderResponse.CONFIRMED, f"Leader {leader.holder} {done}.")
