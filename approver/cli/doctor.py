@@ -1,8 +1,10 @@
 """Checks the setup: the approver and its leader, its RBAC, the Machine APIs,
-stray Machines, the CA bundle, the signer, clocks, and whether recovery would work.
+stray Machines, the CA bundle, the signer, denials by another approver, clocks, and
+whether recovery would work.
 
 examples:
   machine-approver doctor
+  kubectl exec -n machine-approver deploy/machine-approver -- machine-approver doctor
   machine-approver doctor -n fleet --cluster-name prod \\
       --management-cluster-kubeconfig management.kubeconfig
 

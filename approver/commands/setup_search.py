@@ -82,6 +82,7 @@ class SetupSearch:
                 "--management-cluster-kubeconfig with that cluster's kubeconfig."
             )
         policy, origin = await self._policy(chosen)
+        is_missing = self._is_config_missing and not options.config
 
         installations = found.installations()
         namespace, lease = self._locate(found, chosen, flags)
@@ -102,9 +103,9 @@ class SetupSearch:
             is_in_pod=options.pod_arguments is not None,
             may_be_hidden=not installations and found.was_refused,
             policy=policy,
-            config_origin=origin,
+            config_origin=origin + (" (the deployed config is unknown)" if is_missing else ""),
             config_error=self._config_error,
-            is_config_missing=self._is_config_missing and not options.config,
+            is_config_missing=is_missing,
             scope=self._scope(chosen, default_groups),
             namespace=namespace,
             lease=options.lease or lease,
@@ -139,8 +140,8 @@ class SetupSearch:
         if is_dump:
             self._notes.append(
                 f"The dump has the approver's Lease {lease}, but not its Deployment, so its flags "
-                "and config are unknown. Pass a second --from with the folder that this writes: "
-                f"oc adm inspect ns/{namespace}"
+                "and config are unknown. To add them, also pass --from approver after you run: "
+                f"oc adm inspect ns/{namespace} --dest-dir=approver"
             )
         else:
             self._notes.append(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
-from approver.commands.doctor import cluster, deployment, permissions, recovery, strays
+from approver.commands.doctor import cluster, denials, deployment, permissions, recovery, strays
 from approver.commands.doctor.finding import Finding, Result, unknown
 from approver.commands.setup import EffectiveConfig
 from approver.kube.errors import KubeError
@@ -21,6 +21,7 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
     "signer": cluster.check_signer,
+    "denials": denials.check_denials,
     "clocks": cluster.check_clocks,
     "recovery": recovery.check_recovery,
 }

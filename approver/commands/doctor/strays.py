@@ -48,12 +48,18 @@ def _check_set(owner: MachineSet, machines: dict[str, Labels]) -> Finding | None
 
     target = [namespace, f"machinesets.{owner.group}/{owner.name}"]
     if owner.deployment:  # It would undo a scale-down, and its other sets may be healthy.
-        stop = shlex.join(["kubectl", "annotate", *target, f"{PAUSED}=true"])
+        stop = shlex.join(["kubectl", "annotate", "--overwrite", *target, f"{PAUSED}=true"])
+        resume = shlex.join(["kubectl", "annotate", *target, f"{PAUSED}-"])
+        finish = (
+            "Next, correct the label in the selector and the template of MachineDeployment "
+            f"{owner.deployment}, or delete it. A paused MachineSet neither scales nor finishes "
+            f"deleting, so finally run: {resume}"
+        )
     else:  # Scale to the number that it selects, so that none of those is deleted.
         stop = shlex.join(["kubectl", "scale", *target, f"--replicas={selected}"])
+        finish = "Finally, replace the MachineSet with one whose selector matches its Machines."
     step = (
         "The MachineSet may keep creating Machines. Stop it and delete the strays with the "
-        "commands below, then run doctor again to find newer strays. Finally, replace the "
-        "MachineSet with one whose selector matches its Machines."
+        f"commands below, then run doctor again to find newer strays. {finish}"
     )
     return Finding(Result.FAIL, summary, step, (stop, delete))
