@@ -4,6 +4,8 @@ from subprocess import DEVNULL, PIPE, CompletedProcess
 
 import pytest
 
+from approver.cli import main
+
 
 @pytest.fixture
 def command(cluster):
@@ -21,6 +23,19 @@ def command(cluster):
             if process.returncode is None:
                 process.kill()
         return CompletedProcess(words, process.returncode, *(each.decode() for each in output))
+
+    return run
+
+
+@pytest.fixture
+def in_process(cluster, monkeypatch, capsys):
+    """Like `command`, but in a thread of this process, which is quicker."""
+    monkeypatch.setattr("approver.cli.logs._configure", lambda *_: None)
+
+    async def run(*words, kubeconfig=None):
+        kubeconfig = kubeconfig or cluster.plane.kubeconfig()
+        monkeypatch.setattr(sys, "argv", ["machine-approver", *words, f"--kubeconfig={kubeconfig}"])
+        return CompletedProcess(words, await asyncio.to_thread(main.main), *capsys.readouterr())
 
     return run
 

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import yaml
 
-from approver.sandbox import rights
-from approver.sandbox.resources import CONFIG_MAPS, Resource, manifest
+from approver.sandbox import objects, rights
+from approver.sandbox.resources import CONFIG_MAPS, LEASES, Resource, manifest
 
 DEPLOYMENTS = Resource("apps/v1", "Deployment", namespaced=True)
-MANIFEST = Path(__file__).parents[2] / "manifests/openshift/machine-approver.yaml"
+MANIFESTS = Path(__file__).parents[2] / "manifests"
 
 
 def ours(config=None):
-    objs = list(filter(None, yaml.safe_load_all(MANIFEST.read_text())))
+    objs = preset("openshift")
     for each in objs:
         if each["kind"] == "ConfigMap" and config is not None:
             each["data"]["config.yaml"] = config
@@ -39,3 +39,19 @@ def openshifts(config, *flags, name="machine-approver", namespace=rights.NAMESPA
         manifest(DEPLOYMENTS, name, namespace, spec=spec),
         manifest(CONFIG_MAPS, f"{name}-config", namespace, data={"config.yaml": config}),
     ]
+
+
+def preset(name):
+    text = (MANIFESTS / name / "machine-approver.yaml").read_text()
+    text = text.replace("my-cluster", "prod").replace("my-namespace", "fleet")
+    return list(filter(None, yaml.safe_load_all(text)))
+
+
+def lease(namespace, holder="pod-1", name="machine-approver-leader"):
+    renewed = objects.timestamp().replace("Z", ".000000Z")
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 300, "renewTime": renewed}
+    return manifest(LEASES, name, namespace, spec=spec)
+
+
+def pause(namespace):
+    return manifest(CONFIG_MAPS, "machine-approver-pause", namespace)
