@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
-from approver.commands.doctor import cluster, deployment, permissions, recovery, strays
+from approver.commands.doctor import cluster, denials, deployment, permissions, recovery, strays
 from approver.commands.doctor.finding import Finding, Result, unknown
 from approver.commands.setup import EffectiveConfig
 from approver.kube.errors import KubeError
@@ -20,6 +21,7 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
     "signer": cluster.check_signer,
+    "denials": denials.check_denials,
     "clocks": cluster.check_clocks,
     "recovery": recovery.check_recovery,
 }
@@ -37,7 +39,8 @@ async def diagnose(context: CommandContext) -> Diagnosis:
     with suppress(KubeError):  # Each store keeps its error, which the checks report.
         await context.load()
     found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
-    return Diagnosis(context.setup.effective_config, dict(zip(CHECKS, found, strict=True)))
+    setup = replace(context.setup, pause_warnings=())  # They are among the findings.
+    return Diagnosis(setup.effective_config, dict(zip(CHECKS, found, strict=True)))
 
 
 async def _gather(check: AsyncIterator[Finding]) -> list[Finding]:
