@@ -2,6 +2,8 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
+# Some bases, such as Red Hat's, end with a user that may not write to /opt or /usr/bin.
+USER 0
 WORKDIR /src
 COPY requirements/build.txt requirements/runtime.txt ./
 # pip stays outside the environment that is shipped.
@@ -17,6 +19,7 @@ RUN /tools/bin/hatchling build --target wheel \
         --no-index --no-deps dist/*.whl
 
 FROM ${BASE}
+USER 0
 COPY --from=build /opt/machine-approver /opt/machine-approver
 # The first run compiles what the base lacks of the standard library: a read-only pod cannot.
 RUN ln -s /opt/machine-approver/bin/machine-approver /usr/bin/machine-approver \

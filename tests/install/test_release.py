@@ -32,6 +32,13 @@ def test_the_image_imports_modules_that_exist():
     subprocess.run([sys.executable, "-c", statement], cwd=ROOT, check=True)
 
 
+def test_each_stage_builds_as_root_whatever_the_base_s_user_and_the_image_runs_as_another():
+    steps = re.findall(r"(?m)^(FROM|USER .+|RUN)", (ROOT / "Containerfile").read_text())
+
+    assert {steps[index + 1] for index, step in enumerate(steps) if step == "FROM"} == {"USER 0"}
+    assert steps[-1] == "USER 65532:0"
+
+
 def test_the_image_holds_the_versions_that_are_tested():
     assert pins("runtime.txt") | pins("build.txt") < pins("dev.txt"), "run `make lock`"
     assert not any(pin.startswith(("pytest", "py-rattler")) for pin in pins("runtime.txt"))
