@@ -5,7 +5,10 @@ import asyncio
 import shutil
 import subprocess
 import tempfile
+import textwrap
 from pathlib import Path
+
+import yaml
 
 from approver.sandbox.programs import install
 
@@ -42,14 +45,19 @@ kind: Kustomization
 resources:
   - machine-approver.yaml
 """
+_WHY_PATCHES = """\
+# An overlay's `namespace:` moves every Role, also those that work only in another namespace.
+# Their rules are therefore granted by the ClusterRole.
+"""
 
 
 def checked_in(helm: Path) -> dict[Path, str]:
     """What each generated file of the repository should hold."""
     files = {MANIFESTS / "guards.yaml": _render(helm, CHART, "guards")}
     for folder in PLAIN_MANIFESTS:
-        files[MANIFESTS / folder / "machine-approver.yaml"] = _render(helm, CHART, folder)
-        files[MANIFESTS / folder / "kustomization.yaml"] = _HEADER + _KUSTOMIZATION
+        manifest = _render(helm, CHART, folder)
+        files[MANIFESTS / folder / "machine-approver.yaml"] = manifest
+        files[MANIFESTS / folder / "kustomization.yaml"] = _kustomization(manifest)
     return files
 
 
@@ -68,6 +76,30 @@ def write_release(helm: Path, image: str, destination: Path) -> None:
 def _render(helm: Path, chart: Path, name: str) -> str:
     release, *flags = GUARDS if name == "guards" else PLAIN_MANIFESTS[name]
     return _HEADER + subprocess.check_output([helm, "template", release, chart, *flags], text=True)
+
+
+def _kustomization(manifest: str) -> str:
+    objects = list(yaml.safe_load_all(manifest))
+    [pods] = (each["metadata"] for each in objects if each["kind"] in ("Deployment", "Pod"))
+    deletions, additions = [], []
+    for each in objects:
+        kind, metadata = each["kind"], each["metadata"]
+        if kind in ("Role", "RoleBinding") and metadata["namespace"] != pods["namespace"]:
+            names = {key: metadata[key] for key in ("name", "namespace")}
+            target = {"apiVersion": each["apiVersion"], "kind": kind, "metadata": names}
+            deletions.append({"$patch": "delete", **target})
+            additions += [
+                {"op": "add", "path": "/rules/-", "value": rule} for rule in each.get("rules", ())
+            ]
+    if not deletions:
+        return _HEADER + _KUSTOMIZATION
+    patches = ["  - target: {kind: ClusterRole}\n    patch: |\n" + _block(additions)]
+    patches += ["  - patch: |\n" + _block(each) for each in deletions]
+    return f"{_HEADER}{_KUSTOMIZATION}{_WHY_PATCHES}patches:\n{''.join(patches)}"
+
+
+def _block(patch: object) -> str:
+    return textwrap.indent(yaml.dump(patch, default_flow_style=None, sort_keys=False), " " * 6)
 
 
 def main() -> None:

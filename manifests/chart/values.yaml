@@ -41,9 +41,13 @@ resources:
     cpu: 20m
     memory: 128Mi
 nodeSelector: {}
+affinity: {} # As in a pod. Each list that you set replaces the chart's.
 extraTolerations: []
 podAnnotations: {}
 podLabels: {}
+podDisruptionBudget:
+  # 1 keeps a replica running, but blocks a drain while no other node can run one.
+  maxUnavailable: 100%
 
 metrics:
   # Opens the port and adds a Service. With hostNetwork, each replica then needs a host of its own.
@@ -64,3 +68,5 @@ prometheusRule:
   labels: {}
   # Where you serve docs/, for each alert's runbook_url. The default is a path in the source tree.
   runbookBase: docs
+# On OpenShift, hand those two to the platform's Prometheus. Turn it off for user-workload monitoring.
+clusterMonitoring: true

@@ -10,7 +10,8 @@ metadata:
     app.kubernetes.io/name: machine-approver
     app.kubernetes.io/instance: "my-cluster-machine-approver"
 spec:
-  maxUnavailable: 1
+  # A budget that keeps a replica blocks the drain of the last node that can run one.
+  maxUnavailable: 100%
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
@@ -152,18 +153,31 @@ spec:
             # The keys inside a kubeconfig are written here to be loaded.
             - name: TMPDIR
               value: /var/run/machine-approver/tmp
+            # Not a flag of the probes, which an older image would refuse.
+            - name: PROBE_WAIT_SECONDS
+              value: "60"
           # Over a socket in the pod: with a port of the host, two replicas could not share a node.
+          # Each run costs about 100 ms of CPU, so runs are rare, and each retries for PROBE_WAIT_SECONDS.
+          # When the startup probe passes, the kubelet probes readiness without waiting for its period.
+          startupProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 3
+            timeoutSeconds: 90
+            failureThreshold: 10
           readinessProbe:
             exec:
               command: [/usr/bin/machine-approver, probe, readyz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
-            periodSeconds: 10
-            timeoutSeconds: 10
+            periodSeconds: 90
+            timeoutSeconds: 90
+            failureThreshold: 1
           livenessProbe:
             exec:
               command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
-            periodSeconds: 30
-            timeoutSeconds: 10
-            failureThreshold: 5
+            periodSeconds: 120
+            timeoutSeconds: 90
+            failureThreshold: 1
+            terminationGracePeriodSeconds: 5 # A frozen process cannot act on SIGTERM.
           resources:
             requests:
               cpu: 20m
@@ -202,20 +216,20 @@ spec:
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              preference:
-                matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-        # Only preferred, so that a single node runs both.
+          - preference:
+              matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+            weight: 100
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: machine-approver
-                    app.kubernetes.io/instance: "my-cluster-machine-approver"
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/instance: my-cluster-machine-approver
+                  app.kubernetes.io/name: machine-approver
+              topologyKey: kubernetes.io/hostname
+            weight: 100
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
@@ -223,5 +237,3 @@ spec:
         # A pod stays on an unreachable node, but no new one is scheduled there.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}
-        # On a single node, the budget lets the second replica go only once the first is back.
-        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}

@@ -4,7 +4,9 @@ It has the Pod's own arguments, variables, volumes and token. In a mount namespa
 volumes are at their real paths, and the root file system is read-only.
 """
 
+import asyncio
 import base64
+import os
 import re
 import subprocess
 from functools import cache
@@ -14,7 +16,6 @@ import pytest
 
 from approver.sandbox.resources import CONFIG_MAPS, SERVICE_ACCOUNTS
 from approver.sandbox.slot import OUR_COMMAND, Approver
-from approver.sandbox.waiting import eventually
 from approver.sandbox.workspace import LOOPBACK
 from tests.install.site import SECRETS
 
@@ -25,7 +26,7 @@ _ENTER = 'mount --bind "$0" /var/run && mount -o remount,bind,ro / && exec "$@"'
 class RunningPod(Approver):
     @classmethod
     async def start(cls, cluster, pod):
-        """Returns once its readiness probe passes."""
+        """Its probes must pass at the first try, because a kubelet records an Event otherwise."""
         if not _has_namespaces():
             pytest.skip("running a Pod needs unprivileged user namespaces")
         run = cluster.plane.workspace.new_path("run")
@@ -38,7 +39,8 @@ class RunningPod(Approver):
             for name, content in (await _files(cluster, pod, volumes[mount["name"]])).items():
                 (folder / name).write_bytes(content)
         running = cls(cluster.plane, pod, run)
-        await eventually(lambda: running.passes("readinessProbe"), "readiness", timeout=60)
+        for probe in ("startupProbe", "readinessProbe"):
+            assert await asyncio.to_thread(running.passes, probe), running.output()
         return running
 
     def __init__(self, plane, pod, run):
@@ -56,13 +58,14 @@ class RunningPod(Approver):
             )
             for flag in self._container["args"]
         ]
+        self._probe_env = os.environ | env
         command = self._inside(self._container["command"])
         super().__init__(plane.workspace, None, flags, command=command, env=env)
 
     def passes(self, probe):
         self.check_running()
         command = self._inside(self._container[probe]["exec"]["command"])
-        return subprocess.run(command, capture_output=True).returncode == 0
+        return subprocess.run(command, capture_output=True, env=self._probe_env).returncode == 0
 
     def complaints(self):
         """Its warnings and errors, if it logs JSON, less those that timing alone can bring about.

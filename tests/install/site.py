@@ -1,6 +1,7 @@
 """A cluster as someone who installs sees it: Helm, kubectl, and Deployments that get Pods."""
 
 import asyncio
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from approver.sandbox.cluster import Cluster
 from approver.sandbox.programs import CONTROL_PLANE_PACKAGES, install
 from approver.sandbox.resources import NODES, ResourceType, manifest
 from approver.sandbox.waiting import eventually
-from manifests.render import CHART, HELM
+from manifests.render import CHART, HELM, MANIFESTS
 
 KUBECTL = "kubernetes-client==1.34.3"
 PODS = ResourceType("v1", "Pod", namespaced=True)
@@ -37,6 +38,13 @@ async def output_of(*command, env=None):
     return output
 
 
+def overlay(folder, preset, namespace):
+    """Makes `folder` a kustomize overlay that moves a preset to another namespace."""
+    base = os.path.relpath(MANIFESTS / preset, folder)
+    (folder / "kustomization.yaml").write_text(f"resources: [{base}]\nnamespace: {namespace}\n")
+    return folder
+
+
 @dataclass
 class Site:
     cluster: Cluster
@@ -57,12 +65,16 @@ class Site:
     async def kubectl(self, *words):
         return await self._client(await install(KUBECTL) / "kubectl", *words)
 
-    async def install_for_openshift(self, *flags, package=HELM):
+    @property
+    def api_server_flag(self):
         """Its own API server stands in for the one on port 6443 of a control-plane host."""
         host, port = self.cluster.plane.url.removeprefix("https://").split(":")
+        return f"--set=apiServer.host={host},apiServer.port={port}"
+
+    async def install_for_openshift(self, *flags, package=HELM):
         return await self.helm(
             *("upgrade", "--install", "machine-approver", CHART, "--namespace=kube-system"),
-            f"--set=preset=openshift,apiServer.host={host},apiServer.port={port}",
+            *("--set=preset=openshift", self.api_server_flag),
             *flags,
             package=package,
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import tomllib
 from contextlib import suppress
@@ -13,12 +14,14 @@ import pytest
 import yaml
 from msgspec import structs
 
+from approver.cli.probe import TIMEOUT as PROBE_TIMEOUT
 from approver.config import ConfigError, parse_config
 from approver.model.policy import Policy, Section
 from approver.sandbox.programs import install
 from approver.sandbox.waiting import eventually
 from approver.sandbox.workspace import LOOPBACK, Workspace
 from manifests.render import CHART, MANIFESTS, checked_in
+from tests.compatibility.test_public_names import RELEASED
 
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 
@@ -165,6 +168,8 @@ def test_a_config_that_the_controller_would_refuse_fails_at_install(template, co
         ("controlPlaneHosts: preferred", "apiServer.host"),
         ("metrics: {enabled: true, port: 9192}", "metrics.port"),
         ("metrics: null", "metrics"),
+        ("affinity: {nodeaffinity: {}}", "nodeaffinity"),
+        ("podDisruptionBudget: {maxUnavailable: 0}", "maxUnavailable"),
     ],
 )
 def test_a_wrong_value_fails_at_install_by_name(template, values, named):
@@ -190,6 +195,127 @@ def test_cluster_api_can_run_in_an_openshift_management_cluster(render):
     objects = render("{preset: cluster-api, clusterName: prod, openshift: true}")
 
     assert "runAsUser" not in objects["Deployment"]["spec"]["template"]["spec"]["securityContext"]
+
+
+def test_an_upgrade_that_reuses_the_first_release_s_values_gets_the_new_defaults(helm, tmp_path):
+    """With --reuse-values, Helm renders the new templates with the old values.yaml."""
+
+    def as_released(values, prefix=""):
+        return {
+            key: as_released(value, f"{prefix}{key}.") if isinstance(value, dict) else value
+            for key, value in values.items()
+            if prefix + key in RELEASED["chart values"]
+        }
+
+    values = shutil.copytree(CHART, tmp_path / "chart") / "values.yaml"
+    values.write_text(yaml.dump(as_released(yaml.safe_load(values.read_text()))))
+    flag = "--set=preset=openshift,serviceMonitor.enabled=true"
+
+    reused, fresh = (
+        subprocess.check_output([helm, "template", "prod", chart, flag], text=True)
+        for chart in (values.parent, CHART)
+    )
+
+    assert reused == fresh
+
+
+def pod_of(objects):
+    return objects["Deployment"]["spec"]["template"]
+
+
+def test_the_probes_cost_under_3_millicores_and_find_a_frozen_process_in_minutes(render):
+    [container] = pod_of(render("{}"))["spec"]["containers"]
+    readiness, liveness = container["readinessProbe"], container["livenessProbe"]
+    [wait] = (int(each["value"]) for each in container["env"] if "PROBE_WAIT" in each["name"])
+
+    cpu_ms_per_run = 103
+    assert sum(cpu_ms_per_run / each["periodSeconds"] for each in (readiness, liveness)) < 3
+    assert liveness["periodSeconds"] * liveness["failureThreshold"] + wait <= 180
+    for probe in (container["startupProbe"], readiness, liveness):
+        assert probe["timeoutSeconds"] > wait + 2 * PROBE_TIMEOUT
+
+
+@pytest.mark.parametrize(
+    ("toleration", "label"),
+    [
+        ("{operator: Exists}", "skip"),
+        ("{key: node.kubernetes.io/unschedulable, effect: NoSchedule}", "skip"),
+        ("{operator: Exists, effect: NoExecute}", None),
+        ("{key: dedicated, operator: Exists}", None),
+    ],
+)
+def test_cluster_api_skips_only_pods_that_can_return_to_a_cordoned_node(render, toleration, label):
+    pod = pod_of(render(f"extraTolerations: [{toleration}]"))
+
+    assert pod["metadata"]["labels"].get("cluster.x-k8s.io/drain") == label
+
+
+def test_affinity_replaces_preferences_but_only_narrows_the_control_plane_hosts(render):
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    preferred = "preferredDuringSchedulingIgnoredDuringExecution"
+    zone = {"key": "zone", "operator": "In", "values": ["a"]}
+    nodes = {required: {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}}
+    given = {"nodeAffinity": nodes, "podAntiAffinity": {preferred: []}}
+
+    narrowed = pod_of(render(json.dumps({"affinity": given})))["spec"]["affinity"]
+    free = pod_of(render(json.dumps({"affinity": given, "preset": "kubernetes"})))["spec"][
+        "affinity"
+    ]
+
+    assert narrowed["nodeAffinity"][required]["nodeSelectorTerms"] == [
+        {
+            "matchExpressions": [
+                zone,
+                {"key": f"node-role.kubernetes.io/{role}", "operator": "Exists"},
+            ]
+        }
+        for role in ("control-plane", "master")
+    ]
+    assert narrowed["podAntiAffinity"] == {preferred: []}
+    assert free["nodeAffinity"][required] == nodes[required]
+    assert free["nodeAffinity"][preferred]
+
+
+def test_openshift_s_prometheus_can_find_and_scrape_the_pods(render):
+    objects = render("{serviceMonitor: {enabled: true}, metrics: {tlsSecret: tls}}")
+
+    assert objects["Namespace"]["metadata"]["labels"]["openshift.io/cluster-monitoring"] == "true"
+    role, binding = objects["Role"], objects["RoleBinding"]  # The last of each kind.
+    assert binding["roleRef"]["name"] == role["metadata"]["name"]
+    assert binding["metadata"]["namespace"] == objects["Service"]["metadata"]["namespace"]
+    assert binding["subjects"] == [
+        {"kind": "ServiceAccount", "name": "prometheus-k8s", "namespace": "openshift-monitoring"}
+    ]
+    readable = {resource for rule in role["rules"] for resource in rule["resources"]}
+    assert readable == {"services", "endpoints", "endpointslices", "pods"}
+    [endpoint] = objects["ServiceMonitor"]["spec"]["endpoints"]
+    assert endpoint["tlsConfig"]["serverName"] == "prod-machine-approver.machine-approver.svc"
+    assert "bearerTokenFile" in endpoint
+
+
+def test_a_scraper_s_own_credentials_are_not_mixed_with_openshift_s(render):
+    given = {"tlsConfig": {"serverName": "a"}, "authorization": {"credentials": {"name": "b"}}}
+    monitor = {"enabled": True, "endpoint": given}
+
+    objects = render(json.dumps({"serviceMonitor": monitor, "metrics": {"tlsSecret": "tls"}}))
+
+    [endpoint] = objects["ServiceMonitor"]["spec"]["endpoints"]
+    assert endpoint == {"port": "metrics", "scheme": "https", **given}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "{}",
+        "{serviceMonitor: {enabled: true}, clusterMonitoring: false}",
+        "{serviceMonitor: {enabled: true}, preset: kubernetes}",
+    ],
+)
+def test_openshift_s_prometheus_gets_nothing_otherwise(render, values):
+    rendered = json.dumps(render(values))
+
+    assert "cluster-monitoring" not in rendered
+    assert "prometheus-k8s" not in rendered
 
 
 def test_monitoring_is_opt_in(render):

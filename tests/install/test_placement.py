@@ -1,4 +1,4 @@
-"""The flat files under the real scheduler, Deployment controller and eviction API."""
+"""The chart and its bases under the real scheduler, Deployment controller and eviction API."""
 
 import asyncio
 from contextlib import suppress
@@ -8,8 +8,7 @@ import pytest
 from approver.sandbox.api import ApiError
 from approver.sandbox.resources import name_of, path_of
 from approver.sandbox.waiting import eventually, in_background
-from manifests.render import MANIFESTS
-from tests.install.site import CONTROL_PLANE, PODS
+from tests.install.site import CONTROL_PLANE, PODS, overlay
 
 AILING = (
     CONTROL_PLANE,
@@ -37,35 +36,52 @@ async def rolled_out(site, namespace):
     return await site.pods()
 
 
-@pytest.mark.parametrize(
-    ("preset", "namespace"), [("openshift", "machine-approver"), ("cluster-api", "my-namespace")]
-)
-async def test_a_single_node_can_be_rolled_and_drained(site, preset, namespace):
+async def drain(site, node):
+    """Cluster API lists the node's pods again until none is left, so none may come back."""
+    said = await site.kubectl("drain", node, "--delete-emptydir-data", "--timeout=30s")
+    assert f"node/{node} drained" in said
+
+    async def once_the_scheduler_has_decided():
+        pods = await site.pods()
+        return all(pod["status"].get("conditions") for pod in pods) and pods
+
+    pods = await eventually(once_the_scheduler_has_decided, "the scheduler")
+    return [pod["spec"].get("nodeName") for pod in pods]
+
+
+@pytest.mark.parametrize("preset", ["openshift", "cluster-api"])
+async def test_a_single_node_can_be_rolled_and_drained(site, preset, tmp_path):
     await site.start_scheduler()
     await site.add_host("only", taints=[CONTROL_PLANE])
-    await site.cluster.ensure_namespace("my-namespace")
+    if preset == "cluster-api":
+        await site.cluster.ensure_namespace("moved")
     async with in_background(play_kubelets(site.cluster)):
-        assert "PodSecurity" not in await site.kubectl("apply", "--kustomize", MANIFESTS / preset)
-        first = await rolled_out(site, namespace)
+        said = await site.kubectl("apply", "--kustomize", overlay(tmp_path, preset, "moved"))
+        assert "PodSecurity" not in said
+        first = await rolled_out(site, "moved")
 
-        await site.kubectl("rollout", "restart", "deployment", f"-n={namespace}")
-        second = await rolled_out(site, namespace)
+        await site.kubectl("rollout", "restart", "deployment", "-n=moved")
+        second = await rolled_out(site, "moved")
         assert not {*map(name_of, first)} & {*map(name_of, second)}
 
-        said = await site.kubectl("drain", "only", "--delete-emptydir-data", "--timeout=30s")
-        assert "node/only drained" in said
+        assert await drain(site, "only") == [None, None]
+        await site.kubectl("uncordon", "only")
+        await rolled_out(site, "moved")
 
 
-async def test_replicas_spread_over_ailing_control_plane_hosts_and_one_always_stays(site):
+async def test_replicas_spread_over_ailing_control_plane_hosts_and_a_budget_can_keep_one(site):
     await site.start_scheduler()
     await site.add_host("a", taints=AILING)
     await site.add_host("b", taints=AILING)
     await site.add_host("dead", taints=["node.kubernetes.io/unreachable"])
     await site.add_host("worker", role="node-role.kubernetes.io/worker")
     async with in_background(play_kubelets(site.cluster)):
-        await site.kubectl("apply", "--filename", MANIFESTS / "openshift/machine-approver.yaml")
+        await site.install_for_openshift("--set=podDisruptionBudget.maxUnavailable=1")
         pods = await rolled_out(site, "machine-approver")
-    assert {pod["spec"]["nodeName"] for pod in pods} == {"a", "b"}
+        assert {pod["spec"]["nodeName"] for pod in pods} == {"a", "b"}
+
+        assert await drain(site, "a") == ["b", "b"]
+        pods = await rolled_out(site, "machine-approver")
 
     async def evicts(pod):
         eviction = {

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 
 import aiohttp
 import pytest
@@ -29,7 +30,7 @@ from approver.sandbox.resources import (
 )
 from approver.sandbox.scale_up import replay
 from approver.sandbox.slot import OUR_COMMAND
-from manifests.render import CHART
+from manifests.render import CHART, LOCAL_IMAGE, MANIFESTS
 from tests.controller.helpers import lost_node, old_machine
 from tests.install.pod import RunningPod
 from tests.install.site import PODS, SECRETS
@@ -160,9 +161,13 @@ async def test_kubernetes_serves_nodes_without_machines_but_not_their_neighbours
         assert await cluster.is_pending(request)
 
 
-async def test_a_dry_run_decides_without_the_right_to_approve(site):
-    cluster = site.cluster
-    await site.install_for_openshift(JSON_LOGS, "--set=dryRun=true,replicas=1")
+async def test_a_trial_beside_a_release_decides_without_the_right_to_approve(site):
+    cluster, page = site.cluster, (MANIFESTS.parent / "docs/install.md").read_text()
+    await site.install_for_openshift("--set=replicas=0")
+    [documented] = re.findall(r"helm (install trial (?:.*\\\n)*.*)", page)
+    words = documented.replace("\\\n", "").replace("$IMAGE", LOCAL_IMAGE).split()
+    words[words.index("manifests/chart")] = CHART
+    await site.helm(*words, site.api_server_flag, JSON_LOGS)
     trial = await RunningPod.start(cluster, *await site.pods(1))
 
     await cluster.create(machine("w1", host_addresses("w1")))
@@ -171,8 +176,12 @@ async def test_a_dry_run_decides_without_the_right_to_approve(site):
     await trial.logged(event="would approve", node="w1")
     assert await cluster.is_pending(request)
     assert trial.complaints() == []
-    role = await cluster.get(manifest(CLUSTER_ROLES, "machine-approver"))
+    role = await cluster.get(manifest(CLUSTER_ROLES, "trial-machine-approver"))
     assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"get", "list", "watch"}
+
+    await site.helm("uninstall", "trial", "--namespace=kube-system")
+    namespace = await cluster.get(manifest(NAMESPACES, "machine-approver"))
+    assert namespace["status"]["phase"] == "Active"
 
 
 async def test_metrics_over_tls_are_for_those_who_may_read_them(site):

@@ -19,17 +19,27 @@ ports:
     containerPort: {{ .metrics.port }}
 {{- end }}
 # Over a socket in the pod: with a port of the host, two replicas could not share a node.
+# Each run costs about 100 ms of CPU, so runs are rare, and each retries for PROBE_WAIT_SECONDS.
+# When the startup probe passes, the kubelet probes readiness without waiting for its period.
+startupProbe:
+  exec:
+    command: [/usr/bin/machine-approver, probe, healthz, {{ $socket }}]
+  periodSeconds: 3
+  timeoutSeconds: 90
+  failureThreshold: 10
 readinessProbe:
   exec:
     command: [/usr/bin/machine-approver, probe, readyz, {{ $socket }}]
-  periodSeconds: 10
-  timeoutSeconds: 10
+  periodSeconds: 90
+  timeoutSeconds: 90
+  failureThreshold: 1
 livenessProbe:
   exec:
     command: [/usr/bin/machine-approver, probe, healthz, {{ $socket }}]
-  periodSeconds: 30
-  timeoutSeconds: 10
-  failureThreshold: 5
+  periodSeconds: 120
+  timeoutSeconds: 90
+  failureThreshold: 1
+  terminationGracePeriodSeconds: 5 # A frozen process cannot act on SIGTERM.
 resources:
   {{- toYaml .resources | nindent 2 }}
 securityContext:
@@ -117,6 +127,9 @@ volumeMounts:
 # The keys inside a kubeconfig are written here to be loaded.
 - name: TMPDIR
   value: /var/run/machine-approver/tmp
+# Not a flag of the probes, which an older image would refuse.
+- name: PROBE_WAIT_SECONDS
+  value: "60"
 {{- if .apiServer.host }}
 - name: KUBERNETES_SERVICE_HOST
   value: {{ .apiServer.host | quote }}

@@ -110,14 +110,26 @@
 {{- end }}
 
 
+{{/* Not the ServiceAccount's: with these, OpenShift's Prometheus finds the pods to scrape. */}}
+{{- define "rights.discovery" }}
+- apiGroups: [""]
+  resources: [services, endpoints, pods]
+  verbs: [get, list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, watch]
+{{- end }}
+
+
 {{/*
 A role and its binding. Takes a list: the settings, a suffix for the name, a namespace ("" for the
-whole cluster), and the template that holds the rules.
+whole cluster), the template that holds the rules and, if it is not ours, the ServiceAccount.
 */}}
 {{- define "grant" }}
 {{- $s := index . 0 }}
 {{- $name := print $s.name (index . 1) | quote }}
 {{- $namespace := index . 2 }}
+{{- $account := ternary (last .) $s (eq (len .) 5) }}
 {{- $role := ternary "ClusterRole" "Role" (empty $namespace) }}
 {{- range $kind := list $role (print $role "Binding") }}
 ---
@@ -132,7 +144,7 @@ metadata:
     {{- include "selector" $s | nindent 4 }}
 {{- if eq $kind $role }}
 rules:
-  {{- include (last $) $s | trim | nindent 2 }}
+  {{- include (index $ 3) $s | trim | nindent 2 }}
 {{- else }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -140,8 +152,8 @@ roleRef:
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ $s.name | quote }}
-    namespace: {{ $s.namespace | quote }}
+    name: {{ $account.name | quote }}
+    namespace: {{ $account.namespace | quote }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -4,7 +4,7 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 */}}
 {{- define "settings" -}}
 {{- $preset := .Files.Get (printf "presets/%s.yaml" .Values.preset) | fromYaml }}
-{{- $s := mergeOverwrite $preset (deepCopy .Values) }}
+{{- $s := mergeOverwrite (include "laterDefaults" . | fromYaml) $preset (deepCopy .Values) }}
 
 {{- $name := .Release.Name }}
 {{- if not (contains .Chart.Name $name) }}
@@ -13,6 +13,7 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- $_ := set $s "name" $name }}
 {{- $_ = set $s "namespace" ($s.namespace | default .Release.Namespace) }}
 {{- $_ = set $s.metrics "enabled" (or $s.metrics.enabled $s.serviceMonitor.enabled) }}
+{{- $_ = set $s "clusterMonitoring" (and $s.openshift $s.clusterMonitoring (or $s.serviceMonitor.enabled $s.prometheusRule.enabled)) }}
 {{- $_ = set $s.image "tag" ($s.image.tag | default .Chart.AppVersion) }}
 
 {{- /* YAML reads a bare `off` as false. */}}
@@ -22,6 +23,15 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 
 {{- include "check" $s }}
 {{- toYaml $s }}
+{{- end }}
+
+
+{{/* `helm upgrade --reuse-values` keeps the old values.yaml, which lacks the keys added since. */}}
+{{- define "laterDefaults" -}}
+affinity: {}
+clusterMonitoring: true
+podDisruptionBudget:
+  maxUnavailable: 100%
 {{- end }}
 
 

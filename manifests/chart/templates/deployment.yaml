@@ -4,6 +4,13 @@
 {{- $annotations := dict "checksum/config" (toYaml $s.config | sha256sum) }}
 {{- if and $s.openshift $s.hostNetwork }}
   {{- $_ := set $annotations "openshift.io/required-scc" "hostnetwork-v2" }}
+{{- end }}
+{{- /* Cluster API drains until no pod is left, so it must skip one that can return to a cordoned node. */}}
+{{- $labels := merge (include "selector" $s | fromYaml) $s.podLabels }}
+{{- range $s.extraTolerations }}
+  {{- if and (has (.key | default "") (list "" "node.kubernetes.io/unschedulable")) (has (.effect | default "") (list "" "NoSchedule")) }}
+    {{- $labels = merge $labels (dict "cluster.x-k8s.io/drain" "skip") }}
+  {{- end }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -23,7 +30,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "selector" $s | fromYaml) $s.podLabels | toYaml | nindent 8 }}
+        {{- toYaml $labels | nindent 8 }}
       annotations:
         {{- merge $s.podAnnotations $annotations | toYaml | nindent 8 }}
     spec:

@@ -1,5 +1,11 @@
 {{- $s := include "settings" . | fromYaml }}
-{{- if $s.createNamespace -}}
+{{- $create := $s.createNamespace }}
+{{- /* A trial beside another release uses that one's namespace, and leaves it when uninstalled. */}}
+{{- if and $create $s.dryRun }}
+  {{- $annotations := lookup "v1" "Namespace" "" $s.namespace | dig "metadata" "annotations" dict }}
+  {{- $create = has (get $annotations "meta.helm.sh/release-name") (list "" .Release.Name) }}
+{{- end }}
+{{- if $create -}}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -11,6 +17,9 @@ metadata:
     {{- end }}
     {{- range list "enforce" "audit" "warn" }}
     pod-security.kubernetes.io/{{ . }}: {{ ternary "privileged" "restricted" $s.hostNetwork }}
+    {{- end }}
+    {{- if $s.clusterMonitoring }}
+    openshift.io/cluster-monitoring: "true"
     {{- end }}
   {{- if $s.openshift }}
     security.openshift.io/scc.podSecurityLabelSync: "false"

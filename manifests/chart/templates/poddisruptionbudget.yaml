@@ -5,7 +5,8 @@ kind: PodDisruptionBudget
 metadata:
   {{- include "metadata" $s | nindent 2 }}
 spec:
-  maxUnavailable: 1
+  # A budget that keeps a replica blocks the drain of the last node that can run one.
+  maxUnavailable: {{ $s.podDisruptionBudget.maxUnavailable }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

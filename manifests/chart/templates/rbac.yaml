@@ -16,4 +16,8 @@ metadata:
 {{- if and $s.openshift $s.hostNetwork }}
   {{- include "grant" (list $s "-host-network" $s.namespace "rights.hostNetwork") }}
 {{- end }}
+{{- if and $s.clusterMonitoring $s.serviceMonitor.enabled }}
+  {{- $prometheus := dict "name" "prometheus-k8s" "namespace" "openshift-monitoring" }}
+  {{- include "grant" (list $s "-prometheus" $s.namespace "rights.discovery" $prometheus) }}
+{{- end }}
 {{- end }}
