@@ -52,11 +52,16 @@ def load_config(path: Path) -> Policy:
     return parse_config(content, path) or Policy()
 
 
-def parse_config(content: bytes, origin: object) -> Policy | None:
-    """None if it holds nothing but comments and blank lines. `origin` names it in errors."""
+def parse_config(
+    content: bytes, origin: object, select: Callable[[yaml.Node], yaml.Node] = lambda node: node
+) -> Policy | None:
+    """None if it holds nothing but comments and blank lines.
+
+    `origin` names it in errors. `select` finds the config in a document that holds more.
+    """
     try:
         document = _only_document(content)
-        return None if document is None else _read(Policy, document, "")
+        return None if document is None else _read(Policy, select(document), "")
     except _InvalidValueError as invalid:
         raise ConfigError(f"{origin}: {invalid}") from None
     except yaml.MarkedYAMLError as error:
