@@ -1,12 +1,12 @@
 """The entry point. Each command is a module with `add_arguments(parser)` and `execute(args)`."""
 
 import argparse
-import io
 import os
 import sys
 from importlib import import_module
 
 from approver.cli.flags import Parser
+from approver.cli.standard_output import ClosedPipeError, checked_standard_output
 from approver.cli.text import printable
 from approver.errors import UserError
 
@@ -55,21 +55,14 @@ def _command_first(words: list[str]) -> list[str]:
 
 def _run(program: str, words: list[str]) -> int:
     _reserve_standard_descriptors()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the locale cannot.
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        exit_code = _dispatch(program, words)
-        if sys.stdout:
-            sys.stdout.flush()
-        return exit_code
+        with checked_standard_output():
+            return _dispatch(program, words)
     except UserError as error:
         _print_error(f"machine-approver: {printable(str(error))}")
-        return EXIT_ERROR
+        return EXIT_BROKEN_PIPE if isinstance(error, ClosedPipeError) else EXIT_ERROR
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
-    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return EXIT_BROKEN_PIPE
 
 
 def _print_error(message: str) -> None:
