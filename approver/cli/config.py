@@ -1,7 +1,10 @@
 """Checks a config file as the controller would at its start. It needs no cluster.
 
+A file with a top-level `preset` or `config` is read as the chart's values.
+
 examples:
   machine-approver config check config.yaml
+  machine-approver config check values.yaml
 
 exit codes: 0 valid, 1 invalid or missing, 2 bad usage
 """
@@ -15,16 +18,31 @@ from approver.cli.text import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["check"])
-    parser.add_argument("file", type=Path, metavar="FILE", help="YAML or JSON")
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="a config file or Helm values, as YAML or JSON"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
-    from approver.config import describe, find_warnings, load_config
+    from approver.commands.helm_values import load_config_or_values
+    from approver.config import describe, find_warnings
 
-    policy = load_config(args.file)
-    for warning in find_warnings(policy):
+    checked = load_config_or_values(args.file)
+    for warning in find_warnings(checked.policy):
         print(f"warning: {warning}", file=sys.stderr)
-    print("The config is valid. These values are in effect:")
-    for key, value in describe(policy):
+    if checked.is_helm_values:
+        _print_heading_for_values(checked.preset)
+    else:
+        print("The config is valid. These values are in effect:")
+    for key, value in describe(checked.policy):
         print(f"  {key}: {printable(value)}")
     return 0
+
+
+def _print_heading_for_values(preset: str) -> None:
+    print("This is a Helm values file, not one for --config. Only preset and config were checked.")
+    if preset:
+        print(f"The config is valid. With the {preset} preset, these values are in effect:")
+    else:
+        print("It names no preset. The kubernetes preset would also turn servingPolicy on.")
+        print("The config is valid. With what every preset adds, these values are in effect:")
