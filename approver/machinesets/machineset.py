@@ -60,13 +60,17 @@ def group_of(obj: Json) -> str:
 
 
 def _is_paused(obj: Json, annotations: dict[str, str]) -> bool:
-    """OpenShift mirrors a set in both APIs, and pauses the copy that is not authoritative."""
+    """OpenShift mirrors a set in both APIs, and pauses the copy that is not authoritative.
+
+    A paused Cluster shows on its sets only as a condition, which v1beta1 keeps in a separate list.
+    """
+    conditions = (*items(obj, "status", "conditions"), *items(obj, "status", "v1beta2", "conditions"))
     return (
         PAUSED in annotations
         or text(obj, "status", "authoritativeAPI") not in ("", "MachineAPI")
         or any(
             (text(each, "type"), text(each, "status")) == ("Paused", "True")
-            for each in items(obj, "status", "conditions")
+            for each in conditions
         )
     )
 

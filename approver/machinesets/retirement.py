@@ -143,11 +143,15 @@ def _check_set(machine_set: MachineSet, uids: Set[str], state: SetState) -> Reti
             f"Annotate the Machine with {DELETE_MARKS[machine_set.group][0]}=yes, then scale the "
             "MachineDeployment down.",
         )
-    if machine_set.replicas is None or machine_set.deleting or machine_set.paused:
-        problem = (
-            "is being deleted" if machine_set.deleting else "is paused, or has no spec.replicas"
+    if machine_set.deleting:
+        return _refuse(RetireReason.SET_INACTIVE, f"MachineSet {machine_set} is being deleted.")
+    if machine_set.paused:
+        return _refuse(
+            RetireReason.SET_INACTIVE,
+            f"MachineSet {machine_set} or its Cluster is paused, so no Machine would be deleted.",
         )
-        return _refuse(RetireReason.SET_INACTIVE, f"MachineSet {machine_set} {problem}.")
+    if machine_set.replicas is None:
+        return _refuse(RetireReason.SET_INACTIVE, f"MachineSet {machine_set} has no spec.replicas.")
     if others := (machine_set.retiring & state.live) - uids:
         names = ", ".join(sorted(state.machines[uid].name for uid in others))
         return _refuse(

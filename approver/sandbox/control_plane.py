@@ -26,11 +26,15 @@ class ControlPlane:
     """The servers and their secrets. It keeps no connection, so any event loop may use it."""
 
     def __init__(
-        self, workspace: Workspace, programs: Path, api_server_flags: Mapping[str, str]
+        self,
+        workspace: Workspace,
+        programs: Path,
+        api_server_flags: Mapping[str, str],
+        single_ca: bool = False,
     ) -> None:
         self.workspace = workspace
         self.server_ca = pki.Authority("sandbox-server-ca")
-        self.signer_ca = pki.Authority("sandbox-csr-signer")
+        self.signer_ca = self.server_ca if single_ca else pki.Authority("sandbox-csr-signer")
         """Signs what is approved. The API server accepts its client certificates."""
         self.serving_credential = self.server_ca.issue(pki.subject("kube-apiserver"), [LOOPBACK])
         self.admin_token = secrets.token_hex(16)
@@ -53,11 +57,15 @@ class ControlPlane:
         signer: bool = True,
         api_server_flags: Mapping[str, str] | None = None,
         progress_notify: bool = True,
+        single_ca: bool = False,
     ) -> AsyncIterator["ControlPlane"]:
-        """Without `progress_notify`, the bookmarks of a quiet watch do not advance."""
+        """Without `progress_notify`, the bookmarks of a quiet watch do not advance.
+
+        With `single_ca`, one CA signs the API server's certificate and the CSRs, as under kubeadm.
+        """
         programs = await control_plane_programs()
         with Workspace() as workspace:
-            plane = cls(workspace, programs, api_server_flags or {})
+            plane = cls(workspace, programs, api_server_flags or {}, single_ca)
             if progress_notify:  # As kubeadm sets it.
                 plane._etcd_flags["experimental-watch-progress-notify-interval"] = "5s"
             plane._start("etcd", plane._etcd_flags)

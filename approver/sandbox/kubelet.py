@@ -65,7 +65,10 @@ class Kubelet:
         *,
         timing: Timing = REAL_TIME,
         listens: bool = False,
+        token: str | None = None,
+        provider_id: str | None = None,
     ) -> None:
+        """With a bootstrap `token` it joins as under kubeadm, and otherwise as on OpenShift."""
         self.name = name
         self.ip = ip
         self.port = 0
@@ -77,6 +80,8 @@ class Kubelet:
         self._bootstrap = bootstrap
         self._timing = timing
         self._listens = listens
+        self._token = token
+        self._provider_id = provider_id
 
     async def run(self) -> None:
         """Join. One that `listens` then goes on serving TLS until it is cancelled."""
@@ -112,7 +117,12 @@ class Kubelet:
 
     async def _file_client_request(self, name: str, key: pki.Key) -> None:
         request = objects.client_csr(self.name, name=name, key=key)
-        filed = await self._bootstrap.api.create(request, user=objects.BOOTSTRAPPER)
+        if self._token:
+            plane = self._bootstrap.plane
+            async with Api(plane.url, plane.server_ca.client_context(), self._token) as api:
+                filed = await api.create(request)
+        else:
+            filed = await self._bootstrap.api.create(request, user=objects.BOOTSTRAPPER)
         self.client_requests.append(filed)
 
     async def _file_serving_request(self, api: Api, name: str, key: pki.Key) -> None:
@@ -128,7 +138,11 @@ class Kubelet:
 
     def _node(self) -> Object:
         addresses = objects.host_addresses(self.name, self.ip)
-        return lifelike(objects.node(self.name, addresses, kubelet_port=self.port))
+        return lifelike(
+            objects.node(
+                self.name, addresses, kubelet_port=self.port, provider_id=self._provider_id
+            )
+        )
 
     async def _obtain(self, file: Filing) -> pki.Credential:
         patience, gaps = _each_try(self._timing.patience), _each_try(self._timing.retry_gaps)

@@ -1,6 +1,6 @@
 {{/*
 A ValidatingAdmissionPolicy and its bindings. Takes a dict: `s`, the settings; `name`; `groups` and
-`resource`; `actions`, by operation; `spec`, the template that holds the rest; and `param`, if the
+`resources`; `actions`, by operation; `spec`, the template that holds the rest; and `param`, if the
 policy reads Infrastructure `cluster`.
 */}}
 {{- define "guard" }}
@@ -29,7 +29,7 @@ spec:
     resourceRules:
       - apiGroups: {{ toJson .groups }}
         apiVersions: ["*"]
-        resources: [{{ .resource }}]
+        resources: {{ toJson .resources }}
         operations: {{ keys .actions | sortAlpha | toJson }}
   {{- include .spec $s | trim | nindent 2 }}
 {{- range $operation, $action := .actions }}
@@ -66,6 +66,28 @@ spec:
 {{- end }}
 
 
+{{/*
+CEL: the selector's requirements that a label fails, as text. Takes a list: the label's key, and an
+expression for its value.
+*/}}
+{{- define "guard.unmet" -}}
+{{- $key := index . 0 }}
+{{- $value := index . 1 -}}
+[object.?spec.?selector.?matchLabels.orValue({})]
+  .filter(labels, '{{ $key }}' in labels)
+  .map(labels, string(labels['{{ $key }}']))
+  .filter(value, value != {{ $value }})
+  .map(value, '{{ $key }}=' + value)
++ object.?spec.?selector.?matchExpressions.orValue([])
+  .filter(e, e.key == '{{ $key }}' && (
+    e.operator == 'In' ? !({{ $value }} in e.values) :
+    e.operator == 'NotIn' ? {{ $value }} in e.values :
+    e.operator == 'DoesNotExist'))
+  .map(e, '{{ $key }} ' + string(e.operator) +
+    e.?values.orValue([]).map(value, ' ' + string(value)).join())
+{{- end }}
+
+
 {{- define "guard.clusterLabel" }}
 variables:
   - name: wanted
@@ -82,58 +104,111 @@ validations:
     messageExpression: >-
       'label machine.openshift.io/cluster-api-cluster is "' + variables.wrong[0] +
       '", but this cluster is "' + variables.wanted +
-      '": a set that was copied from another cluster can make Machines without end'
+      '". A MachineSet that was copied from another cluster labels its Machines as that ' +
+      'cluster\'s. Since OpenShift 4.6 it no longer creates Machines without end. Correct the ' +
+      'label, or add its value to guards.allowedClusterLabels in the machine-approver chart'
 {{- end }}
 
 
+{{/* Cluster API overwrites three labels on every Machine, whatever the template says. */}}
 {{- define "guard.ownLabels" }}
+matchConditions:
+  # A MachineDeployment that cannot create its next MachineSet does not scale its old ones down.
+  - name: not-for-a-deployment-that-scales-to-zero
+    expression: >-
+      !(object.kind == 'MachineSet' && object.?spec.?replicas.orValue(1) == 0 &&
+      object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MachineDeployment') &&
+      object.metadata.?annotations[?'machinedeployment.clusters.x-k8s.io/desired-replicas']
+      .orValue('') == '0')
 variables:
+  - name: isSet
+    expression: object.kind == 'MachineSet'
   - name: cluster
     expression: string(object.?spec.?clusterName.orValue(''))
+  - name: deployment
+    expression: >-
+      string(variables.isSet
+      ? object.metadata.?labels[?'cluster.x-k8s.io/deployment-name'].orValue('')
+      : object.metadata.name)
+  # The names of a MachineDeployment's sets are random. No selector can list "*".
+  - name: set
+    expression: "variables.isSet ? string(object.metadata.name) : '*'"
   - name: clusterLabels
     expression: |-
       {{- include "guard.values" "cluster.x-k8s.io/cluster-name" | nindent 6 }}
-  - name: setLabels
-    expression: |-
-      {{- include "guard.values" "cluster.x-k8s.io/set-name" | nindent 6 }}
   - name: wrongCluster
     expression: variables.clusterLabels.filter(value, value != variables.cluster)
-  - name: wrongSet
-    expression: variables.setLabels.filter(value, value != object.metadata.name)
+  {{- range $label := list "cluster" "deployment" "set" }}
+  - name: {{ $label }}Unmet
+    expression: |-
+      {{- include "guard.unmet" (list (printf "cluster.x-k8s.io/%s-name" $label) (printf "variables.%s" $label)) | nindent 6 }}
+  {{- end }}
+  - name: consequence
+    expression: >-
+      ', so this ' + string(object.kind) + ' would create Machines without end. Cluster API has ' +
+      'not fixed this as of 1.13. Correct spec.selector and spec.template.metadata.labels'
 validations:
+  - expression: variables.cluster == '' || size(variables.clusterUnmet) == 0
+    messageExpression: >-
+      'the selector requires ' + variables.clusterUnmet[0] +
+      ', but Cluster API sets that label to "' + variables.cluster + '"' + variables.consequence
+  - expression: variables.deployment == '' || size(variables.deploymentUnmet) == 0
+    messageExpression: >-
+      'the selector requires ' + variables.deploymentUnmet[0] +
+      ', but Cluster API sets that label to "' + variables.deployment + '"' + variables.consequence
+  # A name that is too long for a label is hashed, which CEL cannot do.
+  - expression: size(variables.set) > 63 || size(variables.setUnmet) == 0
+    messageExpression: >-
+      'the selector requires ' + variables.setUnmet[0] + ', but Cluster API sets that label to ' +
+      (variables.isSet ? '"' + variables.set + '"' : 'the name of each new MachineSet') +
+      variables.consequence
   - expression: variables.cluster == '' || size(variables.wrongCluster) == 0
     messageExpression: >-
       'label cluster.x-k8s.io/cluster-name is "' + variables.wrongCluster[0] +
-      '", but spec.clusterName is "' + variables.cluster +
-      '": a set that cannot select its own Machines makes them without end'
-  # A name that is too long for a label is hashed, which CEL cannot do.
-  - expression: size(object.metadata.name) > 63 || size(variables.wrongSet) == 0
-    messageExpression: >-
-      'label cluster.x-k8s.io/set-name is "' + variables.wrongSet[0] +
-      '", but this set is "' + string(object.metadata.name) +
-      '": a set that cannot select its own Machines makes them without end'
+      '", but spec.clusterName is "' + variables.cluster + '". Make them the same'
 {{- end }}
 
 
 {{- define "guard.deleteMark" }}
 matchConditions:
-  - name: being-deleted
-    expression: has(oldObject.metadata.deletionTimestamp)
+  - name: being-deleted-or-without-a-node
+    expression: has(oldObject.metadata.deletionTimestamp) || !oldObject.?status.?nodeRef.hasValue()
   - name: no-finalizer-removed
     expression: >-
       oldObject.metadata.?finalizers.orValue([])
         .all(each, each in object.metadata.?finalizers.orValue([]))
 variables:
+  - name: deleting
+    expression: has(oldObject.metadata.deletionTimestamp)
   - name: before
     expression: oldObject.metadata.?annotations.orValue({})
   - name: after
     expression: object.metadata.?annotations.orValue({})
-validations:
   # Older autoscalers use other keys with the same ending.
-  - expression: >-
-      variables.after.all(key, !key.endsWith('delete-machine') ||
-        (key in variables.before && variables.before[key] == variables.after[key]))
+  - name: written
+    expression: >-
+      variables.after.filter(key, key.endsWith('delete-machine') &&
+        !(key in variables.before && variables.before[key] == variables.after[key]))
+  # The autoscaler's mark is the current time, as Go prints it.
+  - name: time
+    expression: "'^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:'"
+  # Only the autoscaler and `retire` lower the replicas whenever they mark a Machine.
+  - name: repeated
+    expression: >-
+      variables.written.filter(key,
+        key in variables.before && variables.after[key].matches(variables.time) &&
+        (variables.before[key].matches(variables.time) ||
+        variables.before[key].startsWith('machine-approver retire ')))
+validations:
+  - expression: "!variables.deleting || size(variables.written) == 0"
     message: >-
       this Machine is already being deleted, so its delete mark cannot be added or changed:
-      lowering the replicas for it again would remove a healthy Machine
+      lowering the replicas for it again would remove a healthy Machine. Since 1.18,
+      cluster-autoscaler tries this only while its cache is behind
+  - expression: variables.deleting || size(variables.repeated) == 0
+    messageExpression: >-
+      'this Machine has no Node and is already marked for deletion: lowering the replicas for it ' +
+      'again would remove a healthy Machine. cluster-autoscaler has this fault up to at least ' +
+      '1.36.1. If the replicas were never lowered for this Machine, remove its annotation ' +
+      string(variables.repeated[0])
 {{- end }}

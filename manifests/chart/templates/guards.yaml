@@ -2,13 +2,13 @@
 {{- $served := .Capabilities.APIVersions }}
 {{- if $served.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
   {{- if $s.guards.machineSetLabels }}
-    {{- $sets := dict "s" $s "resource" "machinesets" "actions" (dict "CREATE" "Deny" "UPDATE" "Warn") }}
+    {{- $labels := dict "s" $s "actions" (dict "CREATE" "Deny" "UPDATE" "Warn") }}
     {{- if $served.Has "config.openshift.io/v1/Infrastructure" }}
-      {{- include "guard" (merge (dict "name" "cluster-label" "groups" (list "machine.openshift.io") "spec" "guard.clusterLabel" "param" true) $sets) }}
+      {{- include "guard" (merge (dict "name" "cluster-label" "groups" (list "machine.openshift.io") "resources" (list "machinesets") "spec" "guard.clusterLabel" "param" true) $labels) }}
     {{- end }}
-    {{- include "guard" (merge (dict "name" "own-labels" "groups" (list "cluster.x-k8s.io") "spec" "guard.ownLabels") $sets) }}
+    {{- include "guard" (merge (dict "name" "own-labels" "groups" (list "cluster.x-k8s.io") "resources" (list "machinesets" "machinedeployments") "spec" "guard.ownLabels") $labels) }}
   {{- end }}
   {{- if $s.guards.deleteMark }}
-    {{- include "guard" (dict "s" $s "name" "delete-mark" "groups" (list "machine.openshift.io" "cluster.x-k8s.io") "resource" "machines" "actions" (dict "UPDATE" "Deny") "spec" "guard.deleteMark") }}
+    {{- include "guard" (dict "s" $s "name" "delete-mark" "groups" (list "machine.openshift.io" "cluster.x-k8s.io") "resources" (list "machines") "actions" (dict "UPDATE" "Deny") "spec" "guard.deleteMark") }}
   {{- end }}
 {{- end }}
