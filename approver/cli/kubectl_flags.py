@@ -71,11 +71,12 @@ def workload_source(args: argparse.Namespace) -> "Source":
     paths = args.kubeconfig or os.environ.get("KUBECONFIG")
     if (
         not paths
+        and not args.context
         and "KUBERNETES_SERVICE_HOST" in os.environ
         and not Path(usual).expanduser().exists()
     ):
         return InCluster()
-    return Kubeconfig(paths or usual, args.context)
+    return Kubeconfig(paths or usual, args.context, for_command=True)
 
 
 def _time(written: str) -> float:

@@ -10,6 +10,7 @@ examples:
 import argparse
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,8 +82,9 @@ def read_settings(args: argparse.Namespace) -> "Settings":
     listen = _listen(args)
     updates_cluster_operator = not (args.disable_status_controller or args.dry_run)
     release_version = os.environ.get("RELEASE_VERSION") or "unknown"
+    source = cache(find_source)  # One kubeconfig that serves both clusters is loaded once.
     workload, management = (
-        find_source(path) if path else find_source(args.kubeconfig, args.context)
+        source(path) if path else source(args.kubeconfig, args.context)
         for path in (args.workload_cluster_kubeconfig, args.management_cluster_kubeconfig)
     )
     return Settings(

@@ -57,7 +57,8 @@ def run_read_only(
 async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connection]:
     """Says on standard error which clusters the command uses, before it sends anything."""
     path = args.management_cluster_kubeconfig
-    async with connect_to(workload_source(args), Kubeconfig(path) if path else None) as connection:
+    management = Kubeconfig(path, for_command=True) if path else None
+    async with connect_to(workload_source(args), management) as connection:
         notes = console(stderr=True)
         notes.out(f"Cluster: {connection.workload.target}")
         if connection.has_management_cluster:

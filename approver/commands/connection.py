@@ -17,5 +17,9 @@ class Connection:
 
 @asynccontextmanager
 async def connect_to(workload: Source, management: Source | None) -> AsyncIterator[Connection]:
-    async with connect(workload) as first, connect(management or workload) as second:
+    async with (
+        connect(workload) as first,
+        # Sharing the credentials means that an exec plugin asks for one login, not two.
+        connect(management) if management else first.separate() as second,
+    ):
         yield Connection(first, second, has_management_cluster=management is not None)

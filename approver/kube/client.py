@@ -9,23 +9,22 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
 import aiohttp
 import orjson
-from aiohttp.connector import Connection
 from yarl import URL
 
+from approver.kube.access import Access, Source
 from approver.kube.clock import ServerClock
-from approver.kube.credentials import Access, Credentials, Source
+from approver.kube.connector import Guard, GuardedConnector, ProxyFailedError, request_guard
+from approver.kube.credentials import Credentials
 from approver.kube.decoding import Json, decode, decode_items
 from approver.kube.errors import KubeError, StatusError, TooLargeError, UnreachableError, has_code
 from approver.runtime.limiter import Backoff, TokenBucket
 
 Query = Mapping[str, str | int]
-Guard = Callable[[], None]
 
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
 PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
@@ -36,26 +35,12 @@ MAX_REPLY_BYTES = 16 * 2**20  # Also for one watch event. etcd stores no object 
 THROTTLED_FOR_AT_MOST = 15
 SHORTEST_THROTTLE = 0.5
 
-_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
+_HEADERS = (("User-Agent", "machine-approver"), ("Content-Type", "application/json"))
 
 
 def segment(name: str) -> str:
     """A name as one step of a path. A CSR's may hold nearly any character."""
     return quote(name, safe="")
-
-
-class _GuardedConnector(aiohttp.TCPConnector):
-    """Runs a request's guard once it has a connection: no wait is left between check and send."""
-
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        connection = await super().connect(*args, **kwargs)
-        try:
-            if guard := _guard.get():
-                guard()
-        except BaseException:
-            connection.release()
-            raise
-        return connection
 
 
 class Client:
@@ -64,7 +49,7 @@ class Client:
         self.replies: Counter[tuple[str, str]] = Counter()  # By method and status code.
         self._credentials, self._limiter = credentials, limiter
         self._session = aiohttp.ClientSession(
-            connector=_GuardedConnector(limit=0),  # The workers bound what is in flight.
+            connector=GuardedConnector(limit=0),  # The workers bound what is in flight.
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressed watches arrive late, and compressed lists cost both sides CPU.
             skip_auto_headers=["Accept-Encoding"],
@@ -120,11 +105,11 @@ class Client:
 
     async def write_now(self, method: str, path: str, body: Json, guard: Guard | None) -> Json:
         """For a caller that has waited for the rate limit. If `guard` raises, nothing is sent."""
-        token = _guard.set(guard)
+        token = request_guard.set(guard)
         try:
             return decode(await self._exchange(method, path, body=orjson.dumps(body)))
         finally:
-            _guard.reset(token)
+            request_guard.reset(token)
 
     async def pages(
         self,
@@ -219,7 +204,7 @@ class Client:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             self.replies[method, "error"] += 1
-            raise _unreachable(access.server, error) from error
+            raise _unreachable(access, error) from error
 
     async def _send_retrying_on_429(self, *args: Any, **options: Any) -> aiohttp.ClientResponse:
         """The API server is busy or, just after its start, still filling a cache."""
@@ -249,7 +234,7 @@ class Client:
             method,
             URL(url, encoded=True),
             data=body,
-            headers={**access.headers, "Accept": accept or "application/json"},
+            headers=(*_HEADERS, *access.headers, ("Accept", accept or "application/json")),
             ssl=access.tls,
             server_hostname=access.server_name,
             proxy=access.proxy,
@@ -285,15 +270,22 @@ def _is_transient(error: KubeError) -> bool:
     return not isinstance(error, StatusError) or error.code == 429 or error.code >= 500
 
 
-def _unreachable(server: str, error: Exception) -> UnreachableError:
+def _unreachable(access: Access, error: Exception) -> UnreachableError:
     # Worded without paths or ports of our own, so that one outage reads as one problem.
     match error:
         case aiohttp.ClientConnectorCertificateError():
             cause, fix = str(error.certificate_error), "check the CA in the kubeconfig"
+        case aiohttp.ClientProxyConnectionError():
+            cause, fix = str(error.os_error), "check that the proxy is up"
+        case aiohttp.ClientHttpProxyError():
+            cause, fix = f"it answered {error.status}", "check the proxy's rules and password"
+        case ProxyFailedError():
+            cause, fix = str(error), "check the proxy"
         case aiohttp.ClientConnectorError():
             cause, fix = str(error.os_error), "check that it is up, and that this is its address"
         case TimeoutError():
             cause, fix = "no answer in time", "check its load, and the network on the way"
         case _:
             cause, fix = "the connection broke", "check that it is up"
-    return UnreachableError(f"cannot reach the API server at {server}: {cause}; {fix}")
+    route = f"{access.server} through {access.proxy.origin()}" if access.proxy else access.server
+    return UnreachableError(f"cannot reach the API server at {route}: {cause}; {fix}")

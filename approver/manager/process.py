@@ -10,7 +10,8 @@ import structlog
 from prometheus_client import disable_created_metrics
 
 from approver.hosts.machines import MachineScope
-from approver.kube.client import connect
+from approver.kube.client import Client
+from approver.kube.credentials import Credentials
 from approver.manager.configfile import ConfigFile
 from approver.manager.controller import Controller
 from approver.manager.memory import release_memory_periodically, tune_garbage_collector
@@ -39,11 +40,15 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
     config = ConfigFile(settings.config)
 
     async with AsyncExitStack() as stack:
+        sources = (settings.workload, settings.management)
+        credentials = {source: Credentials(source) for source in sources}
+        for each in credentials.values():
+            await each.current()
         workload, management = [
             await stack.enter_async_context(
-                connect(each, TokenBucket(settings.qps, settings.burst))
+                Client(credentials[source], TokenBucket(settings.qps, settings.burst))
             )
-            for each in (settings.workload, settings.management)
+            for source in sources
         ]
         # It has its own connections, so that a burst of approvals cannot cost us the Lease.
         lease_client = await stack.enter_async_context(workload.separate())
@@ -68,7 +73,13 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
             app = build_app(controller.registry, controller.readiness_problems, authorizer=None)
             await stack.enter_async_context(serving_locally(app, settings.probe_socket))
 
-        log.info("started", version=version("machine-approver"), dry_run=settings.dry_run)
+        log.info(
+            "started",
+            version=version("machine-approver"),
+            dry_run=settings.dry_run,
+            cluster=workload.target,
+            management_cluster=management.target,
+        )
         _warn_of_other_clusters(settings.machines)
         async with owning_tasks() as tasks:
             tasks.create_task(release_memory_periodically(), name="memory")

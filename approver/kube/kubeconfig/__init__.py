@@ -1,0 +1,1 @@
+"""Reads kubeconfigs as kubectl does. `source.py` is the entry point."""
