@@ -58,8 +58,8 @@ def run_read_only(
 async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connection]:
     """Says on standard error which clusters the command uses, before it sends anything."""
     path = args.management_cluster_kubeconfig
-    in_pod = controller_sources(args)
-    sources = in_pod or (workload_source(args), Kubeconfig(path) if path else None)
+    management = Kubeconfig(path, for_command=True) if path else None
+    sources = controller_sources(args) or (workload_source(args), management)
     async with connect_to(*sources) as connection:
         notes = console(stderr=True)
         notes.out(f"Cluster: {connection.workload.target}")
