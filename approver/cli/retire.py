@@ -68,12 +68,14 @@ async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
     scope, outcomes = machine_scope(args, default_groups=GROUPS), []
     async with connect_from_flags(args) as connection:
         plan = await make_plan(connection.management, scope, args.machines, args.timeout)
+        _warn_of_missing(plan.steps)
         to_retire = sum(step.outcome is RetireResult.RETIRE for step in plan.steps)
         will_write = to_retire > 0 and not args.dry_run
         if not args.output or (will_write and not args.yes):  # Show the plan before asking.
             _show(plan.steps, "PLAN", to_stderr=bool(args.output))
         if will_write:
-            await confirm(f"Retire {to_retire} of {len(plan.steps)} Machines?", args.yes)
+            machines = f"{to_retire} of {len(plan.steps)} Machines"
+            await confirm(f"Retire {machines} in {connection.management.target}?", args.yes)
         if not args.dry_run:
             outcomes = await carry_out(plan, args.timeout)
 
@@ -83,6 +85,19 @@ async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
         print()
         _show(outcomes, "OUTCOME", to_stderr=False)
     return outcomes or plan.steps
+
+
+def _warn_of_missing(steps: Sequence["RetireStep"]) -> None:
+    """A missing Machine counts as done, so that a run can be repeated. It may also be a typo."""
+    from approver.cli.output import console
+    from approver.machinesets.retirement import RetireReason
+
+    for step in steps:
+        if step.reason is RetireReason.GONE:
+            console(stderr=True).out(
+                f"Warning: Machine {step.machine} was not found, so nothing is retired for it. "
+                "Unless it was already deleted, check its name and the cluster."
+            )
 
 
 def _show(steps: Sequence["RetireStep"], heading: str, to_stderr: bool) -> None:

@@ -58,7 +58,7 @@ class ProbingFactProvider:
 
     def __init__(self, cached: FactProvider, live: FactProvider) -> None:
         self._cached, self._live = cached, live
-        self._probed = TTLCache[q.TcpProbe, Fact[Any]](math.inf, ttl=q.PROBE_INTERVAL)
+        self._probed: TTLCache[q.TcpProbe, Fact[Any]] = TTLCache(math.inf, ttl=q.PROBE_INTERVAL)
 
     async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
         if not isinstance(question, q.TcpProbe):

@@ -6,7 +6,7 @@ silently drops the first of two outputs that have no `---` between them.
 
 import re
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -90,7 +90,8 @@ def _as_rfc_3339(written: str) -> str:
     """Other tools write a time in YAML's own forms, such as `2026-01-02 03:04:05+00:00`."""
     with suppress(ValueError):
         time = SafeConstructor().construct_yaml_timestamp(yaml.ScalarNode("", written))
-        return str(time.replace(tzinfo=time.tzinfo or UTC).isoformat()).replace("+00:00", "Z")
+        if isinstance(time, datetime):
+            return time.replace(tzinfo=time.tzinfo or UTC).isoformat().replace("+00:00", "Z")
     return written
 
 

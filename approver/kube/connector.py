@@ -59,16 +59,15 @@ async def _through_socks(proxy: URL, server: URL, timeout: float | None) -> sock
 
     if proxy.scheme not in SOCKS_SCHEMES:
         raise ProxyFailedError("only http, https and socks5 proxies are supported")
-    assert proxy.raw_host and server.raw_host and server.port
     socks = Proxy(
         ProxyType.SOCKS5,
-        proxy.raw_host,
+        proxy.raw_host or "",
         proxy.port or SOCKS_PORT,
         proxy.user,
         proxy.password,
         rdns=True,
     )
     try:
-        return await socks.connect(server.raw_host, server.port, timeout)
+        return await socks.connect(server.raw_host or "", server.port or 443, timeout)
     except (ProxyConnectionError, ProxyError) as error:
         raise ProxyFailedError(str(error)) from error

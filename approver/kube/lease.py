@@ -156,7 +156,7 @@ class Elector:
             "renewTime": now,
             "leaseTransitions": previous.get("leaseTransitions", 0) + takeovers,
         }
-        metadata = lease["metadata"] if lease else {"name": election.name}
+        metadata: Json = lease["metadata"] if lease else {"name": election.name}
         annotations = (metadata.get("annotations") or {}) | self._annotations()
         body = (lease or {}) | {"metadata": metadata | {"annotations": annotations}, "spec": spec}
         sent = time.monotonic()  # Others count from when they see it, which is later.

@@ -37,7 +37,7 @@ def add_client_certificate(context: ssl.SSLContext, certificate: bytes, key: byt
 def _as_file(content: bytes) -> Iterator[str]:
     """The ssl module reads keys only from a path. On Linux, this one never reaches a disk."""
     in_memory = hasattr(os, "memfd_create")
-    with open(os.memfd_create("pem"), "wb") if in_memory else NamedTemporaryFile() as file:
+    with os.fdopen(os.memfd_create("pem"), "wb") if in_memory else NamedTemporaryFile() as file:
         file.write(content)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name

@@ -64,13 +64,15 @@ def _is_paused(obj: Json, annotations: dict[str, str]) -> bool:
 
     A paused Cluster shows on its sets only as a condition, which v1beta1 keeps in a separate list.
     """
-    conditions = (*items(obj, "status", "conditions"), *items(obj, "status", "v1beta2", "conditions"))
+    conditions = (
+        *items(obj, "status", "conditions"),
+        *items(obj, "status", "v1beta2", "conditions"),
+    )
     return (
         PAUSED in annotations
         or text(obj, "status", "authoritativeAPI") not in ("", "MachineAPI")
         or any(
-            (text(each, "type"), text(each, "status")) == ("Paused", "True")
-            for each in conditions
+            (text(each, "type"), text(each, "status")) == ("Paused", "True") for each in conditions
         )
     )
 

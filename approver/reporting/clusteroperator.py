@@ -8,7 +8,8 @@ from typing import NoReturn
 from msgspec import Struct
 
 from approver.engine.write_gate import NotLeaderError, WriteGate
-from approver.kube.client import Client, Guard
+from approver.kube.client import Client
+from approver.kube.connector import Guard
 from approver.kube.errors import KubeError, has_code
 from approver.kube.informer import SLOW_ABSENT_POLL, Informer
 from approver.kube.reflector import Reflector

@@ -74,9 +74,9 @@ class Credential:
 
 
 class Authority:
-    """A new self-signed certificate authority."""
+    """A new certificate authority. It is self-signed unless it has a `parent`."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, parent: "Authority | None" = None) -> None:
         self.key = new_key()
         self._name = subject(name)
         only_certificates = x509.KeyUsage(
@@ -90,8 +90,9 @@ class Authority:
             encipher_only=False,
             decipher_only=False,
         )
-        self.certificate = self._sign(
-            self._draft(self._name, self.key, 10 * _YEAR)
+        issuer = parent or self
+        self.certificate = issuer._sign(
+            issuer._draft(self._name, self.key, 10 * _YEAR)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
             .add_extension(only_certificates, critical=True)
         )

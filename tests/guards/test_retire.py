@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import sys
 from contextlib import asynccontextmanager
 from subprocess import DEVNULL
@@ -200,3 +201,25 @@ async def test_several_machines_go_in_one_write_to_their_set(pool, command):
     assert ended.returncode == 0, ended
     assert ended.stdout.count("retired  replicas 3 -> 1") == 2
     assert await pool.result() == (1, ["pool-1", "pool-2"])
+
+
+async def test_a_mistyped_name_gets_a_warning_and_the_usual_result(pool, command):
+    ended = await command("retire", "pol-2", "--yes", "-ojson")
+
+    assert ended.returncode == 0, ended
+    assert "Warning: Machine pol-2 was not found" in ended.stderr
+    [step] = json.loads(ended.stdout)["outcomes"]
+    assert (step["outcome"], step["reason"]) == ("done", "Gone")
+
+
+async def test_the_question_names_the_server_and_the_context(pool, command):
+    keyboard, terminal = os.openpty()
+    try:
+        os.write(keyboard, b"n\n")
+        ended = await command("retire", "pool-2", stdin=terminal)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+    assert f"Retire 1 of 1 Machines in {pool.cluster.plane.url} (context sandbox)?" in ended.stderr
+    assert await pool.result() == (3, [])

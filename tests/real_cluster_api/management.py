@@ -102,7 +102,9 @@ async def _start(plane, component, webhook_port):
 async def _pause_runaway_sets(api):
     """Cluster API has no limit of its own. A runaway set makes about one Machine a second."""
     while True:
-        with suppress(ApiError):  # A set may be gone, or the API server busy. The next pass retries.
+        with suppress(
+            ApiError
+        ):  # A set may be gone, or the API server busy. The next pass retries.
             sizes = Counter(
                 _SETS.path(owner["name"], machine["metadata"]["namespace"])
                 for machine in await api.items(_MACHINES)

@@ -69,7 +69,9 @@ async def test_serving_waits_while_a_paused_cluster_sets_no_node_ref(cluster, wo
     [machine] = await workload.owns(machine_set, 1)
     kubelet = await workload.kubelet(machine)
     await workload.provision(machine)
-    await workload.reaches(machine, lambda each: each["status"].get("addresses"), "to have addresses")
+    await workload.reaches(
+        machine, lambda each: each["status"].get("addresses"), "to have addresses"
+    )
 
     async with workload.paused():
         await workload.reaches(machine, lambda each: has_condition(each, "Paused"), "to be paused")

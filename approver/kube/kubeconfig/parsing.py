@@ -27,9 +27,7 @@ class _KubeconfigLoader(yaml.CSafeLoader):
         }
 
 
-_KubeconfigLoader.add_constructor(
-    "tag:yaml.org,2002:timestamp", yaml.CSafeLoader.construct_yaml_str
-)
+_KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def parse(content: bytes) -> KubeconfigFile:
