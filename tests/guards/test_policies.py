@@ -2,7 +2,6 @@
 
 import pytest
 
-from approver.sandbox.api import ApiError
 from approver.sandbox.machine_sets import (
     CAPI_CLUSTER,
     CAPI_SET,
@@ -16,13 +15,15 @@ from approver.sandbox.machine_sets import (
 )
 from approver.sandbox.objects import MACHINE_NAMESPACE, machine
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA2 as CAPI
-from approver.sandbox.resources import MACHINES, name_of, resource_of
+from approver.sandbox.resources import MACHINES, ResourceType, name_of
 from approver.sandbox.waiting import consistently, eventually
-from manifests.render import CHART, MANIFESTS
+from manifests.render import CHART
+from tests.guards.policies import FLAT, Policies, refusal, refusal_of
 from tests.guards.reports import Pool, copied_set
 from tests.install.site import Site
 
-FLAT = MANIFESTS / "guards.yaml"
+DEPLOYMENTS = ResourceType(CAPI.api_version, "MachineDeployment", namespaced=True)
+DEPLOYMENT_LABEL = "cluster.x-k8s.io/deployment-name"
 
 
 @pytest.fixture
@@ -32,20 +33,6 @@ async def site(private_cluster):
         await cluster.install(resource)
     await cluster.ensure_namespace(MACHINE_NAMESPACE)
     return Site(cluster, cluster.plane.kubeconfig())
-
-
-async def refusal(attempt):
-    try:
-        await attempt
-    except ApiError as error:
-        assert "ValidatingAdmissionPolicy" in str(error)  # noqa: PT017
-        return str(error).replace('\\"', "'")
-    return None
-
-
-async def refusal_of(cluster, obj):
-    path = resource_of(obj).path(namespace=obj["metadata"]["namespace"])
-    return await refusal(cluster.api.request("POST", path, obj, params={"dryRun": "All"}))
 
 
 async def publish_name(cluster):
@@ -72,8 +59,11 @@ async def test_a_copied_set_is_refused_and_nothing_else_is(site):
     said = await eventually(lambda: refusal_of(cluster, copied_set(MACHINES)), timeout=60)
 
     assert "is 'elsewhere', but this cluster is 'sandbox'" in said
-    assert "is 'elsewhere', but this set is 'copied'" in await refusal_of(cluster, copied_set(CAPI))
+    said = await refusal_of(cluster, copied_set(CAPI))
+    assert "set-name=elsewhere, but Cluster API sets that label to 'copied'" in said
     foreign = machine_set("a", 1, api=CAPI, labels={CAPI_CLUSTER: "other"})
+    assert "cluster-name=other, but Cluster API sets" in await refusal_of(cluster, foreign)
+    foreign["spec"]["selector"] = {}
     assert "is 'other', but spec.clusterName is 'sandbox'" in await refusal_of(cluster, foreign)
     by_expression = machine_set("a", 1)
     by_expression["spec"]["selector"] = {
@@ -93,13 +83,73 @@ async def test_a_copied_set_is_refused_and_nothing_else_is(site):
         target = (f"--namespace={MACHINE_NAMESPACE}", sets_of(api).full_name, "old")
         said = await site.kubectl("patch", *target, "--type=merge", '-p={"spec":{"replicas":0}}')
         assert "Warning" in said
-        assert '"elsewhere"' in said
+        assert "elsewhere" in said
         await cluster.delete(existing)
 
         assert await refusal(cluster.create(copied_set(api)))
         controller = MachineSetController(cluster, api)
         await controller.reconcile()
         assert controller.created == []
+
+
+async def test_a_selector_must_match_the_labels_that_cluster_api_sets(site):
+    cluster = site.cluster
+    await cluster.install(DEPLOYMENTS)
+    await Policies(cluster, copied_set(CAPI)).install()
+
+    def selecting(kind, labels=None, expression=None, **metadata):
+        obj = machine_set("a", 1, api=CAPI) | {"kind": kind}
+        obj["metadata"] |= metadata
+        obj["spec"]["selector"] = {"matchLabels": labels or {}}
+        if expression:
+            key, operator, *values = expression
+            requirement = {"key": key, "operator": operator, "values": values}
+            obj["spec"]["selector"]["matchExpressions"] = [requirement]
+        return obj
+
+    first = {DEPLOYMENT_LABEL: "first"}
+    stale_template = selecting("MachineSet", {"pool": "a"})
+    stale_template["spec"]["template"]["metadata"]["labels"][CAPI_SET] = "elsewhere"
+    for obj, is_refused in [
+        (selecting("MachineDeployment", first), True),
+        (selecting("MachineDeployment", {DEPLOYMENT_LABEL: "a"}), False),
+        (selecting("MachineDeployment", {CAPI_SET: "a"}), True),
+        (selecting("MachineDeployment", expression=(DEPLOYMENT_LABEL, "In", "a", "b")), False),
+        (selecting("MachineDeployment", expression=(DEPLOYMENT_LABEL, "In", "b", "c")), True),
+        (selecting("MachineSet", expression=(CAPI_SET, "NotIn", "a")), True),
+        (selecting("MachineSet", expression=(CAPI_SET, "DoesNotExist")), True),
+        (selecting("MachineSet", expression=(CAPI_SET, "Exists")), False),
+        (selecting("MachineSet", first), False),  # Without a label of its own, nothing is set.
+        (stale_template, False),
+    ]:
+        assert bool(await refusal_of(cluster, obj)) == is_refused, obj
+
+    for own, is_refused in [("first", False), ("second", True)]:
+        obj = selecting("MachineSet", first)
+        obj["metadata"]["labels"] = {DEPLOYMENT_LABEL: own}
+        assert bool(await refusal_of(cluster, obj)) == is_refused, obj
+
+
+async def test_the_autoscaler_cannot_mark_a_machine_without_a_node_twice(site):
+    cluster = site.cluster
+    await Policies(cluster, copied_set(CAPI)).install()
+    earlier, later = "2026-01-02 03:04:05 +0000 UTC", "2026-01-02 03:04:15 +0000 UTC"
+
+    for number, (node_ref, before, after, is_refused) in enumerate(
+        [
+            (None, earlier, later, True),
+            (None, "machine-approver retire 2026-01-02T03:04:05Z 0a", later, True),
+            (None, None, later, False),
+            (None, "yes", later, False),  # A person's mark lowers no replicas.
+            (None, earlier, None, False),
+            ("node", earlier, later, False),
+        ]
+    ):
+        target = machine(f"m{number}", node_ref=node_ref, api=CAPI)
+        target["metadata"]["annotations"] = {delete_mark(CAPI): before} if before else {}
+        await cluster.create(target)
+        change = {"metadata": {"annotations": {delete_mark(CAPI): after}}}
+        assert bool(await refusal(cluster.patch(target, change))) == is_refused, (before, after)
 
 
 async def test_the_autoscaler_removes_only_the_lost_machine(site):

@@ -11,6 +11,7 @@ from approver.model.machine import CLUSTER_API, MACHINE_API, read_machine
 NOW = 1_800_000_000
 LONG_AGO = {"creationTimestamp": "2020-01-01T00:00:00Z"}
 DELETING = {"deletionTimestamp": "2027-01-01T00:00:00Z"}
+PAUSED = {"conditions": [{"type": "Paused", "status": "True"}]}
 OURS = "machine-approver retire 2027-01-01T00:00:00Z 0a"
 
 
@@ -70,6 +71,8 @@ def test_what_both_apis_refuse(group):
         ),
         ("SetInactive", {"metadata": DELETING}),
         ("SetInactive", {"metadata": noted("cluster.x-k8s.io/paused", "")}),
+        ("SetInactive", {"status": PAUSED}),
+        ("SetInactive", {"status": {"v1beta2": PAUSED}}),
         ("SetInactive", {"status": {"authoritativeAPI": "ClusterAPI"}}),
         ("SetInactive", {"spec": {"replicas": "3"}}),
         ("Busy", {"metadata": noted("machine-approver/retiring", "other,target")}),

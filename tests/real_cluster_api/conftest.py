@@ -3,11 +3,15 @@
 They share one event loop too, so each module sets `pytest.mark.asyncio(loop_scope="session")`.
 """
 
+import json
+import shlex
+
 import pytest
 import pytest_asyncio
 
 from tests.commands.conftest import command
 from tests.guards.policies import Policies
+from tests.install.site import Site
 from tests.real_cluster_api.build import BuildError, find_components
 from tests.real_cluster_api.kinds import VERSIONS, Builder
 from tests.real_cluster_api.management import kubeadm_cluster, running_managers
@@ -60,3 +64,19 @@ async def policies(cluster):
     policies = Policies(cluster, build.machine_set("a", 0, {"cluster.x-k8s.io/set-name": "b"}))
     await policies.install()
     return policies
+
+
+@pytest.fixture
+def doctor_says(workload, command):
+    async def findings(check):
+        ended = await command("doctor", "-ojson", *workload.machine_flags)
+        return json.loads(ended.stdout)["checks"][check]
+
+    return findings
+
+
+@pytest.fixture
+def shell(cluster):
+    """Runs a kubectl command that the product has printed."""
+    site = Site(cluster, cluster.plane.kubeconfig())
+    return lambda line: site.kubectl(*shlex.split(line)[1:])
