@@ -212,10 +212,9 @@ async def logs_fail(cluster: Cluster, terminal: Terminal) -> None:
 
 
 async def pause(terminal: Terminal) -> None:
-    config_map = f"configmap -n {NAME} machine-approver-pause"
-    await terminal.record("pause", f"kubectl create {config_map}")
+    await terminal.record("pause", "machine-approver pause")
     await terminal.record("pause-status", "machine-approver status")
-    await terminal.record("resume", f"kubectl delete {config_map}")
+    await terminal.record("resume", "machine-approver resume")
 
 
 async def outage(cluster: Cluster, terminal: Terminal) -> None:

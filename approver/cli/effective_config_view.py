@@ -15,8 +15,12 @@ def effective_config_fields(config: EffectiveConfig, dumped_at: str = "") -> lis
     ]
 
 
-def pause_field(paused: bool | None, config: EffectiveConfig) -> tuple[str, str]:
+def pause_field(
+    paused: bool | None, config: EffectiveConfig, is_dump: bool = False
+) -> tuple[str, str]:
     """Says where it looked, because a mistyped namespace has no pause either."""
+    if paused is None and is_dump:
+        return "Paused", "unknown (the dump lacks the approver's ConfigMaps)"
     if paused is None and not config.namespace:
         return "Paused", "unknown (the approver was not found)"
     where = f"in namespace {config.namespace}" if config.namespace else "in any namespace"

@@ -90,7 +90,7 @@ class StatusView:
     def _fields(self, status: Status) -> list[tuple[str, str]]:
         fields = [("Leader", str(status.leader))]
         if not status.paused:  # Otherwise the headline says so.
-            fields.append(pause_field(status.paused, status.basis))
+            fields.append(pause_field(status.paused, status.basis, self._is_dump))
         fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:
