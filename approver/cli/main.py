@@ -63,15 +63,25 @@ def _run(program: str, words: list[str]) -> int:
         return EXIT_BROKEN_PIPE if isinstance(error, ClosedPipeError) else EXIT_ERROR
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
+    finally:
+        _drop_unwritten_errors()
 
 
 def _print_error(message: str) -> None:
     """Falls back to standard output if standard error is closed or full."""
     try:
         print(message, file=sys.stderr or sys.stdout)
-    except OSError:  # Python would retry the write at exit, and then exit with 120.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    except OSError:
         print(message)
+
+
+def _drop_unwritten_errors() -> None:
+    """Python would retry a failed write to standard error at exit, and then exit with 120."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _reserve_standard_descriptors() -> None:

@@ -5,7 +5,9 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from textwrap import wrap
+from typing import IO, cast
 
 import msgspec
 from rich.console import Console
@@ -24,7 +26,28 @@ def console(stderr: bool = False) -> Console:
     """Interprets no markup, and wraps no line in a pipe. rich itself honours NO_COLOR."""
     stream = sys.stderr if stderr else sys.stdout  # None if it was closed.
     width = None if stream and stream.isatty() else _UNWRAPPED
-    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+    file = cast(IO[str], _BestEffort(stream)) if stderr and stream else None
+    return Console(
+        file=file, stderr=stderr, width=width, markup=False, highlight=False, emoji=False
+    )
+
+
+class _BestEffort:
+    """A note or a progress line that cannot be written does not stop a command."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
 
 
 def print_table(to: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

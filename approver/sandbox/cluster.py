@@ -54,9 +54,8 @@ class Cluster:
         for resource in (CSRS, NODES, MACHINES, EVENTS):
             await self.etcd.clear(resource)
         for namespace in map(name_of, await self.api.items(NAMESPACES)):
-            if namespace != "kube-system":  # The API server keeps its own state there.
-                await self.etcd.clear(LEASES, namespace)
-                await self.etcd.clear(CONFIG_MAPS, namespace)
+            for resource in (LEASES, CONFIG_MAPS):
+                await self._clear(resource, namespace)
         installed = {name_of(crd): crd["spec"] for crd in await self.api.items(CRDS)}
         if not installed.pop(MACHINES.full_name, None):
             await self.install(MACHINES)
@@ -65,6 +64,15 @@ class Cluster:
             await self.uninstall(ResourceType(api_version, spec["names"]["kind"]))
         await self.ensure_namespace(rights.NAMESPACE)
         await self.rights.reset()
+
+    async def _clear(self, resource: ResourceType, namespace: str) -> None:
+        if namespace != "kube-system":
+            await self.etcd.clear(resource, namespace)
+            return
+        listed = await self.api.request("GET", resource.path(namespace=namespace))
+        for name in map(name_of, listed["items"]):
+            if "apiserver" not in name:  # The API server keeps its own state there.
+                await self.api.request("DELETE", resource.path(name, namespace))
 
     async def kubeconfig(self, account: User = rights.APPROVER, *, url: str | None = None) -> Path:
         return self.plane.kubeconfig(await self.rights.token(account), url=url)

@@ -20,7 +20,7 @@ async def test_on_a_cluster_and_on_a_dump(cluster, command, config_flag, tmp_pat
 
     for source in ([config], [config, f"--from={dump}"]):
         status = await command("status", "--output=json", *source)
-        assert status.stderr == ""
+        assert all(line.startswith("Cluster: ") for line in status.stderr.splitlines())
         rows = json.loads(status.stdout)["waiting"]
         assert {row["node"]: row["reason"] for row in rows} == REASONS
         assert "Approvable" in (await command("explain", GOOD, *source)).stdout

@@ -138,6 +138,18 @@ async def test_nothing_is_approved_if_standard_error_cannot_be_written(cluster, 
     assert await cluster.is_pending(request)
 
 
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"], ids=["full", "closed"])
+@pytest.mark.parametrize("command", ["status", "wait", "recover --dry-run"])
+async def test_a_command_that_only_reads_needs_no_standard_error(cluster, command, redirection):
+    env = cluster.plane.workspace.environment() | {"KUBECONFIG": str(cluster.plane.kubeconfig())}
+    words = sys.executable, "-m", "approver", *command.split(), "--output=json"
+    process = await asyncio.create_subprocess_exec(
+        "/bin/sh", "-c", f'exec "$@" {redirection}', "sh", *words, env=env, stdout=PIPE
+    )
+    assert "basis" in json.loads((await process.communicate())[0])
+    assert process.returncode == 0
+
+
 async def test_the_plan_gives_the_same_advice_once(cluster, lose, recover):
     await lose("w1", A)
     await lose("w2", B)
@@ -216,5 +228,5 @@ async def test_a_node_that_does_not_come_back_is_named_at_the_timeout(lose, reco
 )
 async def test_a_waiver_that_is_too_wide_is_refused(recover, words, message):
     result = await recover(*words, "--yes")
-    [line] = result.stderr.splitlines()
+    [line] = [each for each in result.stderr.splitlines() if not each.startswith("Cluster: ")]
     assert (result.returncode, message in line) == (1, True)
