@@ -156,7 +156,8 @@ class SetupSearch:
         if not chosen and (lease := found.hidden_approver()):
             return lease.namespace, lease.name
         # -n names the Deployment's namespace, which need not be that of the Lease.
-        if not chosen and (self._options.namespace or found.remote):
+        is_elsewhere = self._options.namespace not in ("", flags.namespace)
+        if not chosen and (is_elsewhere or found.remote):
             return "", flags.lease
         return flags.namespace, flags.lease
 
