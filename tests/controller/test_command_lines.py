@@ -68,7 +68,7 @@ async def test_text_from_a_request_stays_text_in_the_log(cluster, start_approver
         (
             "{current-context: c, contexts: [{name: c, context: {user: u, cluster: k}}],"
             " users: [{name: u, token: s3cret}]}",
-            "Expected key user",
+            "no cluster named 'k'",
         ),
     ],
 )
