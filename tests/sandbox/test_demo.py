@@ -66,7 +66,7 @@ async def test_every_node_returns_after_an_outage_and_no_impostor_does(demo, scr
     assert await demo.exited(timeout=200) == 0, demo.output()
 
     output = demo.output()
-    assert "Expired while the API server is away: 3\n" in output
+    assert "Expired while the API server is down: 3\n" in output
     assert re.search(r"Nodes Ready, with both certificates +3 of 3\n", output)
     assert re.search(r"Client requests approved +3 of", output)
     assert re.findall(r"held: (\w+)", output) == ["Contested", "HostSilent"]
