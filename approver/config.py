@@ -158,6 +158,11 @@ def _read_section(kind: type[Section], node: yaml.Node, key: str) -> Section:
         if field is None:
             [nearest] = get_close_matches(fold_case(written), names, n=1, cutoff=0)
             problem = f"unknown key {written!r}; the nearest valid one is {names[nearest]}"
+            if not key and written in ("config", "preset"):
+                problem = (
+                    f"unknown key {written!r}. If this is a Helm values file, "
+                    "pass a file with only what is under its key config"
+                )
             raise _InvalidValueError(key_node, key, problem)
         path = f"{key}.{field.encode_name}" if key else field.encode_name
         if field.name in given:

@@ -91,6 +91,7 @@ def test_a_blank_file_says_nothing(blank):
             "line 2: nodeClientCert: unknown key 'disable'; the nearest valid one is disabled",
         ),
         ("nodeClientCert:\ndisabled: true", "line 2: unknown key 'disabled'"),
+        ("config: {servingPolicy: {}}", "line 1: unknown key 'config'. If this is a Helm values"),
         (OFF + "nodeclientcert: {}", "line 3: nodeClientCert: given twice"),
         (OFF + "  disabled: false", "nodeClientCert.disabled: given twice"),
         (OFF + "---\n" + OFF, "line 4: a second document"),

@@ -31,7 +31,7 @@ def execute(args: argparse.Namespace) -> int:
     for warning in find_warnings(checked.policy):
         print(f"warning: {warning}", file=sys.stderr)
     if checked.is_helm_values:
-        _print_heading_for_values(checked.preset)
+        _print_heading_for_values(checked.preset, checked.policy.serving_policy is not None)
     else:
         print("The config is valid. These values are in effect:")
     for key, value in describe(checked.policy):
@@ -39,10 +39,11 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_heading_for_values(preset: str) -> None:
+def _print_heading_for_values(preset: str, has_serving_policy: bool) -> None:
     print("This is a Helm values file, not one for --config. Only preset and config were checked.")
     if preset:
         print(f"The config is valid. With the {preset} preset, these values are in effect:")
     else:
-        print("It names no preset. The kubernetes preset would also turn servingPolicy on.")
+        more = " The kubernetes preset would also turn servingPolicy on."
+        print(f"It names no preset.{'' if has_serving_policy else more}")
         print("The config is valid. With what every preset adds, these values are in effect:")

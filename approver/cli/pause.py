@@ -7,7 +7,7 @@ examples:
       --management-cluster-kubeconfig management.kubeconfig
 
 exit codes: 0 every approver has stopped, 1 error or no approver found, 2 bad usage,
-3 the pause exists, but an approver has not confirmed it
+3 the pause exists, but an approver has not confirmed it, or none is running
 """
 
 import argparse
@@ -62,13 +62,18 @@ async def change_and_wait(args: argparse.Namespace, paused: bool) -> bool:
 
     states = {each.state for each in responses}
     errors = [f"In namespace {each.namespace}: {each.error}" for each in changes if each.error]
-    confirmed = not errors and states <= {LeaderResponse.CONFIRMED, LeaderResponse.IDLE}
+    # What was found may be left over, while the approver that runs is in another namespace.
+    found_none_running = paused and states == {LeaderResponse.IDLE}
+    all_obeyed = states <= {LeaderResponse.CONFIRMED, LeaderResponse.IDLE}
+    confirmed = all_obeyed and not (errors or found_none_running)
     if as_data:
         report = {"confirmed": confirmed, "configMaps": changes, "approvers": responses}
         print_data(report | {"notes": targets.notes}, args.output)
     else:
         pause_view.show_responses(responses)
-        if not errors:
+        if found_none_running and not errors:
+            pause_view.show_none_running(client.target)
+        elif not errors:
             pause_view.show_summary(client.target, paused, confirmed)
     if errors:
         raise UserError(f"The pause was not {'created' if paused else 'deleted'}. {errors[0]}")

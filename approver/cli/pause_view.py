@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from approver.cli.output import console, print_fields
+from approver.commands.pause import NONE_RUNNING
 from approver.commands.pausing import ApproverResponse, LeaderResponse, PauseChange
 from approver.engine.pause import NAME
 
@@ -41,3 +42,7 @@ def show_summary(cluster: str, paused: bool, confirmed: bool) -> None:
         state = "exists" if paused else "is deleted"
         summary = f"The pause {state} in {cluster}, but not every approver has confirmed it."
     console().print(f"\n{summary}", style="bold")
+
+
+def show_none_running(cluster: str) -> None:
+    console().print(f"\nThe pause exists in {cluster}. {NONE_RUNNING}", style="bold")

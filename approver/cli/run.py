@@ -69,7 +69,8 @@ def execute(args: argparse.Namespace) -> int:
     from approver.manager.process import run_controller
     from approver.runtime.pod_flags import save_pod_flags
 
-    save_pod_flags(sys.argv[1:])
+    if args.probe_socket:  # The pod's own controller has one, unlike a trial by `kubectl exec`.
+        save_pod_flags(sys.argv[1:])
     with logging_to_stderr(args.log_format, debug=args.v >= DEBUG_VERBOSITY) as log_sink:
         uvloop.run(run_controller(read_settings(args), log_sink))
     return 0

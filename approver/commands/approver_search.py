@@ -176,7 +176,7 @@ def namespaces_to_search(given: str) -> list[str]:
     return [given] if given else [CHART_NAMESPACE, OPENSHIFT_NAMESPACE]
 
 
-def how_to_find(approvers: Approvers) -> str:
+def how_to_find(approvers: Approvers, given_namespace: str) -> str:
     """What a user can do if no approver was found."""
     if approvers.remote:
         return (
@@ -184,6 +184,8 @@ def how_to_find(approvers: Approvers) -> str:
             "and its pause. Pass that cluster's kubeconfig as --kubeconfig, and this cluster's as "
             "--management-cluster-kubeconfig."
         )
+    if given_namespace:
+        return f"Namespace {given_namespace} has none that can be seen. {HOW_TO_FIND}"
     return HOW_TO_FIND
 
 

@@ -11,6 +11,11 @@ from approver.model.facts import Known
 from approver.model.fields import Json, text
 from approver.rules.checks import a_few
 
+NONE_RUNNING = (
+    "No running approver was found. If one runs in another namespace, it is not paused: "
+    "run machine-approver pause -n with that namespace."
+)
+
 
 async def is_paused(objects: Objects, setup: Setup) -> bool | None:
     """None if the pause cannot be read, or if it is not known where the approver reads it."""
@@ -45,6 +50,9 @@ class Pauses:
             effect = f"does not pause this approver, which reads it only in namespace {namespace}"
         if others := self.workload - obeyed:
             yield f"ConfigMap {NAME} in namespace {a_few(others)} {effect}."
+        for each in installations:
+            if namespace and each.is_active and each.namespace in self.workload - {namespace}:
+                yield f"ConfigMap {NAME} in namespace {each.namespace} pauses {each.name}."
         if self.management:
             where = f"namespace {a_few(self.management)} of the management cluster"
             effect += " of the workload cluster" if installations else ""
@@ -54,6 +62,8 @@ class Pauses:
         """The approvers that may go on approving although the one in `namespace` is paused."""
         if namespace not in self.workload:
             return
+        if installations and not any(each.is_active for each in installations):
+            yield NONE_RUNNING
         for each in installations:
             if each.is_active and not each.is_ours:
                 yield f"If {each.name} is cluster-machine-approver, it ignores every pause."

@@ -72,7 +72,7 @@ async def find_targets(connection: Connection, options: SetupOptions) -> PauseTa
             f"For an approver with neither a Deployment nor a Lease, use kubectl on ConfigMap "
             f"{NAME} in its --leader-elect-resource-namespace."
         )
-        hints = [how_to_find(found), *([] if found.remote else [by_hand])]
+        hints = [how_to_find(found, options.namespace), *([] if found.remote else [by_hand])]
         raise UserError(" ".join([refusal, *hints, *notes]))
     pauses = await find_pauses(workload, management, options.namespaces)
     notes += pauses.misplaced(installations, installations[0].namespace)

@@ -18,7 +18,7 @@ from approver.commands.approver_search import (
 )
 from approver.commands.dump import Dump
 from approver.commands.objects import Objects
-from approver.commands.pause import find_pauses
+from approver.commands.pause import Pauses, find_pauses
 from approver.commands.setup import ControllerFlags, Setup
 from approver.config import ConfigError, load_config, parse_config
 from approver.engine.pause import pause_in
@@ -90,9 +90,10 @@ class SetupSearch:
         if not installations and pauses.workload and namespace not in pauses.workload:
             namespace = ""  # The pause may well be that of an approver that was not found.
         if self._approves and not self._is_sure(found, chosen):
-            namespace = await self._widest_pause_namespace(workload, namespace)
+            namespace = await self._widest_pause_namespace(workload, namespace, pauses)
         if not (namespace or installations):
-            self._notes.append(f"No approver was found for this cluster. {how_to_find(found)}")
+            advice = how_to_find(found, options.namespace)
+            self._notes.append(f"No approver was found for this cluster. {advice}")
         pause_warnings = [
             *pauses.misplaced(installations, namespace),
             *pauses.exceptions(installations, namespace),
@@ -165,16 +166,20 @@ class SetupSearch:
         if chosen is None:
             return False
         is_first = chosen.deployed == found.candidates[0].deployed
-        return bool(self._options.namespace) or (is_first and not self._notes)
+        has_rival = any(
+            lease.has_holder and lease.namespace != chosen.flags.namespace
+            for lease in found.unmatched_leases
+        )
+        return bool(self._options.namespace) or (is_first and not (has_rival or self._notes))
 
-    async def _widest_pause_namespace(self, workload: Objects, located: str) -> str:
+    async def _widest_pause_namespace(self, workload: Objects, located: str, pauses: Pauses) -> str:
         """If it is unclear whose pause counts, one in any namespace stops a command that approves.
 
         With -n, it must still work for a user who may read the pause in only one namespace.
         """
         given = self._options.namespace
         if given and isinstance(await workload.every(pause_in("")), Unknown):
-            return located or given
+            return given if given in pauses.workload else located or given
         return ""
 
     def _scope(self, chosen: Candidate | None, default_groups: tuple[str, ...]) -> MachineScope:

@@ -178,7 +178,7 @@ class Reason(StrEnum):
         "AddressMismatch",
         "Make the Machine's provider list what is missing in status.addresses. If it cannot, set "
         "servingPolicy.supplementMachines to true, so that the policy judges what the Machine "
-        "lacks.",
+        "lacks, and limit that with servingPolicy.ipRanges.",
     )
     NO_CURRENT_CERTIFICATE = (
         "NoCurrentCertificate",

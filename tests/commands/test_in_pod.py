@@ -62,6 +62,10 @@ async def test_doctor_passes_in_the_healthy_pod_of_each_preset(name, cluster, de
             "TMPDIR": "/var/run/machine-approver/tmp",
         }
         env.pop("KUBECONFIG", None)
+        # Another `run` in the pod must not replace the flags that commands read there.
+        trial = running._inside(["/usr/bin/machine-approver", "--dry-run", "--kubeconfig=/absent"])
+        failed = await asyncio.to_thread(subprocess.run, trial, env=env, capture_output=True)
+        assert failed.returncode == 1
         command = running._inside(["/usr/bin/machine-approver", "doctor", "-o=json"])
         result = await asyncio.to_thread(
             subprocess.run, command, env=env, capture_output=True, text=True

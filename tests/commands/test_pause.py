@@ -85,7 +85,7 @@ async def test_a_pause_beside_the_deployment_of_a_management_cluster_does_not_co
     status = json.loads((await in_process("status", *both)).stdout)
     assert status["paused"] is False
     assert "reads it only in namespace kube-system" in status["basis"]["notes"][-1]
-    assert summary(await in_process("pause", *both)) == (0, {"kube-system": True}, ["idle"])
+    assert summary(await in_process("pause", *both)) == (3, {"kube-system": True}, ["idle"])
     assert json.loads((await in_process("status", *both)).stdout)["paused"] is True
 
 
@@ -116,3 +116,42 @@ async def test_a_pause_that_cannot_be_created_or_deleted_is_an_error(cluster, in
     await cluster.patch(stuck, {"metadata": {"finalizers": None}})
     assert (result.returncode, "example.com/keep" in result.stderr) == (1, True)
     assert await cluster.api.find(path_of(stuck)) is None
+
+
+def scaled_to_zero():
+    deployment, config = openshifts("{}")
+    deployment["spec"]["replicas"] = 0
+    return [deployment, config]
+
+
+async def test_a_pause_of_only_a_leftover_approver_is_not_confirmed(cluster, in_process, deploy):
+    await deploy(scaled_to_zero())
+    result = await in_process("pause")
+    assert (result.returncode, "Approvals are paused" in result.stdout) == (3, False)
+    assert "No running approver was found" in result.stdout
+    assert "No running approver was found" in (await in_process("status")).stdout
+    assert (await in_process("resume")).returncode == 0
+
+
+async def test_recover_obeys_the_pause_beside_a_held_lease_that_has_no_deployment(
+    cluster, in_process, deploy
+):
+    await deploy([*scaled_to_zero(), lease("kube-system"), pause("kube-system")])
+    request = await join(cluster)
+    recover = await in_process("recover", "--yes", "--timeout=1s")
+    assert (recover.returncode, "Approvals are paused" in recover.stderr) == (1, True)
+    assert await cluster.is_pending(request)
+    assert "kube-system pauses the approver with Lease" in (await in_process("status")).stdout
+
+
+async def test_recover_obeys_the_pause_in_the_namespace_that_it_was_given(cluster, in_process):
+    await cluster.create_all([lease("kube-system", holder=""), pause("infra")])
+    for namespace in ("infra", "kube-system"):
+        for group, resource in (("", "configmaps"), ("coordination.k8s.io", "leases")):
+            rule = rights.Rule(("get", "list", "watch"), group, resource, namespace=namespace)
+            await cluster.rights.grant(rule)
+    request = await join(cluster)
+    words = "recover", "-n=infra", "--yes", "--timeout=1s"
+    recover = await in_process(*words, kubeconfig=await cluster.kubeconfig())
+    assert (recover.returncode, "Approvals are paused" in recover.stderr) == (1, True)
+    assert await cluster.is_pending(request)

@@ -238,6 +238,18 @@ async def test_switching_the_context_does_not_move_a_running_process(write, monk
     assert after.origin == "context staging"
 
 
+async def test_a_file_that_is_briefly_empty_does_not_move_a_running_process(write, monkeypatch):
+    monkeypatch.setattr("approver.kube.credentials.CHECK_EVERY", 0)
+    staging, prod = write("staging"), write("prod", server={"server": "https://127.0.0.2:1"})
+    credentials = Credentials(Kubeconfig(f"{staging}:{prod}"))
+    await credentials.current()
+
+    staging.write_text("")
+    assert (await credentials.current()).origin == "context staging"
+    write("staging")
+    assert (await credentials.current()).origin == "context staging"
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -20,7 +20,8 @@ async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
     elif not (setup.namespace or setup.may_be_hidden):
         yield fail("No approver was found for this cluster.", "The notes say what to pass.")
     elif deployed is None:
-        yield warn("No Deployment of the approver was found.", HOW_TO_FIND)
+        step = f"{HOW_TO_FIND} If there is no approver yet, install one."
+        yield warn("No Deployment of the approver was found.", step)
     elif ready := deployed.ready_replicas:
         wanted = dig(deployed.deployment, "spec", "replicas")
         yield ok(f"Deployment {deployed} has {ready} of {wanted} replicas ready.")

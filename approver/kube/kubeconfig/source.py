@@ -59,6 +59,8 @@ class Kubeconfig(Source):
         server = str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
         if self._for_command and self._server_in_use not in ("", server):
             raise ValueError(f"its server changed to {server} while the command ran")
+        if context.name != self._context_in_use and self._server_in_use not in ("", server):
+            raise ValueError(f"it no longer has context {self._context_in_use!r}")
         proxy = parse_url(cluster.proxy_url, "proxy-url") if cluster.proxy_url else proxy_for(url)
 
         unsupported = list(unsupported_fields(user, proxy))

@@ -105,7 +105,11 @@ def _endpoints(view: View, host: Host | None) -> dict[TcpProbe, str]:
     def why_not(ip: str) -> str:
         if others := view.other_owners(ip, host):
             return f"{others[0].kind} {others[0]} also lists {ip}"
-        return "" if is_dialable(ip, view.dial_loopback) else f"the approver does not dial {ip}"
+        if is_dialable(ip, view.dial_loopback):
+            return ""
+        if is_dialable(ip, dial_loopback=True):
+            return f"{ip} is a loopback address, and --dial-loopback is false"
+        return f"{ip} is not the address of a single, routable host"
 
     ips = values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES]
     return {TcpProbe(ip, port): why_not(ip) for ip in ips}

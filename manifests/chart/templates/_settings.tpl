@@ -41,7 +41,7 @@ podDisruptionBudget:
   {{- fail "clusterName is required: without it, a node could be approved because of another cluster's Machine" }}
 {{- end }}
 {{- if and (has .apiServer.host (list "localhost" "127.0.0.1" "::1")) (not (and .hostNetwork (eq .controlPlaneHosts "required"))) }}
-  {{- fail (printf "apiServer.host is %s, which needs hostNetwork=true and controlPlaneHosts=required: set it to another host, or to \"\" for the kubernetes Service" .apiServer.host) }}
+  {{- fail (printf "apiServer.host is %s, which needs hostNetwork=true and controlPlaneHosts=required: keep those two, or set it to another host, or to \"\" for the kubernetes Service" .apiServer.host) }}
 {{- end }}
 {{- if and .hostNetwork .openshift .metrics.enabled (has (int .metrics.port) (list 9191 9192 9193 9194)) }}
   {{- fail "metrics.port: 9191 to 9194 belong to OpenShift's own approver" }}
