@@ -236,7 +236,8 @@ async def test_a_loopback_address_is_not_dialled_when_that_is_turned_off(cluster
     await cluster.create(client_csr("w1"))
     held = await approver.logged(event="waiting", reason="HostSilent")
     assert A in held["detail"]
-    assert "not dial" in held["detail"]
+    assert "not probed" in held["detail"]
+    assert "--dial-loopback" in held["detail"]
 
 
 async def test_one_403_does_not_hide_a_live_lease(cluster, w1, proxy, start):
