@@ -7,6 +7,7 @@ from typing import Any
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -35,6 +36,12 @@ class GuardedConnector(aiohttp.TCPConnector):
             connection.release()
             raise
         return connection
+
+    def _release(self, key: ConnectionKey, protocol: ResponseHandler, **options: bool) -> None:
+        # Reuse the newest idle connection. aiohttp takes the oldest, so spare ones never expire.
+        super()._release(key, protocol, **options)
+        if (idle := self._conns.get(key)) and idle[-1][0] is protocol:
+            idle.rotate()
 
     async def _create_connection(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
