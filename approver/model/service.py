@@ -1,7 +1,15 @@
 """A Service. Only that of the API server matters here."""
 
+import re
+
 from approver.model.address import parse_ip
 from approver.model.fields import Json, items, text
+
+_API_SERVICE_NAME = re.compile(r"kubernetes(\.default(\.svc(\..*)?)?)?")
+
+
+def is_api_service_name(name: str) -> bool:
+    return _API_SERVICE_NAME.fullmatch(name) is not None
 
 
 def read_service_ips(service: Json) -> frozenset[str]:

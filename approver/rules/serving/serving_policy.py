@@ -1,6 +1,5 @@
 """The rule for names and addresses that no host vouches for: `servingPolicy` allows them."""
 
-import re
 from collections.abc import Collection, Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_address
 
@@ -12,6 +11,7 @@ from approver.model.node import Node
 from approver.model.pkcs10 import Names
 from approver.model.policy import ServingPolicy
 from approver.model.request import Request
+from approver.model.service import is_api_service_name
 from approver.rules.checks import Check, all_passed, check_that, failed, listing, passed, unverified
 from approver.rules.context import ANSWER_MAX_AGE, NOT_FETCHED, RuleContext
 from approver.rules.questions import ApiServiceIPs, Resolve
@@ -21,8 +21,6 @@ from approver.rules.serving.patterns import find_unmatched
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 ADDRESS_FREED_AFTER = HOUR
-
-_API_SERVICE_NAME = re.compile(r"kubernetes(\.default(\.svc(\..*)?)?)?")
 
 _REGISTER = "Check that the kubelet registers its Node. On the host, run: journalctl -u kubelet"
 _REPORT = (
@@ -203,7 +201,7 @@ def _still_has_its_addresses(context: RuleContext, node: Node) -> bool:
 def _check_not_api(context: RuleContext, names: Names) -> Check:
     """If the kubelets' CA also signs the API server's certificate, a node could pose as it."""
     wanted = "No SAN is a name or address of the kubernetes Service"
-    taken = [name for name in names.dns if _API_SERVICE_NAME.fullmatch(name)]
+    taken = [name for name in names.dns if is_api_service_name(name)]
     if names.ips and not taken:
         match context.ask(ApiServiceIPs(), ANSWER_MAX_AGE):
             case Unknown() as unknown:
