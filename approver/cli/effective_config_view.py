@@ -11,6 +11,7 @@ def effective_config_fields(config: EffectiveConfig, dumped_at: str = "") -> lis
         ("Approver", "the one in this pod" if config.in_pod else approver),
         ("Config", config.config),
         ("Machines", config.machines),
+        *([("Inventory", config.inventory)] if config.inventory else []),
         *(("Note", note) for note in config.notes),
     ]
 

@@ -24,7 +24,7 @@ def add_connection_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--context", metavar="NAME", help="default: the current context")
 
 
-def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+def add_cluster_flags(parser: argparse.ArgumentParser, file_prefix: str = "") -> None:
     parser.add_argument("-o", "--output", choices=(*DATA_FORMATS, "wide"), help="the output format")
     add_connection_flags(parser)
     group = parser.add_argument_group("the approver (default: as it is deployed)")
@@ -36,7 +36,9 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the namespace that the approver runs in",
     )
-    group.add_argument("--config", type=Path, metavar="FILE", help="use this config file")
+    for name, meaning in (("config", "use this config file"), ("inventory", "use this inventory")):
+        flag = f"--{file_prefix}{name}"
+        group.add_argument(flag, dest=name, type=Path, metavar="FILE", help=meaning)
     group.add_argument(
         "--lease", type=object_name, metavar="NAME", help="the leader election Lease"
     )

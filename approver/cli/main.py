@@ -16,11 +16,13 @@ COMMANDS = {
     "explain": "show why one request or node is not approved, and what to do",
     "wait": "wait until nodes have their certificates (for pipelines)",
     "doctor": "check that the approver and its cluster are set up correctly",
+    "preview": "show what a new config or inventory would change, before it is deployed",
     "recover": "approve new certificates for nodes that lost theirs",
     "pause": "stop all approvals now",
     "resume": "end a pause",
     "retire": "remove the named Machines, and scale their MachineSet down to match",
     "config": "check a config file",
+    "inventory": "make an inventory of hosts from a spreadsheet or Ansible, or check one",
     "probe": "query the health or metrics of a controller on this host",
     "demo": "replay a scale-up or an outage on a real, local control plane",
 }

@@ -34,8 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         "--waive",
         metavar="REASON",
-        help="ignore a failed check: HostSilent, NoMachine or OutsideWindow; for named nodes also "
-        "Settling, NodeAlive, NodeGone or IdentityMismatch; with --csr also Contested",
+        help="ignore a failed check: HostSilent, NoMachine, NotInInventory or OutsideWindow; for "
+        "named nodes also Settling, NodeAlive, NodeGone, IdentityMismatch, or HostSilent in a "
+        "join; with --csr also Contested",
     )
     parser.add_argument(
         "--csr",

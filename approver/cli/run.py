@@ -44,6 +44,9 @@ _KLOG_VALUES = "log_dir log_file log_file_max_size log_backtrace_at stderrthresh
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "machine-approver [run] [FLAGS]"
     parser.add_argument("--config", metavar="FILE", help="YAML or JSON; reloaded when it changes")
+    parser.add_argument(
+        "--inventory", metavar="FILE", help="hosts that vouch for nodes; reloaded when it changes"
+    )
     add_switch(parser, "--dry-run", help="decide, log and count, but write nothing")
     add_switch(parser, "--disable-status-controller", help="do not update the ClusterOperator")
     add_switch(
@@ -95,6 +98,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         management=management,
         machines=machine_scope(args, default_groups=GROUPS[:1]),
         config=Path(args.config) if args.config else None,
+        inventory=Path(args.inventory) if args.inventory else None,
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
         election=_election(args) if args.leader_elect and not args.dry_run else None,
         dry_run=args.dry_run,

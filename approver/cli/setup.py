@@ -74,6 +74,7 @@ def setup_options(args: argparse.Namespace) -> SetupOptions:
         pod_arguments=controller_words(args),
         namespace=args.namespace,
         config=args.config,
+        inventory=args.inventory,
         lease=args.lease or "",
         dial_loopback=args.dial_loopback,
         scope=machine_scope(args, default_groups=()),
@@ -87,6 +88,7 @@ def read_controller_flags(words: list[str]) -> ControllerFlags:
     elects = flags.leader_elect and not flags.dry_run
     return ControllerFlags(
         config=flags.config or "",
+        inventory=flags.inventory or "",
         scope=machine_scope(flags, default_groups=GROUPS[:1]),
         namespace=flags.leader_elect_resource_namespace or run.DEFAULT_NAMESPACE,
         lease=(flags.leader_elect_resource_name or run.DEFAULT_LEASE) if elects else "",

@@ -94,7 +94,9 @@ class StatusView:
         fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:
-            why = "Alerts cover only names that a Node has or that a Machine's status lists"
+            why = (
+                "Alerts cover only names that a Node has, or that a Machine or the inventory lists"
+            )
             fields.append(("Note", f"No alert fires for {a_few(names)}. {why}."))
         if not self._is_dump and any(row.reason is Reason.HOST_SILENT for row in status.waiting):
             fields.append(("Note", PROBED_FROM_HERE))

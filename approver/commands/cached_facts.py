@@ -56,12 +56,15 @@ class CachedFactProvider:
 class ProbingFactProvider:
     """Also connects to the kubelet's port. A command that keeps running reuses each result."""
 
-    def __init__(self, cached: FactProvider, live: FactProvider) -> None:
-        self._cached, self._live = cached, live
-        self._probed: TTLCache[q.TcpProbe, Fact[Any]] = TTLCache(math.inf, ttl=q.PROBE_INTERVAL)
+    def __init__(
+        self, cached: FactProvider, live: FactProvider, also: tuple[type, ...] = ()
+    ) -> None:
+        """`also` has further kinds of question to answer live."""
+        self._cached, self._live, self._kinds = cached, live, (q.TcpProbe, q.TlsProbe, *also)
+        self._probed: TTLCache[object, Fact[Any]] = TTLCache(math.inf, ttl=q.PROBE_INTERVAL)
 
     async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
-        if not isinstance(question, q.TcpProbe):
+        if not isinstance(question, self._kinds):
             return await self._cached.fetch(question)
         fact = self._probed.get(question)
         if fact is None:

@@ -39,6 +39,8 @@ _FOR_A_DUMP = {
     "on the cluster.",
     Reason.RECOVERING: "A dump cannot show whether the host is up. If it is, a running approver "
     "recovers the node. To check, run on the cluster: machine-approver explain NODE",
+    Reason.JOINING: "A dump cannot show whether the host is up. If it is, a running approver lets "
+    "the node join. To check, run on the cluster: machine-approver explain NODE",
 }
 
 
@@ -98,7 +100,7 @@ class CommandContext:
         return await self._evaluate(node, self.live.facts if self.live else self.cached_facts)
 
     async def probe_recovering(self, decisions: list[Decision]) -> list[Decision]:
-        """Decides again on the nodes that seem to recover, with a connection to each kubelet.
+        """Decides again on the nodes that await a settle time, with a connection to each kubelet.
 
         Those that are not reached in time keep their decision, and are shown as Unverified.
         """
@@ -121,7 +123,8 @@ class CommandContext:
         if verdict.action is Action.APPROVE:
             reason = Reason.APPROVABLE
         elif self._passes_so_far(verdict) and (self.live is None or _host_answers(verdict)):
-            reason = Reason.RECOVERING
+            is_join = verdict.result and verdict.result.rule is RuleName.INVENTORY_JOIN
+            reason = Reason.JOINING if is_join else Reason.RECOVERING
         elif verdict.reason is Reason.SETTLING:
             reason = verdict.reason
         else:
@@ -140,10 +143,10 @@ class CommandContext:
         return reason.next_step_for(verdict.request)
 
     def _passes_so_far(self, verdict: Verdict) -> bool:
-        """Whether it is a recovery in which every check that could be made has passed."""
-        is_recovery = verdict.result is not None and verdict.result.rule is RuleName.RECOVERY
+        """Whether it needs a settle time, and every check that could be made has passed."""
+        needs_time = verdict.result is not None and verdict.result.rule.has_settle_time
         only_unverified = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
-        return is_recovery and only_unverified and not self.stale_reasons
+        return needs_time and only_unverified and not self.stale_reasons
 
     async def is_paused(self) -> bool | None:
         return await is_paused(self.objects, self.setup)
@@ -178,7 +181,7 @@ async def open_cluster(
     machines = MachineSource(setup.scope, connection.management)
     client, objects = connection.workload, LiveObjects(connection.workload)
     live = ConnectedCluster(
-        client, [machines], dial_loopback=setup.dial_loopback, keep_abandoned=True
+        client, setup.host_sources(machines), dial_loopback=setup.dial_loopback, keep_abandoned=True
     )
     async with (
         aclosing(live),

@@ -4,7 +4,9 @@ It looks only where an administrator alone can create one, because `recover` use
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -17,7 +19,7 @@ CHART_NAMESPACE = "machine-approver"
 OPENSHIFT_NAMESPACE = "openshift-cluster-machine-approver"
 PROGRAM = "machine-approver"
 
-_BINDINGS = Resource("clusterrolebindings", "rbac.authorization.k8s.io", "v1")
+CLUSTER_ROLE_BINDINGS = Resource("clusterrolebindings", "rbac.authorization.k8s.io", "v1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,19 +69,19 @@ class Deployed:
             for word in written
         ]
 
-    async def config(self, path: str) -> Fact[tuple[str, bytes]]:
+    async def file_at(self, path: str) -> Fact[tuple[str, bytes]]:
         """Where the file at `path` comes from, and what it holds."""
         for name, key in self._config_maps_at(PurePosixPath(path)):
             found = await self.objects.find(Resource("configmaps", "", "v1", self.namespace), name)
             if not isinstance(found, Known):
                 return found
-            content, origin = text(found.value, "data", key), f"ConfigMap {self.namespace}/{name}"
-            return Known((origin, content.encode(errors="replace"))) if content else Absent()
+            content, origin = _content_of(found.value, key), f"ConfigMap {self.namespace}/{name}"
+            return Known((origin, content)) if content else Absent()
         return Unknown(f"{path} does not come from a ConfigMap")
 
     async def is_bound(self) -> Fact[None]:
         """Whether an administrator gave it a cluster role, as this project's manifests do."""
-        binding = await self.objects.find(_BINDINGS, self.name)
+        binding = await self.objects.find(CLUSTER_ROLE_BINDINGS, self.name)
         if not isinstance(binding, Known):
             return binding
         subjects = items(binding.value, "subjects")
@@ -115,6 +117,14 @@ async def deployed_in(objects: Objects, namespace: str) -> Known[list[Deployed]]
             if _runs_an_approver(container)
         ]
     )
+
+
+def _content_of(config_map: Json, key: str) -> bytes:
+    """kubectl puts a file that is not UTF-8 under `binaryData`."""
+    with suppress(ValueError):
+        if binary := b64decode(text(config_map, "binaryData", key)):
+            return binary
+    return text(config_map, "data", key).encode(errors="replace")
 
 
 def _pod(deployment: Json) -> object:

@@ -37,7 +37,7 @@ async def open_dump(
     setup = await _setup_of_dump(dump, options)
     machines, at = MachineSource(setup.scope), taken_at or dump.taken_at()
     state = ClusterState(
-        [machines],
+        setup.host_sources(machines),
         lambda: Now(at, time.monotonic()),
         keep_abandoned=True,
         dial_loopback=setup.dial_loopback,

@@ -72,6 +72,8 @@ async def explain_missing_machines(dump: Dump, setup: Setup) -> tuple[bool, str]
                 f"The dump has no Machines, but Node {text(node, 'metadata', 'name')} names one. "
                 f"The Machines may be in a management cluster. {to_add}"
             )
+    if setup.inventory:
+        return True, "The dump has no Machines, so the inventory applies as if none existed."
     if setup.policy.serving_policy:
         return True, "The dump has no Machines, so servingPolicy applies as if none existed."
     if isinstance(nodes, Unknown):

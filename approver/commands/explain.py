@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.commands.context import CommandContext
+from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.near_matches import near_matches, unreadable_addresses
 from approver.commands.node_trouble import NodeTrouble, find_node_trouble
 from approver.commands.setup import EffectiveConfig
@@ -13,6 +14,7 @@ from approver.engine.state import CSRS
 from approver.errors import UserError
 from approver.model.facts import Known
 from approver.model.fields import format_time, text
+from approver.model.inventory import Inventory
 from approver.model.pkcs10 import Content
 from approver.model.request import SIGNERS, Kind, Request
 from approver.rules.checks import Check
@@ -51,6 +53,7 @@ class Explained(Struct, frozen=True, kw_only=True, rename="camel"):
     waiting_seconds: int | None  # None unless the node is waiting on this request.
     rule: str
     machine: str
+    host: str  # In the inventory.
     checks: list[Checked]
     hints: list[str]
     next_step: str
@@ -137,10 +140,13 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
             f"CSR {name} is for signer {signer}. The approver handles only kubelet signers."
         )
     names = {*state.requests.terms("node"), *(node.name for node in state.nodes.all())}
+    if isinstance(inventory := context.setup.inventory, Inventory):
+        names.update(inventory.hosts)
     near = [each for each in sorted(names) if each.partition(".")[0] == name.partition(".")[0]]
     near = near or get_close_matches(name[:300], names, n=1, cutoff=0.8)
     guess = f"Did you mean {near[0]}?" if near else "To list the requests, run: kubectl get csr"
-    raise UserError(f"No kubelet CSR, Node or Machine is named {name[:300]}. {guess}")
+    kinds = "Node, Machine or listed host" if context.setup.inventory else "Node or Machine"
+    raise UserError(f"No kubelet CSR, {kinds} is named {name[:300]}. {guess}")
 
 
 async def _under_other_names(
@@ -197,13 +203,15 @@ def _explain(
             else max(0, int(context.state.now().server - since))
         ),
         rule=result.rule if result else "",
-        machine=str(result.host or "") if result else "",
+        machine=str(result.machine or "") if result else "",
+        host=result.listed_host if result else "",
         checks=[_checked(check) for check in checks],
         hints=(
             [f"No alert fires, because {request.requester} is not a recognized kubelet identity."]
             if unrecognized
             else [
                 *unreadable_addresses(context.state, verdict),
+                *near_listed_hosts(context.setup.inventory, verdict),
                 *near_matches(context.state, context.machines, verdict),
                 *_caveats(context, verdict, reason),
             ]

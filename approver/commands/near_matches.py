@@ -42,20 +42,19 @@ def _hints(state: ClusterState, machines: MachineSource, verdict: Verdict) -> It
             "a name. Check DHCP and reverse DNS, then restart the kubelet."
         )
     if failed & {Reason.IDENTITY_MISMATCH, Reason.MACHINE_TAKEN}:
-        yield from _for_taken_machine(state, request.node)
+        yield from _for_taken_machine(machines, request.node)
     if Reason.NO_MACHINE in failed:
         has_policy = verdict.result is not None and verdict.result.rule is RuleName.POLICY
         yield from _for_no_machine(machines, request.node, request.kind, has_policy)
-    if Reason.ADDRESS_MISMATCH in failed and verdict.result and verdict.result.host:
-        yield from _for_missing_sans(
-            state, request.node, verdict.result.host, request.content.names
-        )
+    result = verdict.result
+    if Reason.ADDRESS_MISMATCH in failed and result and result.host and not result.listed_host:
+        yield from _for_missing_sans(state, request.node, result.host, request.content.names)
 
 
-def _for_taken_machine(state: ClusterState, name: str) -> Iterator[str]:
-    for machine in state.find_hosts(name):
+def _for_taken_machine(machines: MachineSource, name: str) -> Iterator[str]:
+    for machine in machines.find(name):
         for node in machine.node_refs:
-            owners = [each for each in state.find_hosts(node) if each.has_name(node)]
+            owners = [each for each in machines.find(node) if each.has_name(node)]
             if owners and not machine.has_name(node):
                 yield (
                     f"Node {node} is linked to Machine {machine}, but its name belongs to Machine "
@@ -110,7 +109,7 @@ def _for_missing_sans(state: ClusterState, node: str, own: Host, names: Names) -
         yield from _other_forms(own, san)
         for other in state.find_hosts(san):
             if other.uid != own.uid:
-                yield f"{san} belongs to another Machine, {other}."
+                yield f"{san} belongs to another {other.kind}, {other}."
         for holder in state.nodes.find("lookup_key", san):
             if holder.name != node:
                 yield f"{san} is reported by another Node, {holder}."

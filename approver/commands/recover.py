@@ -83,7 +83,7 @@ async def recovering(
         waivers=waivers,
         plan=plan,
     )
-    engine = Engine(connection.workload, [machines], options)
+    engine = Engine(connection.workload, setup.host_sources(machines), options)
     engine.outcomes.subscribe(log_outcome)
     await load_caches(engine.cluster, machines, FRESH_FOR)
     require_requests_and_nodes(engine.cluster.state)

@@ -12,8 +12,8 @@ from approver.model.request import Kind, State
 from approver.rules.checks import Check, failed, listing
 from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node
-from approver.rules.verdict import Action, Decision, Verdict, Wait
-from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, WAIVABLE, Waivers
+from approver.rules.verdict import Action, Decision, RuleName, Verdict, Wait
+from approver.rules.waivers import FOR_NAMED_CSRS, FOR_NAMED_NODES, NO_HOST, WAIVABLE, Waivers
 
 CHECK_THE_KUBELET = (
     "Check the node's name, and that its kubelet is running and can reach the API server. "
@@ -47,7 +47,7 @@ class RecoveryStep(Struct, frozen=True, kw_only=True, rename="camel"):
             return True
         # A kubelet may ask again meanwhile. The new request is covered only if it too must pass
         # the settle time as the only key for a Node without heartbeats.
-        any_csr = waived <= {Reason.HOST_SILENT, Reason.NO_MACHINE}
+        any_csr = waived <= {Reason.HOST_SILENT, *NO_HOST}
         return self.intent is not Intent.FOLLOW and (any_csr or verdict.request.name == self.csr)
 
 
@@ -188,10 +188,14 @@ def _evidence(verdict: Verdict) -> str:
     if result is None or not isinstance(request.content, Content):
         return "The request is already approved"
     sentences = [f"It matches Machine {result.host}" if result.host else "It has no Machine"]
+    if result.listed_host:
+        sentences = [f"It matches host {result.host} in the inventory"]
     if request.kind is Kind.SERVING:
         sentences.append(f"It asks to serve as {listing(request.content.names.sans)}")
     else:
-        sentences.append(result.evidence or "It has no Node yet")
+        if result.rule is RuleName.INVENTORY_JOIN or not result.evidence:
+            sentences.append("It has no Node yet")
+        sentences += filter(None, [result.evidence])
         if others := [each.name for each in result.other_key_requests]:
             sentences.append(f"A SECOND KEY asks for this node in {listing(others)}")
     return ". ".join(sentences)

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from approver.commands.deployed import Deployed
-from approver.hosts.machines import MachineScope
+from approver.hosts.inventory import InventorySource
+from approver.hosts.machines import MachineScope, MachineSource
+from approver.hosts.source import HostSource
+from approver.model.facts import Unknown
+from approver.model.inventory import Inventory
 from approver.model.policy import Policy
 
 
@@ -14,6 +18,7 @@ class ControllerFlags:
     """What the command line of a deployed approver says."""
 
     config: str
+    inventory: str
     scope: MachineScope
     namespace: str
     lease: str  # Empty without leader election.
@@ -44,6 +49,7 @@ class EffectiveConfig(Struct, frozen=True, kw_only=True, rename="camel"):
     machines: str
     notes: tuple[str, ...]
     in_pod: bool = False
+    inventory: str = ""  # Where it comes from, if there is one.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +61,9 @@ class Setup:
     config_origin: str
     config_error: str  # Why the deployed config is invalid, if it is.
     is_config_missing: bool  # There is an approver, but `policy` is not its config.
+    inventory: Inventory | Unknown | None  # Unknown if the approver has one that cannot be read.
+    inventory_origin: str
+    inventory_error: str  # Why the deployed inventory is invalid, if it is.
     scope: MachineScope
     # Of the Lease and of the pause. If it is unknown it is empty, and `recover` obeys any pause.
     namespace: str
@@ -78,4 +87,14 @@ class Setup:
             machines=machines,
             notes=self.notes + self.pause_warnings,
             in_pod=self.is_in_pod,
+            inventory=self.inventory_origin,
         )
+
+    def host_sources(self, machines: MachineSource) -> list[HostSource]:
+        if self.inventory is None:
+            return [machines]
+        if isinstance(self.inventory, Inventory):
+            return [machines, InventorySource(self.inventory)]
+        unread = InventorySource(Inventory())
+        unread.store.mark_stale(f"the deployed inventory cannot be used ({self.inventory.why})")
+        return [machines, unread]

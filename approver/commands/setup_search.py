@@ -23,8 +23,10 @@ from approver.commands.setup import ControllerFlags, Setup
 from approver.config import ConfigError, load_config, parse_config
 from approver.engine.pause import pause_in
 from approver.errors import UserError
+from approver.hosts.inventory_file import InventoryError, load_inventory, parse_inventory
 from approver.hosts.machines import MachineScope
 from approver.model.facts import Known, Unknown
+from approver.model.inventory import Inventory
 from approver.model.policy import Policy
 
 __all__ = ["ControllerFlags", "SetupOptions", "SetupSearch"]
@@ -38,6 +40,7 @@ class SetupOptions:
     pod_arguments: list[str] | None = None  # The controller's, if the command runs in its pod.
     namespace: str = ""
     config: Path | None = None
+    inventory: Path | None = None
     lease: str = ""
     dial_loopback: bool | None = None
     scope: MachineScope = MachineScope(apis=())  # noqa: RUF009 (it is frozen)
@@ -62,7 +65,7 @@ class SetupSearch:
     def __init__(self, options: SetupOptions, approves: bool) -> None:
         self._options, self._approves = options, approves
         self._notes: list[str] = []
-        self._config_error = ""
+        self._config_error = self._inventory_error = ""
         self._is_config_missing = False
 
     async def find(
@@ -83,6 +86,7 @@ class SetupSearch:
             )
         policy, origin = await self._policy(chosen)
         is_missing = self._is_config_missing and not options.config
+        inventory, inventory_origin = await self._inventory(chosen)
 
         installations = found.installations()
         namespace, lease = self._locate(found, chosen, flags)
@@ -107,6 +111,9 @@ class SetupSearch:
             config_origin=origin + (" (the deployed config is unknown)" if is_missing else ""),
             config_error=self._config_error,
             is_config_missing=is_missing,
+            inventory=inventory,
+            inventory_origin=inventory_origin,
+            inventory_error=self._inventory_error,
             scope=self._scope(chosen, default_groups),
             namespace=namespace,
             lease=options.lease or lease,
@@ -208,6 +215,22 @@ class SetupSearch:
             return Policy(), "the defaults"
         return found
 
+    async def _inventory(self, chosen: Candidate | None) -> tuple[Inventory | Unknown | None, str]:
+        if path := self._options.inventory:
+            return load_inventory(path), f"file {path}"
+        if chosen is None or not chosen.flags.inventory:
+            return None, ""
+        try:
+            found = await _deployed_inventory(chosen)
+        except InventoryError as error:
+            self._inventory_error = str(error)
+            found = Unknown(str(error))
+        if isinstance(found, Unknown):
+            problem = f"The deployed inventory cannot be used ({found.why})"
+            self._report(f"{problem}. Pass --inventory FILE.")
+            return found, "unknown"
+        return found
+
     def _report(self, problem: str) -> None:
         """The defaults may allow more than the deployed setup does, so nothing is approved."""
         if self._approves:
@@ -220,8 +243,22 @@ async def _deployed_policy(chosen: Candidate) -> tuple[Policy, str] | Unknown:
     path = chosen.flags.config
     if path and chosen.deployed is None:
         return load_config(Path(path)), f"file {path}"
-    found = await chosen.deployed.config(path) if path and chosen.deployed else None
+    found = await chosen.deployed.file_at(path) if path and chosen.deployed else None
     if isinstance(found, Known):
         origin, content = found.value
         return parse_config(content, origin) or Policy(), origin
     return found if isinstance(found, Unknown) else (Policy(), "the defaults, as deployed")
+
+
+async def _deployed_inventory(chosen: Candidate) -> tuple[Inventory, str] | Unknown:
+    """Also says where it comes from. Raises InventoryError."""
+    path = chosen.flags.inventory
+    if chosen.deployed is None:
+        return load_inventory(Path(path)), f"file {path}"
+    found = await chosen.deployed.file_at(path)
+    if isinstance(found, Known):
+        origin, content = found.value
+        return parse_inventory(content, origin), origin
+    if isinstance(found, Unknown):
+        return found
+    raise InventoryError(f"the ConfigMap for {path} does not exist, or lacks that key")

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from approver.commands.context import CommandContext
 from approver.commands.leader import Leader, find_leader
+from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.node_trouble import asks_for_client_certificate
 from approver.commands.other_signers import count_pending_of_other_signers
 from approver.commands.setup import EffectiveConfig
@@ -17,7 +18,7 @@ from approver.model.request import Kind
 from approver.rules.checks import describe
 from approver.rules.next_steps import common_step
 from approver.rules.reasons import Reason, fill_in_names
-from approver.rules.verdict import Decision, Wait
+from approver.rules.verdict import Decision, Verdict, Wait
 
 _GIVEN_UP = (Reason.SUPERSEDED, Reason.ABANDONED)
 _NOT_CHECKED = "This command leaves out a check. To make it, run: machine-approver explain NODE"
@@ -33,7 +34,7 @@ class Row(Struct, frozen=True, kw_only=True, rename="camel"):
     csr: str
     requester: str
     abandoned: int  # Its earlier requests of that kind, which stay Pending.
-    known: bool | None  # Whether a Machine or a Node has the name. None if that is unknown.
+    known: bool | None  # Whether a host or a Node has the name. None if that is unknown.
     next_step: str
 
 
@@ -136,7 +137,7 @@ def _make_row(context: CommandContext, decision: Decision, wait: Wait, paused: b
         since=format_time(wait.since),
         waiting_seconds=max(0, int(context.state.now().server - wait.since)),
         reason=reason,
-        detail=describe(failures),
+        detail=". ".join(filter(None, (describe(failures), _nearest_listed(context, verdict)))),
         csr=request.name,
         requester=request.requester,
         abandoned=sum(
@@ -147,3 +148,8 @@ def _make_row(context: CommandContext, decision: Decision, wait: Wait, paused: b
         or (None if context.stale_reasons else False),
         next_step=step,
     )
+
+
+def _nearest_listed(context: CommandContext, verdict: Verdict) -> str:
+    hints = near_listed_hosts(context.setup.inventory, verdict, look_for_typos=False)
+    return hints[0].removesuffix(".") if hints else ""

@@ -45,7 +45,7 @@ class FactFetcher:
         self._host_sources = {source.kind: source for source in hosts}
         assert len(self._host_sources) == len(hosts), "each host source has a kind of its own"
         self._prober, self._resolver = kubelet_probes.TcpProber(), Resolver()
-        self._matcher = Matcher()
+        self._tls_prober, self._matcher = kubelet_probes.TlsProber(), Matcher()
         self._dials = asyncio.Semaphore(MAX_DIALS)
         self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
         self._forbidden: set[Resource] = set()
@@ -74,6 +74,9 @@ class FactFetcher:
             case q.TcpProbe():
                 async with self._dials:
                     return await self._prober.probe(question)
+            case q.TlsProbe():
+                async with self._dials:
+                    return await self._tls_prober.probe(question)
             case q.ServedCertificate():
                 async with self._dials:
                     return await kubelet_probes.read_certificate(question)

@@ -4,14 +4,23 @@ import asyncio
 import math
 import ssl
 import time
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from cachetools import TTLCache
 from cryptography import x509
 
 from approver.model.facts import Absent, Fact, Known
 from approver.model.pkcs10 import read_names
-from approver.rules.questions import PROBE_INTERVAL, Certificate, ServedCertificate, TcpProbe
+from approver.model.request import NODE_PREFIX
+from approver.rules.questions import (
+    PROBE_INTERVAL,
+    Certificate,
+    Handshake,
+    Handshakes,
+    ServedCertificate,
+    TcpProbe,
+    TlsProbe,
+)
 
 DIAL_TIMEOUT = 3
 
@@ -35,6 +44,62 @@ class TcpProber:
         transport.close()
         since = self._open_since[endpoint] = self._open_since.get(endpoint, time.monotonic())
         return Known(since)
+
+
+class TlsProber:
+    """Tracks how each port's TLS handshakes end. A long gap starts a port's history again."""
+
+    def __init__(self) -> None:
+        self._history: TTLCache[TlsProbe, Handshakes] = TTLCache(math.inf, ttl=3 * PROBE_INTERVAL)
+
+    async def probe(self, endpoint: TlsProbe) -> Fact[Handshakes]:
+        last = await _shake_hands(endpoint)
+        now = time.monotonic()
+        before = self._history.get(endpoint, Handshakes(last, now, -math.inf))
+        has_certificate = last in (Handshake.NODE_CERTIFICATE, Handshake.OTHER_CERTIFICATE)
+        self._history[endpoint] = Handshakes(
+            last,
+            since=before.since if last is before.last else now,
+            showed_certificate_at=now if has_certificate else before.showed_certificate_at,
+        )
+        return Known(self._history[endpoint])
+
+
+async def _shake_hands(endpoint: TlsProbe) -> Handshake:
+    loop, protocol, tcp = asyncio.get_running_loop(), asyncio.Protocol(), None
+    try:
+        async with asyncio.timeout(DIAL_TIMEOUT):
+            tcp, _ = await loop.create_connection(lambda: protocol, endpoint.ip, endpoint.port)
+            tls = await loop.start_tls(tcp, protocol, _tls_context_for_any_certificate())
+        if tls is None:  # The host closed the connection at once, but not before the handshake.
+            return Handshake.OTHER_CERTIFICATE
+        der = tls.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        tls.abort()
+    except OSError as error:
+        if isinstance(error, ssl.SSLError) and error.reason == "TLSV1_ALERT_INTERNAL_ERROR":
+            return Handshake.INTERNAL_ERROR
+        return Handshake.OTHER_FAILURE if tcp else Handshake.NO_ANSWER
+    finally:
+        if tcp:
+            tcp.abort()
+    return Handshake.NODE_CERTIFICATE if _is_for_a_node(der) else Handshake.OTHER_CERTIFICATE
+
+
+def _is_for_a_node(der: bytes) -> bool:
+    try:
+        subject = x509.load_der_x509_certificate(der).subject
+        return any(str(each.value).startswith(NODE_PREFIX) for each in subject)
+    except Exception:  # cryptography's errors have no common base.
+        return False
+
+
+@cache
+def _tls_context_for_any_certificate() -> ssl.SSLContext:
+    """Nothing is trusted because of this handshake: any certificate is a reason to refuse."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    tls.set_ciphers("DEFAULT:@SECLEVEL=0")  # So that a weak certificate is seen too.
+    return tls
 
 
 async def read_certificate(question: ServedCertificate) -> Fact[Certificate]:

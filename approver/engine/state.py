@@ -40,8 +40,8 @@ class ClusterState:
     ) -> None:
         """Without `keep_abandoned`, a request that is over an hour old on arrival is dropped."""
         self.hosts, self.dial_loopback = hosts, dial_loopback
-        # For recovery only. A settle time, in which one key must be the only one that asks, cannot
-        # start before this replica became the leader. An engine sets this.
+        # A settle time, in which one key must be the only one that asks, cannot start before this
+        # replica became the leader. An engine sets this.
         self.active_since: float | None = None
         self.requests = Store[Request](
             "certificatesigningrequests", node=lambda csr: [csr.node], pending_san=_pending_sans
@@ -56,7 +56,6 @@ class ClusterState:
         self.client_rule_stores: list[Store[Any]] = [self.requests, self.nodes, *self.host_stores]
 
         self._clocks = now
-        self._host_kind = " or ".join(source.kind for source in hosts) or Host.kind
         self._reader = RequestReader(now, keep_abandoned)
         self._past_competing = PastCompetingRequests(self.now)
         self.requests.on_change.append(self._past_competing.request_changed)
@@ -80,9 +79,8 @@ class ClusterState:
             name=name,
             requests=tuple(self.requests.find("node", name)),
             requests_stale_reason=self.requests.stale_reason(now),
-            hosts=Unknown(stale) if stale else Known(hosts),
-            host_kind=self._host_kind,
-            cluster_has_hosts=any(map(len, self.host_stores)),
+            all_hosts=Unknown(stale) if stale else Known(hosts),
+            host_counts={source.kind: sum(map(len, source.stores)) for source in self.hosts},
             node=_look_up(self.nodes, name, now),
             is_known=bool(hosts) or self.nodes.get(name) is not None,
             kubelet_ca=self._kubelet_ca(now),

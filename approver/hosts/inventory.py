@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from approver.hosts.source import HostSource
 from approver.model.inventory import Inventory, ListedHost
 from approver.rules.questions import LiveHost
+from approver.runtime.steps import run_at_once
 from approver.runtime.store import Store
 
 
@@ -19,8 +20,7 @@ class InventorySource(HostSource):
         self.inventory = Inventory()
         self.store = Store[ListedHost]("inventory")
         self.stores = [self.store]
-        for _ in self.replace_in_steps(inventory):
-            pass
+        run_at_once(self.replace_in_steps(inventory))
 
     def find(self, name_or_address: str) -> tuple[ListedHost, ...]:
         return tuple(self.inventory.by_address.get(name_or_address, ()))
@@ -28,7 +28,7 @@ class InventorySource(HostSource):
     async def read_live(self, wanted: LiveHost) -> ListedHost | None:
         return self.inventory.hosts.get(wanted.name)
 
-    def replace_in_steps(self, inventory: Inventory) -> Iterator[None]:
+    def replace_in_steps(self, inventory: Inventory) -> Generator[None, None, None]:
         """No decision sees half of a change. Yields after each host, so the caller can pause."""
         old, self.inventory = self.inventory, inventory
         self.store.mark_synced(time.monotonic(), math.inf)

@@ -21,6 +21,7 @@ from approver.model.inventory import (
     read_host_address,
     read_host_name,
 )
+from approver.runtime.steps import run_at_once
 
 MAX_BYTES = 16 * 2**20
 MAX_TEXT = 1024
@@ -50,13 +51,7 @@ def read_inventory_file(path: Path) -> bytes:
 
 def parse_inventory(content: bytes, origin: object) -> Inventory:
     """`origin` names the file in errors."""
-    steps = parse_in_steps(content, origin)
-    try:
-        while True:
-            next(steps)
-    except StopIteration as finished:
-        inventory: Inventory = finished.value
-        return inventory
+    return run_at_once(parse_in_steps(content, origin))
 
 
 def parse_in_steps(content: bytes, origin: object, previous: Inventory | None = None) -> Steps:
@@ -68,6 +63,8 @@ def parse_in_steps(content: bytes, origin: object, previous: Inventory | None = 
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else reader.line
         problem = f"not valid YAML or JSON: {error.problem}"
+        if "cannot start any token" in problem:  # The parser does not say which character.
+            problem += ". Look for a tab, or for an @, ` or % that needs quotes"
         raise InventoryError(f"{origin}: {reader.place(line)}: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         cause = str(error).splitlines()[0]

@@ -8,9 +8,7 @@ import structlog
 
 from approver.config import ConfigError, find_warnings, parse_config, read_config
 from approver.model.policy import Policy
-from approver.runtime.files import stamp
-
-POLL = 1.0
+from approver.runtime.files import changes, stamp
 
 log = structlog.get_logger()
 
@@ -27,15 +25,10 @@ class ConfigFile:
             log.info("config is missing or empty: using defaults", path=str(path))
 
     async def follow(self, on_change: Callable[[], None]) -> None:
-        previous = self._stamp
-        while self._paths:
-            await asyncio.sleep(POLL)
-            current = stamp(self._paths)
-            # Wait until it stops changing: the first half of a file can be valid, and allow more.
-            if current == previous != self._stamp:
+        for path in self._paths:
+            async for current in changes(path, self._stamp):
                 self._stamp = current
                 await self._reload(on_change)
-            previous = current
 
     async def _reload(self, on_change: Callable[[], None]) -> None:
         path = self._paths[0]

@@ -1,4 +1,4 @@
-"""Connects an engine to the Machine caches, to leader election and to reporting.
+"""Connects an engine to its host sources, to leader election and to reporting.
 
 Every task has a name, and if one fails, the process ends.
 """
@@ -15,6 +15,7 @@ from approver.kube.client import Client
 from approver.kube.lease import Election, Elector
 from approver.machinesets.strays import StrayMachines
 from approver.manager.configfile import ConfigFile
+from approver.manager.inventory_file import InventoryFile
 from approver.manager.settings import Settings
 from approver.model.configmap import ConfigMap
 from approver.reporting.audit_log import log_outcome
@@ -37,6 +38,7 @@ class Controller:
         self,
         settings: Settings,
         config: ConfigFile,
+        inventory: InventoryFile | None,
         log_sink: LogSink,
         *,
         workload: Client,
@@ -44,7 +46,8 @@ class Controller:
         lease_client: Client,
     ) -> None:
         self._settings, self._config, self._workload = settings, config, workload
-        self._machines = MachineSource(settings.machines, management)
+        self._machines, self._inventory = MachineSource(settings.machines, management), inventory
+        hosts = [self._machines, inventory.source] if inventory else [self._machines]
         options = EngineOptions(
             policy=lambda: config.policy,
             pause_namespace=settings.namespace,
@@ -54,7 +57,7 @@ class Controller:
             dial_loopback=settings.dial_loopback,
             workers=settings.workers,
         )
-        engine = self.engine = Engine(workload, [self._machines], options)
+        engine = self.engine = Engine(workload, hosts, options)
         election = settings.election
         self._elector = _elector_for(engine, lease_client, election) if election else None
 
@@ -72,6 +75,8 @@ class Controller:
         ProcessCollector(registry=self.registry)
         self.registry.register(Gauges(engine, self._waiting, clients, lambda: config.rejected))
         self.registry.register(self._strays)
+        if inventory:
+            self.registry.register(inventory)
 
     def readiness_problems(self) -> list[str]:
         """The problems that block all approvals."""
@@ -101,6 +106,8 @@ class Controller:
             tasks.create_task(informer.run(engine.errors), name=informer.store.name)
         tasks.create_task(self._config.follow(engine.requeue_all), name="config")
         tasks.create_task(self._strays.run(), name="stray Machines")
+        if self._inventory:
+            tasks.create_task(self._inventory.follow(), name="inventory")
         if not settings.dry_run:
             tasks.create_task(self._events.run(), name="events")
         if self._elector:

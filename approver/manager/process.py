@@ -14,6 +14,7 @@ from approver.kube.client import Client
 from approver.kube.credentials import Credentials
 from approver.manager.configfile import ConfigFile
 from approver.manager.controller import Controller
+from approver.manager.inventory_file import InventoryFile
 from approver.manager.memory import release_memory_periodically, tune_garbage_collector
 from approver.manager.metrics_auth import MetricsAuthorizer
 from approver.manager.server import build_app, serving, serving_locally
@@ -38,6 +39,7 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
     tune_garbage_collector()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     config = ConfigFile(settings.config)
+    inventory = InventoryFile(settings.inventory) if settings.inventory else None
 
     async with AsyncExitStack() as stack:
         sources = (settings.workload, settings.management)
@@ -55,6 +57,7 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
         controller = Controller(
             settings,
             config,
+            inventory,
             log_sink,
             workload=workload,
             management=management,

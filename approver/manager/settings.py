@@ -15,6 +15,7 @@ class Settings:
     management: Source  # The cluster that has the Machines.
     machines: MachineScope
     config: Path | None
+    inventory: Path | None
     namespace: str  # Of the Lease, and of the ConfigMap that pauses approvals.
     election: Election | None
     dry_run: bool

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 from approver.model.address import (
@@ -38,11 +39,16 @@ class ListedHost(Host, frozen=True, gc=False, kw_only=True):
         return [each.value for each in self.addresses if each.value not in self.shared]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Inventory:
     hosts: Mapping[str, ListedHost] = field(default_factory=dict)  # By name.
     shared_addresses: frozenset[str] = frozenset()
     by_address: Mapping[str, Sequence[ListedHost]] = field(default_factory=dict)
+
+    @cached_property
+    def by_label(self) -> Mapping[str, ListedHost]:
+        """A host for each first label of a name. Only hints use it."""
+        return {name.partition(".")[0]: host for name, host in self.hosts.items()}
 
 
 class InventoryBuilder:

@@ -37,8 +37,9 @@ def _audit_fields(verdict: Verdict) -> Json:
         "requester": request.requester,
         "sans": list(request.content.names.sans),
         "key": f"sha256:{request.key}",
-        "machine": str(result.host or ""),
-        "machine_uid": result.host.uid if result.host else "",
+        "machine": str(result.machine or ""),
+        "machine_uid": result.machine.uid if result.machine else "",
+        **({"host": result.listed_host} if result.listed_host else {}),
         "rule": result.rule.value,
     } | result.notes
 

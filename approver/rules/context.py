@@ -8,14 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from approver.model.facts import Fact, Known, Now, Unknown
+from approver.model.facts import Fact, Now, Unknown
 from approver.model.policy import Policy
 from approver.model.request import Kind, Request
 from approver.rules.checks import Check, all_passed
 from approver.rules.questions import Answer, Question
-from approver.rules.reasons import Reason
 from approver.rules.view import View
-from approver.rules.waivers import Waivers
+from approver.rules.waivers import NO_HOST, Waivers
 
 LIVE_READ_MAX_AGE = 2  # From the reply of a consistent read to the sending of the approval.
 ANSWER_MAX_AGE = 20  # For facts that seldom change.
@@ -91,6 +90,6 @@ class RuleContext:
     def unless_waived(self, check: Check) -> Check:
         if check.passed or not self.waivers.cover(check.reason, self.view.name):
             return check
-        if check.reason is Reason.NO_MACHINE and self.view.hosts != Known(()):
+        if check.reason in NO_HOST and not self.view.has_no_host:
             return check  # A host mentions the name, and the waiver must not skip its checks.
         return replace(check, passed=True, waived=True)

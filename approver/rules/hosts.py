@@ -3,12 +3,27 @@
 from approver.model.address import INTERNAL_DNS, Address
 from approver.model.facts import Known, Unknown
 from approver.model.host import Host
+from approver.model.inventory import ListedHost
 from approver.rules.checks import Check, failed, listing, passed, unverified
 from approver.rules.reasons import Reason
 from approver.rules.view import View
 
 # The checks that a search made, and the host if they all passed.
 Search = tuple[list[Check], Host | None]
+
+
+def for_client_certificate(view: View) -> Search:
+    host = listed_without_machine(view)
+    return ([is_listed(host)], host) if host else by_internal_dns(view)
+
+
+def listed_without_machine(view: View) -> ListedHost | None:
+    """A Machine that mentions the name decides joins and recovery alone, even when it refuses."""
+    return view.listed if view.hosts == Known(()) else None
+
+
+def is_listed(host: ListedHost) -> Check:
+    return passed(f"The inventory lists {host}", if_failed=Reason.NOT_IN_INVENTORY)
 
 
 def by_internal_dns(view: View) -> Search:
@@ -64,8 +79,14 @@ def _exactly_one(view: View, hosts: list[Host], link: str) -> Search:
         case [host]:
             reason = Reason.MALFORMED_MACHINE
             seen = f"{host.kind} {host} has a field that cannot be read: {host.defect}"
+        case [] if view.no_host_reason is Reason.NOT_IN_INVENTORY:
+            wanted = f"The inventory lists {view.name}"
+            seen = f"The inventory has no host named {view.name}"
+            return [failed(Reason.NOT_IN_INVENTORY, wanted, seen)], None
         case []:
             reason, seen = Reason.NO_MACHINE, f"No {view.host_kind} has {link}"
+            if view.has_inventory and view.has_no_host:
+                seen += ", and the inventory has no host of that name"
         case _:
             reason = Reason.AMBIGUOUS_MACHINE
             seen = f"More than one {view.host_kind} has {link}: {listing(sorted(map(str, hosts)))}"
@@ -73,7 +94,8 @@ def _exactly_one(view: View, hosts: list[Host], link: str) -> Search:
 
 
 def _unreadable(view: View, link: str, fact: Unknown) -> Search:
-    return [unverified(_wanted(view, link), f"{view.host_kind}s could not be read", fact)], None
+    unread = f"{view.host_kind}s or the inventory" if view.has_inventory else f"{view.host_kind}s"
+    return [unverified(_wanted(view, link), f"{unread} could not be read", fact)], None
 
 
 def _wanted(view: View, link: str) -> str:

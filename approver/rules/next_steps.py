@@ -6,7 +6,6 @@
 import re
 from collections.abc import Iterable
 
-from approver.model.facts import Known
 from approver.model.pkcs10 import Content
 from approver.model.request import Kind, Request
 from approver.rules.checks import Check
@@ -24,6 +23,10 @@ _WAIT_FOR_NODE_REF = (
     "the Node's, and check the controller that links the two."
 )
 _SET_A_POLICY = "set servingPolicy to {} in the config, so that the Node's own addresses count."
+_MACHINE_OR_INVENTORY = (
+    "If the node has a Machine, wait for it to get its addresses and its nodeRef. If this is your "
+    "host and it has no Machine, add it to the inventory, with its IP address and other names."
+)
 _DIFFERS = "The next step differs from node to node. For each, run: machine-approver explain NODE"
 _OF_THE_POLICY = (
     Reason.NAME_NOT_ALLOWED,
@@ -48,11 +51,15 @@ def choose_next_step(context: RuleContext, request: Request, result: RuleResult)
             pass
         case Reason.UNKNOWN_REQUESTER:
             step = _for_unknown_requester(context, request)
+        case Reason.NO_MACHINE if context.view.has_inventory and context.view.has_no_host:
+            step = _MACHINE_OR_INVENTORY
         case Reason.NO_MACHINE if request.kind is Kind.CLIENT:
             step = _for_client_without_host(context, result)
         case Reason.NO_MACHINE:
             step = _for_serving_without_host(context)
-        case Reason.NODE_EXISTS if _has_no_host(context):
+        case Reason.NOT_IN_INVENTORY if result.rule is RuleName.RECOVERY:
+            step = f"{reason.next_step} To recover it once, run: {_RECOVER} --waive {reason}"
+        case Reason.NODE_EXISTS if context.view.has_no_host:
             step = (
                 "If the Node is healthy, another host is using its name. If the node lost its "
                 f"certificate and has no Machine, run: {_RECOVER} --waive NoMachine"
@@ -107,7 +114,7 @@ def _for_unknown_requester(context: RuleContext, request: Request) -> str:
 
 
 def _for_client_without_host(context: RuleContext, result: RuleResult) -> str:
-    if not _has_no_host(context):  # NoMachine cannot be waived then.
+    if not context.view.has_no_host:  # NoMachine cannot be waived then.
         return (
             "A Machine mentions this name, but not as an InternalDNS address. Make its provider "
             "list the name as InternalDNS in status.addresses."
@@ -117,18 +124,21 @@ def _for_client_without_host(context: RuleContext, result: RuleResult) -> str:
             "The node has joined before, but no Machine vouches for it. If it has no Machine, "
             f"run: {_RECOVER} --waive NoMachine"
         )
-    if context.view.cluster_has_hosts:
+    if context.view.cluster_has_machines:
         return (
             "Wait for the node's Machine to list this name as an InternalDNS address, or correct "
             f"the host's name. If the host has no Machine, {_APPROVE_BY_HAND}"
         )
-    return f"Without Machines, nothing vouches for a new node. To let it in, {_APPROVE_BY_HAND}"
+    return (
+        "Without Machines, nothing vouches for a new node. List your hosts in an inventory "
+        f"(--inventory). To let only this one in, {_APPROVE_BY_HAND}"
+    )
 
 
 def _for_serving_without_host(context: RuleContext) -> str:
-    if not _has_no_host(context):
+    if not context.view.has_no_host:
         return _WAIT_FOR_NODE_REF
-    if context.view.cluster_has_hosts:
+    if context.view.cluster_has_machines:
         return f"{_WAIT_FOR_NODE_REF} If the node has no Machine, {_SET_A_POLICY}"
     return f"If the cluster has no Machines, {_SET_A_POLICY}"
 
@@ -155,7 +165,3 @@ def _with_earlier_waivers(step: str, result: RuleResult) -> str:
     if Reason.CONTESTED in result.waived:
         flags += " --csr CSR_NAME"
     return step.replace(_RECOVER, _RECOVER + flags)
-
-
-def _has_no_host(context: RuleContext) -> bool:
-    return context.view.hosts == Known(())

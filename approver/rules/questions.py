@@ -1,5 +1,6 @@
 """Facts that no cache holds. A rule asks for one, and the decision returns the question."""
 
+from enum import StrEnum
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -59,6 +60,32 @@ class CaughtUp(Question[None], frozen=True):
 class TcpProbe(Question[float], frozen=True):
     """Since when, on the monotonic clock, the port has accepted each of our TCP connections."""
 
+    ip: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.ip} port {self.port}"
+
+
+class Handshake(StrEnum):
+    """How a TLS handshake ended. Each value completes a sentence about the host."""
+
+    NO_ANSWER = "does not answer"
+    INTERNAL_ERROR = "sends the alert internal_error"  # So does a kubelet without a certificate.
+    OTHER_FAILURE = "accepts the connection, but does not answer as a new kubelet does"
+    NODE_CERTIFICATE = "shows a node's certificate"
+    OTHER_CERTIFICATE = "shows a certificate that is not a node's"
+
+
+class Handshakes(Struct, frozen=True):
+    """The times are on the monotonic clock."""
+
+    last: Handshake
+    since: float  # Since when each of our handshakes has ended in that way.
+    showed_certificate_at: float  # Minus infinity if it has not, since we began to probe.
+
+
+class TlsProbe(Question[Handshakes], frozen=True):
     ip: str
     port: int
 

@@ -107,6 +107,10 @@ class Reason(StrEnum):
         "No Machine vouches for the node, and the next step depends on why. To see it, run: "
         "machine-approver explain NODE",
     )
+    NOT_IN_INVENTORY = (
+        "NotInInventory",
+        "If this is your host, add it to the inventory, with its IP address and other names.",
+    )
     MACHINE_NOT_LIVE = (
         "MachineNotLive",
         "The Machine has failed or is being deleted. Replace it with a new one.",
@@ -135,7 +139,7 @@ class Reason(StrEnum):
         "else may have the bootstrap credential: rotate it and replace the node.",
     )
 
-    # Recovery.
+    # Recovery, and the join of a listed host.
     NODE_GONE = (
         "NodeGone",
         "If you are sure that this request is from the node's own host, run: "
@@ -243,6 +247,11 @@ class Reason(StrEnum):
         "Approvable",
         "Every check passes, but no approver has approved the request yet. If this lasts, run: "
         "machine-approver doctor",
+    )
+    JOINING = (
+        "Joining",
+        "The leader approves the request if the host keeps answering for nodeRecovery.settle. If "
+        "that takes longer, read the leader's log, or run: machine-approver recover NODE",
     )
     RECOVERING = (
         "Recovering",

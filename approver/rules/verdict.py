@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.model.host import Host
+from approver.model.inventory import ListedHost
 from approver.model.request import Kind, Request, State
 from approver.rules.checks import Check, all_passed, describe, failed
 from approver.rules.questions import Question
@@ -21,15 +22,21 @@ class RuleName(StrEnum):
     """The rule that allows an approval."""
 
     JOIN = "join"
+    INVENTORY_JOIN = "inventory-join"
     RECOVERY = "recovery"
     MACHINE = "machine"  # The node's host lists every SAN: `serving/host_addresses.py`.
+    INVENTORY = "inventory"
     POLICY = "policy"
     RENEWAL = "renewal"
     EGRESS = "egress"
 
     @property
     def kind(self) -> Kind:
-        return Kind.CLIENT if self in (RuleName.JOIN, RuleName.RECOVERY) else Kind.SERVING
+        return Kind.CLIENT if self is RuleName.JOIN or self.has_settle_time else Kind.SERVING
+
+    @property
+    def has_settle_time(self) -> bool:
+        return self in (RuleName.INVENTORY_JOIN, RuleName.RECOVERY)
 
 
 class RuleResult(Struct, frozen=True):
@@ -44,6 +51,17 @@ class RuleResult(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return self.granted and all_passed(self.checks)
+
+    @property
+    def machine(self) -> Host | None:
+        """The host, unless that is the inventory's. Then it is the Machine that adds to it."""
+        if not isinstance(self.host, ListedHost):
+            return self.host
+        return next((each for each in self.host.copies if not isinstance(each, ListedHost)), None)
+
+    @property
+    def listed_host(self) -> str:
+        return self.host.name if isinstance(self.host, ListedHost) else ""
 
     def with_preconditions(self, checks: list[Check]) -> "RuleResult":
         """The same result, with the checks that came before the rule's own."""
@@ -61,7 +79,7 @@ class RuleResult(Struct, frozen=True):
 
     @property
     def evidence(self) -> str:
-        """The observations that allowed a recovery. No object records them afterwards."""
+        """The observations of a settle time. No object records them afterwards."""
         shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
         passing = (check for check in self.checks if check.passed and not check.waived)
         return describe(check for check in passing if check.reason in shown)

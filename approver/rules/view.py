@@ -1,6 +1,6 @@
 """What the caches hold about one node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -8,9 +8,11 @@ from msgspec import Struct
 from approver.model.egress import Ranges
 from approver.model.facts import Fact, Known, Observation, Unknown
 from approver.model.host import Host
+from approver.model.inventory import ListedHost
 from approver.model.node import Node
 from approver.model.request import Request
 from approver.rules.questions import Question
+from approver.rules.reasons import Reason
 
 FindAnswer = Callable[[Question[Any]], Observation[Any] | None]
 
@@ -19,19 +21,57 @@ class View(Struct, frozen=True, kw_only=True):
     name: str
     requests: tuple[Request, ...]  # Of both kinds, including those that are approved.
     requests_stale_reason: str | None  # Why the cache may lack some of them.
-    hosts: Known[tuple[Host, ...]] | Unknown  # All that mention the name.
-    host_kind: str  # What messages call a host that was not found.
-    cluster_has_hosts: bool  # Only the choice of a next step depends on it.
+    all_hosts: Known[tuple[Host, ...]] | Unknown  # Those of every source that mention the name.
+    host_counts: Mapping[str, int]  # How many hosts each source has, by its kind.
     node: Fact[Node]
     is_known: bool  # Whether a cached host or Node has the name, even if that cache is stale.
     kubelet_ca: Fact[str]
     egress_ips: Fact[Ranges]  # The addresses that EgressIPs assign to the node.
-    # For recovery only (`client/settle_time.py`). Since this monotonic time, this replica has been
-    # the leader, no watch was interrupted, and no competing request was deleted.
+    # For `client/settle_time.py`. Since this monotonic time, this replica has been the leader, no
+    # watch was interrupted, and no competing request was deleted.
     earliest_settle_start: Known[float] | Unknown
     owners_of: Callable[[str], Iterable[Host | Node]]  # Finds those that list a name or address.
     find_answer: FindAnswer
     dial_loopback: bool
+
+    @property
+    def hosts(self) -> Known[tuple[Host, ...]] | Unknown:
+        """The Machines that mention the name: all hosts but the inventory's."""
+        if isinstance(self.all_hosts, Unknown) or not self.has_inventory:
+            return self.all_hosts
+        return Known(tuple(h for h in self.all_hosts.value if not isinstance(h, ListedHost)))
+
+    @property
+    def listed(self) -> ListedHost | None:
+        """The inventory's host of this name. Also None while `hosts` is unknown."""
+        for host in self.all_hosts.value if isinstance(self.all_hosts, Known) else ():
+            if isinstance(host, ListedHost) and host.name == self.name:
+                return host
+        return None
+
+    @property
+    def has_no_host(self) -> bool:
+        return self.hosts == Known(()) and self.listed is None
+
+    @property
+    def has_inventory(self) -> bool:
+        return ListedHost.kind in self.host_counts
+
+    @property
+    def cluster_has_machines(self) -> bool:
+        """No approval depends on it, only the wording of a refusal."""
+        return any(count for kind, count in self.host_counts.items() if kind != ListedHost.kind)
+
+    @property
+    def host_kind(self) -> str:
+        """What messages call one of `hosts` that was not found."""
+        kinds = (kind for kind in self.host_counts if kind != ListedHost.kind)
+        return " or ".join(kinds) or "Machine"
+
+    @property
+    def no_host_reason(self) -> Reason:
+        is_inventory_all = self.has_inventory and not self.cluster_has_machines
+        return Reason.NOT_IN_INVENTORY if is_inventory_all else Reason.NO_MACHINE
 
     def knows(self, other: str) -> bool:
         """What `is_known` would be for another node."""

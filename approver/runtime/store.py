@@ -44,6 +44,9 @@ class Store(Generic[R]):
     def all(self) -> Collection[R]:
         return self._records.values()
 
+    def items(self) -> Iterable[tuple[str, R]]:
+        return self._records.items()
+
     def find(self, index: str, term: str) -> Collection[R]:
         found = self._indexes[index].get(term)
         return found.values() if found else ()

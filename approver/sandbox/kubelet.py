@@ -67,12 +67,13 @@ class Kubelet:
         listens: bool = False,
         token: str | None = None,
         provider_id: str | None = None,
+        port: int = 0,
     ) -> None:
         """With a bootstrap `token` it joins as under kubeadm, and otherwise as on OpenShift."""
         self.name = name
         self.ip = ip
-        self.port = 0
-        """Chosen when it starts to listen, and reported in its Node."""
+        self.port = port
+        """Reported in its Node. By default, a free one is chosen when it starts to listen."""
         self.client_requests: list[Object] = []
         self.serving_requests: list[Object] = []
         self.client_credential: pki.Credential | None = None

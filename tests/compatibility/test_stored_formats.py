@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from approver.config import describe, load_config
+from approver.hosts.inventory_file import load_inventory
 from approver.machinesets.machineset import read_machine_set
 from approver.sandbox.programs import install
 from manifests.render import CHART, HELM
@@ -68,6 +69,20 @@ def test_a_config_file_is_read_whole():
     in_effect = dict(describe(load_config(V1 / "config.yaml")))
 
     assert {key: in_effect.get(key) for key in expected} == expected
+
+
+def test_an_inventory_is_read_whole():
+    inventory = load_inventory(V1 / "inventory.yaml")
+
+    assert {name: (host.unshared, host.shared) for name, host in inventory.hosts.items()} == {
+        "w1.corp.example": (
+            ["w1.corp.example", "192.0.2.11", "2001:db8::11", "w1"],
+            ("192.0.2.5",),
+        ),
+        "w2.corp.example": (["w2.corp.example", "192.0.2.12"], ("192.0.2.5", "api.corp.example")),
+        "spare": (["spare"], ()),
+    }
+    assert inventory.hosts["w1.corp.example"].provider_id == "metal://r7-u12"
 
 
 async def test_chart_values_reach_the_manifests():

@@ -8,7 +8,15 @@ from dataclasses import replace
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
-from approver.commands.doctor import cluster, denials, deployment, permissions, recovery, strays
+from approver.commands.doctor import (
+    cluster,
+    denials,
+    deployment,
+    inventory,
+    permissions,
+    recovery,
+    strays,
+)
 from approver.commands.doctor.finding import Finding, Result, unknown
 from approver.commands.setup import EffectiveConfig
 from approver.kube.errors import KubeError
@@ -18,6 +26,7 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "leader": deployment.check_leader,
     "rights": permissions.check_permissions,
     "machines": cluster.check_machine_apis,
+    "inventory": inventory.check_inventory,
     "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
     "signer": cluster.check_signer,
@@ -40,7 +49,10 @@ async def diagnose(context: CommandContext) -> Diagnosis:
         await context.load()
     found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
     setup = replace(context.setup, pause_warnings=())  # They are among the findings.
-    return Diagnosis(setup.effective_config, dict(zip(CHECKS, found, strict=True)))
+    checks = dict(zip(CHECKS, found, strict=True))
+    if not checks["inventory"]:
+        del checks["inventory"]
+    return Diagnosis(setup.effective_config, checks)
 
 
 async def _gather(check: AsyncIterator[Finding]) -> list[Finding]:

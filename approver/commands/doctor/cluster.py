@@ -36,14 +36,17 @@ async def check_machine_apis(context: CommandContext) -> AsyncIterator[Finding]:
         if await _has_machines(context, group):
             step = f"If they are this cluster's, add --api-group-version={group} to the approver."
             yield warn(f"The approver ignores the Machines of {group}.", step)
-    if is_empty and context.setup.policy.serving_policy:
+    if is_empty and context.setup.inventory:
+        yield ok("No Machine is in scope, so the inventory decides.")
+    elif is_empty and context.setup.policy.serving_policy:
         yield ok("No Machine is in scope, so servingPolicy decides.")
     elif is_empty and context.setup.is_config_missing:
         yield unknown("No Machine is in scope, and the approver's config may set servingPolicy.")
     elif is_empty:
         step = (
             "Check the approver's --api-group-version, --machine-namespace and --cluster-name. "
-            "If the cluster has no Machines, set servingPolicy in the config."
+            "If the cluster has no Machines, give the approver an inventory, or set servingPolicy "
+            "in the config."
         )
         yield fail("No Machine is in scope, so no new node can get a certificate.", step)
 

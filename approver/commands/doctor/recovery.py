@@ -9,9 +9,9 @@ from approver.commands.doctor.finding import Finding, ok, unknown, warn
 from approver.model.node import Node
 from approver.model.policy import RecoveryMode
 from approver.rules.checks import a_few
+from approver.rules.client.open_port import endpoints_to_probe
 from approver.rules.client.recovery import check_same_instance
-from approver.rules.client.settle_time import endpoints_to_probe
-from approver.rules.hosts import by_internal_dns
+from approver.rules.hosts import for_client_certificate
 from approver.rules.reasons import Reason
 from approver.rules.waivers import WAIVABLE
 
@@ -39,18 +39,21 @@ async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
         # A mismatch may be a Node that has taken another host's Machine.
         can_be_waived = reason in WAIVABLE and reason is not Reason.IDENTITY_MISMATCH
         step = f"To recover these nodes, you would run: machine-approver recover --waive {reason}"
+        if reason is Reason.NOT_IN_INVENTORY:
+            step = "Add them to the inventory."
         if reason is Reason.HOST_SILENT:
             step = f"The approver has no kubelet address and port that it may connect to. {step}"
         summary = f"{reason} would block the recovery of {a_few(names)}."
         yield warn(summary, step if can_be_waived else reason.next_step)
     if recoverable := len(nodes) - sum(map(len, blocked.values())):
-        yield ok(f"{recoverable:,} of {len(nodes):,} Nodes match their Machine and can be probed.")
+        host = "Machine or listed host" if context.setup.inventory else "Machine"
+        yield ok(f"{recoverable:,} of {len(nodes):,} Nodes match their {host} and can be probed.")
 
 
 def _obstacle(context: CommandContext, node: Node) -> Reason | None:
     """The first recovery check that fails, among those that can be made before an outage."""
     view = context.state.view(node.name, lambda _: None, time.monotonic())
-    checks, host = by_internal_dns(view)
+    checks, host = for_client_certificate(view)
     if host is not None:
         checks.append(check_same_instance(node.name, node, host))
     for check in checks:

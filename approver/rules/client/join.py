@@ -29,7 +29,7 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
     has_joined = isinstance(context.view.node, Known) or bool(host and host.node_refs)
     checks = [
         check_bootstrapper(request, context.policy, recovering=has_joined),
-        _check_no_node(name, context.view.node, f"Node {name} does not exist yet"),
+        check_no_node(name, context.view.node, f"Node {name} does not exist yet"),
         *host_checks,
     ]
     if host is not None:
@@ -41,9 +41,7 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
     if not (context.preconditions_passed and all_passed(checks)):
         return RuleResult(RuleName.JOIN, checks, host)
 
-    # The cache may be behind, and a certificate for an existing Node is a stolen identity.
-    live = context.ask(LiveNode(name), LIVE_READ_MAX_AGE)
-    checks.append(_check_no_node(name, live, "A consistent read finds no such Node either"))
+    checks.append(check_no_node_live(context))
     # A kubelet that restarts asks twice, so a request with another key is only reported.
     other_key_requests = (
         each
@@ -53,7 +51,14 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
     return grant_if_all_passed(RuleName.JOIN, checks, host, tuple(other_key_requests))
 
 
-def _check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:
+def check_no_node_live(context: RuleContext) -> Check:
+    """The cache may be behind, and a certificate for an existing Node is a stolen identity."""
+    name = context.view.name
+    live = context.ask(LiveNode(name), LIVE_READ_MAX_AGE)
+    return check_no_node(name, live, "A consistent read finds no such Node either")
+
+
+def check_no_node(name: str, node: Fact[Node], wanted: str) -> Check:
     if isinstance(node, Unknown):
         return unverified(wanted, f"Node {name} could not be read", node)
     is_absent = isinstance(node, Absent)

@@ -1,13 +1,16 @@
 """Chooses the rule for a client request: a join for a new node, a recovery for a known one."""
 
 from approver.model.facts import Known
+from approver.model.host import Host
 from approver.model.policy import RecoveryMode
 from approver.model.request import Request
 from approver.rules.checks import check_that
 from approver.rules.client.competing_requests import check_is_the_named_request
 from approver.rules.client.join import judge_join
+from approver.rules.client.listed_join import judge_listed_join
 from approver.rules.client.recovery import judge_recovery
 from approver.rules.context import RuleContext
+from approver.rules.hosts import listed_without_machine
 from approver.rules.reasons import Reason
 from approver.rules.verdict import RuleResult
 
@@ -20,14 +23,18 @@ def judge_client(context: RuleContext, request: Request) -> RuleResult:
         otherwise="nodeClientCert.disabled is set in the config",
     )
     context.preconditions += [enabled, *check_is_the_named_request(context, request)]
-    join = judge_join(context, request)  # It also finds the host, which may show an earlier join.
     may_recover = context.policy.node_recovery.mode is RecoveryMode.GUARDED
-    if may_recover and _has_joined_before(context, join):
+    if listed := listed_without_machine(context.view):
+        if may_recover and _has_joined_before(context, machine=None):
+            return judge_recovery(context, request)
+        return judge_listed_join(context, request, listed)
+    join = judge_join(context, request)  # It also finds the host, which may show an earlier join.
+    if may_recover and _has_joined_before(context, join.host):
         return judge_recovery(context, request)
     return join
 
 
-def _has_joined_before(context: RuleContext, join: RuleResult) -> bool:
-    if join.host is None and context.waivers.cover(Reason.NODE_GONE, context.view.name):
-        return True  # No Node or host is left to show it, but the administrator says so.
-    return isinstance(context.view.node, Known) or bool(join.host and join.host.node_refs)
+def _has_joined_before(context: RuleContext, machine: Host | None) -> bool:
+    if machine is None and context.waivers.cover(Reason.NODE_GONE, context.view.name):
+        return True  # No Node or Machine is left to show it, but the administrator says so.
+    return isinstance(context.view.node, Known) or bool(machine and machine.node_refs)

@@ -11,19 +11,20 @@ from approver.model.duration import HOUR, MINUTE, format_duration
 from approver.model.facts import Absent, Fact, Known, Unknown
 from approver.model.fields import format_time
 from approver.model.host import Host, merge_copies
+from approver.model.inventory import ListedHost
 from approver.model.node import Node
 from approver.model.request import Request
 from approver.rules import hosts
 from approver.rules.checks import Check, all_passed, check_that, failed, listing, passed, unverified
+from approver.rules.client.open_port import check_port_is_open, endpoints_to_probe
 from approver.rules.client.settle_time import SettleTime
 from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
-from approver.rules.questions import CaughtUp, LiveHost, LiveLease, LiveNode, NodeLease
+from approver.rules.questions import LiveHost, LiveLease, LiveNode, NodeLease, TcpProbe
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_bootstrapper
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 
-CATCH_UP_MAX_AGE = 10
 # The first read of the Lease only saves a useless settle time. It is read again before the write.
 LEASE_MAX_AGE = 50
 STATUS_OVERDUE_AFTER = 15 * MINUTE  # By default, a kubelet posts its status every 5 minutes.
@@ -32,6 +33,10 @@ _NOT_MARKED = (
     "Look at the node's Lease in kube-node-lease. If it is fresh, another host is using the node's "
     "name. Otherwise check that kube-controller-manager is running. If it cannot run until this "
     "node is back, run: machine-approver recover NODE --waive NodeAlive"
+)
+_CORRECT_THE_INVENTORY = (
+    "If the inventory's providerID is wrong, correct it. If the Node is that of an earlier host of "
+    "this name, delete it, and the new host joins."
 )
 
 
@@ -44,13 +49,12 @@ def judge_recovery(context: RuleContext, request: Request) -> RuleResult:
 
     checks.append(_check_lease(context, context.ask(NodeLease(request.node), LEASE_MAX_AGE)))
     if all_passed(checks):
-        settle_time = SettleTime(context, request, host)
-        checks += settle_time.checks
-        if all_passed(checks):
-            checks.append(_check_caught_up(context, settle_time.end))
+        settle_time = SettleTime(context, request)
+        is_open, endpoint = check_port_is_open(context, host, settle_time)
+        checks += settle_time.checks_with(context.unless_waived(is_open))
         if all_passed(checks):
             return grant_if_all_passed(
-                RuleName.RECOVERY, checks + _check_live(context, host, settle_time), host
+                RuleName.RECOVERY, checks + _check_live(context, host, endpoint), host
             )
     return RuleResult(RuleName.RECOVERY, checks, host)
 
@@ -61,12 +65,11 @@ def check_same_instance(name: str, node: Node | None, host: Host) -> Check:
         seen = f"The nodeRef of {host.kind} {host} is {listing(host.node_refs)}, not {name}"
         return failed(Reason.IDENTITY_MISMATCH, wanted, seen)
     of_node, of_host = node.provider_id if node else "", host.provider_id
-    return check_that(
-        not (of_node and of_host) or of_node.lower() == of_host.lower(),
-        Reason.IDENTITY_MISMATCH,
-        wanted,
-        otherwise=f"Node {name} has the providerID {of_node}, but {host.kind} {host} has {of_host}",
-    )
+    if not (of_node and of_host) or of_node.lower() == of_host.lower():
+        return passed(wanted, if_failed=Reason.IDENTITY_MISMATCH)
+    seen = f"Node {name} has the providerID {of_node}, but {host.kind} {host} has {of_host}"
+    step = _CORRECT_THE_INVENTORY if isinstance(host, ListedHost) else ""
+    return failed(Reason.IDENTITY_MISMATCH, wanted, seen, step)
 
 
 def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Host | None]:
@@ -87,7 +90,7 @@ def _check_lost_node(context: RuleContext, view: View) -> tuple[list[Check], Hos
     ]
     if node is not None:
         checks.append(_check_no_heartbeat(context, node))
-    host_checks, host = hosts.by_internal_dns(view)
+    host_checks, host = hosts.for_client_certificate(view)
     checks += host_checks
     if host is not None:
         # If another Node has taken the host, report that first: it is why this Node is missing.
@@ -145,28 +148,20 @@ def _too_recent(silence: float) -> str:
     return f" less than {format_duration(silence)} ago (nodeRecovery.minSilence)"
 
 
-def _check_caught_up(context: RuleContext, settle_end: float) -> Check:
-    """A stalled watch looks just like a settle time in which no other key asked."""
-    wanted = "The CSRs were read again after the settle time"
-    caught_up = context.ask(CaughtUp(), CATCH_UP_MAX_AGE, since=settle_end)
-    if isinstance(caught_up, Unknown):
-        return unverified(wanted, "The CSRs could not be read again", caught_up)
-    return passed(wanted, if_failed=Reason.UNVERIFIED)
-
-
-def _check_live(context: RuleContext, host: Host | None, settle_time: SettleTime) -> list[Check]:
+def _check_live(context: RuleContext, host: Host | None, endpoint: TcpProbe | None) -> list[Check]:
     """Repeats the checks on the Node, its Lease and its host, with consistent reads."""
     view = context.view
     lease = _check_lease(context, context.ask(LiveLease(view.name), LIVE_READ_MAX_AGE))
     node = context.ask(LiveNode(view.name), LIVE_READ_MAX_AGE)
-    fresh = replace(view, node=node, hosts=_read_live(context, host))
+    fresh = replace(view, node=node, all_hosts=_read_live(context, host))
     node_checks, fresh_host = _check_lost_node(context, fresh)
     if failures := [check for check in (*node_checks, lease) if not check.passed]:
         return failures
+    is_still_listed = endpoint is None or endpoint in endpoints_to_probe(fresh, fresh_host)
     unchanged = check_that(
-        _uid(node) == _uid(view.node) and settle_time.is_endpoint_still_listed(fresh, fresh_host),
+        _uid(node) == _uid(view.node) and is_still_listed,
         Reason.IDENTITY_MISMATCH,
-        f"Consistent reads find the same Node, {view.host_kind} and address",
+        f"Consistent reads find the same Node, {host.kind if host else view.host_kind} and address",
         otherwise=f"Node {view.name} or its address changed during the settle time",
     )
     return [*(check for check in (*node_checks, lease) if check.waived), unchanged]

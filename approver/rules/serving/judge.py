@@ -9,6 +9,7 @@ from approver.rules.context import RuleContext
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_node_asks
 from approver.rules.serving.host_addresses import judge_by_host
+from approver.rules.serving.listed_addresses import judge_by_inventory
 from approver.rules.serving.renewal import judge_renewal
 from approver.rules.serving.serving_policy import judge_by_policy
 from approver.rules.verdict import RuleName, RuleResult
@@ -28,9 +29,13 @@ def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleR
     result = judge_by_host(context.view, names)
     if isinstance(context.view.hosts, Unknown):  # The nodeRef might be a stolen one.
         return result
+    if listed := context.view.listed:
+        result = judge_by_inventory(context.view, names, listed, result)
     # The other rules open connections, which only a valid request by the node itself may cause.
     if not result.passed and context.preconditions_passed:
-        result = _passing_or_merged(result, judge_by_policy(context, request, names, result.host))
+        if not listed:
+            by_policy = judge_by_policy(context, request, names, result.host)
+            result = _passing_or_merged(result, by_policy)
         if not result.passed:
             result = _passing_or_merged(result, judge_renewal(context, names))
     return result

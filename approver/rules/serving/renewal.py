@@ -10,6 +10,7 @@ from approver.rules.checks import Check, all_passed, check_that, failed, listing
 from approver.rules.context import ANSWER_MAX_AGE, RuleContext
 from approver.rules.questions import Certificate, HostSubnet, NetworkType, ServedCertificate
 from approver.rules.reasons import Reason
+from approver.rules.serving.listed_addresses import check_not_listed_for_others
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 _PRESENTS = "The kubelet presents a valid certificate from the cluster's CA"
@@ -25,6 +26,9 @@ def judge_renewal(context: RuleContext, names: Names) -> RuleResult | None:
         case Unknown() as unknown:
             return _refuse(unverified(_PRESENTS, "The kubelet CA could not be read", unknown))
         case Known(ca_bundle):
+            not_listed = check_not_listed_for_others(context.view, names.sans)
+            if not all_passed(not_listed):
+                return RuleResult(RuleName.RENEWAL, not_listed)
             presented = _presented(context, ca_bundle)
     match presented:
         case Unknown():
@@ -35,7 +39,7 @@ def judge_renewal(context: RuleContext, names: Names) -> RuleResult | None:
                 failed(Reason.NO_CURRENT_CERTIFICATE, _PRESENTS, f"{_NO_RENEWAL}: {why}")
             )
         case Known(certificate):
-            return _compare(context, names, certificate)
+            return _compare(context, names, certificate).with_preconditions(not_listed)
 
 
 def _refuse(check: Check) -> RuleResult:

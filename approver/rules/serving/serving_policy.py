@@ -7,6 +7,7 @@ from approver.model.address import DNS_TYPES, HOSTNAME, IP_TYPES, is_node_name, 
 from approver.model.duration import HOUR, format_duration
 from approver.model.facts import Absent, Known, Unknown
 from approver.model.host import Host
+from approver.model.inventory import ListedHost
 from approver.model.node import Node
 from approver.model.pkcs10 import Names
 from approver.model.policy import ServingPolicy
@@ -16,6 +17,7 @@ from approver.rules.checks import Check, all_passed, check_that, failed, listing
 from approver.rules.context import ANSWER_MAX_AGE, NOT_FETCHED, RuleContext
 from approver.rules.questions import ApiServiceIPs, Resolve
 from approver.rules.reasons import Reason
+from approver.rules.serving.listed_addresses import check_not_listed_for_others
 from approver.rules.serving.name_steps import step_for_extra_names, step_for_names
 from approver.rules.serving.patterns import find_unmatched
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
@@ -62,7 +64,7 @@ def judge_by_policy(
     if not isinstance(view.node, Known):
         seen = f"{view.name} has no {view.host_kind}, and no Node for servingPolicy to check"
         has_neither = RuleResult(
-            RuleName.POLICY, [failed(Reason.NO_MACHINE, exists, seen, _REGISTER)]
+            RuleName.POLICY, [failed(view.no_host_reason, exists, seen, _REGISTER)]
         )
         return has_neither if policy and host is None else None
 
@@ -75,6 +77,7 @@ def judge_by_policy(
             checks.append(_check_not_excluded(policy, to_check.ips))
         checks.append(_check_ips(policy, node, to_check.ips))
     policy = policy or ServingPolicy()
+    checks += check_not_listed_for_others(view, to_check.sans, policy.shared_addresses)
     checks += [_check_not_taken(context, policy, to_check, host), _check_not_api(context, to_check)]
     if host is None:
         checks.append(_check_no_host_lists_node(context, policy, node))
@@ -88,7 +91,8 @@ def judge_by_policy(
 def _check_reported_by_node(context: RuleContext, node: Node, names: Names) -> list[Check]:
     """The checks that replace the host's when an administrator waives NoMachine."""
     reported, kind = set(values(node.addresses, *DNS_TYPES)), context.view.host_kind
-    no_host = failed(Reason.NO_MACHINE, f"Node {node} has a {kind}", f"Node {node} has no {kind}")
+    reason = context.view.no_host_reason
+    no_host = failed(reason, f"Node {node} has a {kind}", f"Node {node} has no {kind}")
     return [
         context.unless_waived(no_host),
         _none_of(
@@ -181,7 +185,7 @@ def _check_not_taken(
         for san in names.sans
         if san not in policy.shared_addresses
         for owner in context.view.other_owners(san, own)
-        if isinstance(owner, Host) or _still_has_its_addresses(context, owner)
+        if _is_machine(owner) or (isinstance(owner, Node) and _keeps_addresses(context, owner))
     ]
     kind = context.view.host_kind
     wanted, problem = (
@@ -191,7 +195,12 @@ def _check_not_taken(
     return _none_of(taken[:10], Reason.ADDRESS_TAKEN, wanted, problem)
 
 
-def _still_has_its_addresses(context: RuleContext, node: Node) -> bool:
+def _is_machine(owner: Host | Node) -> bool:
+    """The inventory's hosts have a check of their own."""
+    return not isinstance(owner, Node | ListedHost)
+
+
+def _keeps_addresses(context: RuleContext, node: Node) -> bool:
     """Heartbeats may be rare or from a slow clock, so they count only once the Node is Unknown."""
     if node.ready in ("True", "False"):
         return True
@@ -222,7 +231,7 @@ def _check_no_host_lists_node(context: RuleContext, policy: ServingPolicy, node:
         for address in node.addresses
         if address.value not in policy.shared_addresses
         for owner in context.view.other_owners(address.value, None)
-        if isinstance(owner, Host)
+        if _is_machine(owner)
     ]
     kind = context.view.host_kind
     wanted = f"No {kind} lists an address of Node {node}"

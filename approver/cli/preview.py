@@ -1,0 +1,70 @@
+"""Shows what a new config or inventory would change, before it is deployed. It judges
+each pending request, and the serving request that each Node's kubelet would file
+next, under the deployed setup and under the new one. It changes nothing.
+
+examples:
+  machine-approver preview --inventory inventory.yaml
+  machine-approver preview --config config.yaml -o json
+  machine-approver preview --inventory inventory.yaml --from must-gather.local.123/
+
+exit codes: 0 no node that passes today would be held, 1 error, 2 bad usage,
+3 a node that passes today would be held
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from approver.cli.kubectl_flags import (
+    DATA_FORMATS,
+    EXIT_NODES_LEFT,
+    add_cluster_flags,
+    add_dump_flags,
+)
+
+if TYPE_CHECKING:
+    from approver.commands.context import CommandContext
+    from approver.commands.preview import Preview
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--config FILE] [--inventory FILE] [FLAGS]"
+    group = parser.add_argument_group("the candidate (default: as it is deployed)")
+    for name in ("config", "inventory"):
+        group.add_argument(
+            f"--{name}", dest=f"new_{name}", type=Path, metavar="FILE", help=f"the new {name}"
+        )
+    add_cluster_flags(parser, file_prefix="deployed-")
+    add_dump_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from dataclasses import replace
+
+    from approver.cli.output import print_data
+    from approver.cli.preview_view import show_preview
+    from approver.cli.setup import run_read_only
+    from approver.commands.preview import preview
+    from approver.config import load_config
+    from approver.hosts.inventory_file import load_inventory
+
+    # They are read first, so that a mistake in one is reported before the cluster is listed.
+    policy = load_config(args.new_config) if args.new_config else None
+    inventory = load_inventory(args.new_inventory) if args.new_inventory else None
+
+    async def compare(context: "CommandContext") -> "Preview":
+        await context.load()
+        candidate = context.setup
+        if policy:
+            candidate = replace(candidate, policy=policy, config_origin=f"file {args.new_config}")
+        if inventory:
+            origin = f"file {args.new_inventory}"
+            candidate = replace(candidate, inventory=inventory, inventory_origin=origin)
+        return await preview(context, candidate)
+
+    result = run_read_only(args, compare)
+    if args.output in DATA_FORMATS:
+        print_data(result, args.output)
+    else:
+        show_preview(result, wide=args.output == "wide", is_dump=bool(args.dumps))
+    return EXIT_NODES_LEFT if result.broken_nodes else 0

@@ -1,0 +1,236 @@
+"""Judges every node under the deployed setup and under a candidate, and finds what changes."""
+
+import asyncio
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct
+
+from approver.commands.cached_facts import ProbingFactProvider
+from approver.commands.context import PROBED_AT_ONCE, CommandContext
+from approver.commands.near_listed_hosts import near_listed_hosts, same_host_by_another_name
+from approver.commands.setup import EffectiveConfig, Setup
+from approver.engine.evaluation import Evaluator, FactProvider
+from approver.engine.state import CSRS, ClusterState
+from approver.errors import UserError
+from approver.model.address import HOSTNAME, IP_TYPES, parse_ip
+from approver.model.fields import format_time
+from approver.model.inventory import Inventory
+from approver.model.node import Node
+from approver.model.pkcs10 import Content, Names
+from approver.model.request import NODE_PREFIX, Kind, Request
+from approver.rules import questions as q
+from approver.rules.reasons import Reason
+from approver.rules.shape import NODES_GROUP
+from approver.rules.verdict import Action, Verdict
+
+_PASSING = (Reason.APPROVABLE, Reason.JOINING, Reason.RECOVERING)
+# What the rules for a serving request need, and no cache holds.
+_ASKED_LIVE = (q.ServedCertificate, q.NetworkType, q.HostSubnet, q.Resolve)
+
+
+class Judged(Struct, frozen=True, kw_only=True, rename="camel"):
+    passes: bool | None  # None if no check fails, but one could not be made.
+    reason: Reason
+    rule: str
+    detail: str
+    next_step: str
+
+
+class Comparison(Struct, frozen=True, kw_only=True, rename="camel"):
+    node: str
+    kind: Kind
+    csr: str  # Empty for the serving request that the node's kubelet would file next.
+    deployed: Judged
+    candidate: Judged
+    breaks: bool  # It passes today, or may, and would be held.
+
+    @property
+    def has_changed(self) -> bool:
+        before, after = self.deployed, self.candidate
+        if before.passes and after.passes:
+            return before.rule != after.rule
+        return (before.passes, before.reason) != (after.passes, after.reason)
+
+
+class UnlistedNode(Struct, frozen=True, rename="camel"):
+    node: str
+    machine: str  # One that mentions its name.
+    nearest_host: str
+
+
+class Preview(Struct, frozen=True, kw_only=True, rename="camel"):
+    as_of: str
+    basis: EffectiveConfig
+    candidate: EffectiveConfig
+    nodes: int
+    requests: int  # How many pending requests were judged.
+    changes: list[Comparison]  # Those that break come first.
+    still_held: list[Comparison]  # Under both setups, for the same reason.
+    unlisted_nodes: list[UnlistedNode]  # This and the next are empty without an inventory.
+    hosts_without_node: list[str]
+
+    @property
+    def broken_nodes(self) -> set[str]:
+        return {each.node for each in self.changes if each.breaks}
+
+
+async def preview(context: CommandContext, candidate: Setup) -> Preview:
+    _require_complete(context)
+    state, now = context.state, context.state.now()
+    pending = await _compare(context, candidate, list(state.requests.all()))
+    upcoming = (_next_serving_request(node, now.server) for node in state.nodes.all())
+    compared = await _compare(context, candidate, list(filter(None, upcoming))) + pending
+    compared.sort(key=lambda each: (not each.breaks, each.node, each.kind, each.csr))
+    inventory = candidate.inventory if isinstance(candidate.inventory, Inventory) else None
+    return Preview(
+        as_of=format_time(now.server),
+        basis=context.setup.effective_config,
+        candidate=replace(candidate, notes=(), pause_warnings=()).effective_config,
+        nodes=len(state.nodes),
+        requests=len(pending),
+        changes=[each for each in compared if each.has_changed],
+        still_held=[each for each in compared if not (each.has_changed or each.candidate.passes)],
+        unlisted_nodes=[
+            UnlistedNode(
+                name,
+                str(next(iter(context.machines.find(name)), "")),
+                str(same_host_by_another_name(inventory, name) or ""),
+            )
+            for name in unlisted_nodes(context, inventory)
+        ]
+        if inventory
+        else [],
+        hosts_without_node=sorted(
+            name for name in (inventory.hosts if inventory else ()) if not state.nodes.get(name)
+        ),
+    )
+
+
+def unlisted_nodes(context: CommandContext, inventory: Inventory) -> list[str]:
+    return sorted({node.name for node in context.state.nodes.all()} - inventory.hosts.keys())
+
+
+def _require_complete(context: CommandContext) -> None:
+    """Otherwise every node would be held under both setups, and the change would look harmless."""
+    setup = context.setup
+    if setup.is_config_missing or (setup.may_be_hidden and setup.config_origin == "the defaults"):
+        raise UserError(
+            "The deployed config is unknown, so there is nothing to compare with. Pass it with "
+            "--deployed-config FILE, and any inventory with --deployed-inventory FILE. To see why "
+            "it is unknown, run: machine-approver status"
+        )
+    if not isinstance(setup.inventory, Inventory | None):
+        raise UserError(
+            f"The deployed inventory cannot be used ({setup.inventory.why}). Pass the one that "
+            "the approver uses with --deployed-inventory FILE."
+        )
+    if context.stale_reasons:
+        raise UserError(f"The nodes cannot be judged: {context.stale_reasons[0]}.")
+
+
+def _next_serving_request(node: Node, now: float) -> Request | None:
+    """A kubelet asks for every address that its Node reports, once there is one."""
+    dns, ips = set[str](), set[str]()
+    for address in node.addresses:
+        is_ip = address.type in IP_TYPES or (address.type == HOSTNAME and parse_ip(address.value))
+        (ips if is_ip else dns).add(address.value)
+    if not node.addresses:
+        return None
+    user = NODE_PREFIX + node.name
+    names = Names((user,), (NODES_GROUP,), tuple(sorted(dns)), tuple(sorted(ips)))
+    return Request(
+        name="",
+        uid=node.name,
+        version="",
+        kind=Kind.SERVING,
+        node=node.name,
+        created=now,
+        requester=user,
+        groups=frozenset({NODES_GROUP, "system:authenticated"}),
+        usages=frozenset({"digital signature", "server auth"}),
+        content=Content(names, key=""),
+    )
+
+
+async def _compare(
+    context: CommandContext, candidate: Setup, requests: list[Request]
+) -> list[Comparison]:
+    sides = [_context_for(context, setup, requests) for setup in (context.setup, candidate)]
+    facts = context.cached_facts
+    if context.live:  # Both setups get the same answers.
+        facts = ProbingFactProvider(facts, context.live.facts, also=_ASKED_LIVE)
+    nodes, compared = iter(list(sides[0].state.requests.terms("node"))), list[Comparison]()
+
+    async def work() -> None:
+        for node in nodes:
+            before, after = [await _judge(side, node, facts) for side in sides]
+            # A request that only one setup judges is superseded under the other.
+            compared.extend(
+                _comparison(verdict.request, judged, after[uid][1])
+                for uid, (verdict, judged) in before.items()
+                if Action.IGNORE not in (verdict.action, after[uid][0].action)
+            )
+
+    await asyncio.gather(*(work() for _ in range(PROBED_AT_ONCE)))
+    return compared
+
+
+def _context_for(context: CommandContext, setup: Setup, requests: list[Request]) -> CommandContext:
+    """The same cluster, with this setup's hosts and only these requests."""
+    loaded = context.state
+    state = ClusterState(
+        setup.host_sources(context.machines),
+        loaded.now,
+        keep_abandoned=True,
+        dial_loopback=setup.dial_loopback,
+    )
+    for resource, reflector in state.reflectors.items():
+        store, original = reflector.store, loaded.reflectors[resource].store
+        records: dict[str, Any] = dict(original.items())
+        if resource == CSRS:
+            records = {each.name or each.uid: each for each in requests}
+        store.replace(records, time.monotonic())
+        if stale := original.stale_reason(time.monotonic()):
+            store.mark_stale(stale)
+        else:
+            store.mark_synced(time.monotonic(), math.inf)
+    return replace(context, setup=replace(setup, dry_run=False), state=state)
+
+
+async def _judge(
+    context: CommandContext, node: str, facts: FactProvider
+) -> dict[str, tuple[Verdict, Judged]]:
+    evaluation = Evaluator(context.state, lambda: context.setup.policy, facts).start(node)
+    decision = await evaluation.decide_with_fetches()
+    return {each.request.uid: (each, _judged(context, each)) for each in decision.verdicts}
+
+
+def _judged(context: CommandContext, verdict: Verdict) -> Judged:
+    reason = context.reason_for(verdict, paused=False)
+    rule = verdict.result.rule if verdict.result else ""
+    if reason in _PASSING:
+        return Judged(passes=True, reason=reason, rule=rule, detail="", next_step="")
+    hints = near_listed_hosts(context.setup.inventory, verdict, look_for_typos=False)
+    is_unsure = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
+    return Judged(
+        passes=None if is_unsure else False,
+        reason=reason,
+        rule=rule,
+        detail=". ".join([verdict.detail, *hints[:1]]).removesuffix("."),
+        next_step=verdict.next_step,
+    )
+
+
+def _comparison(request: Request, before: Judged, after: Judged) -> Comparison:
+    may_pass_today = before.passes is None and after.passes is False
+    return Comparison(
+        node=request.node,
+        kind=request.kind,
+        csr=request.name,
+        deployed=before,
+        candidate=after,
+        breaks=may_pass_today or bool(before.passes and not after.passes),
+    )

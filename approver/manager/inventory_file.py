@@ -1,0 +1,61 @@
+"""The inventory in force: the last good content of its file."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+import structlog
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from approver.hosts.inventory import InventorySource
+from approver.hosts.inventory_file import (
+    InventoryError,
+    load_inventory,
+    parse_in_steps,
+    read_inventory_file,
+)
+from approver.runtime.files import Stamp, changes, stamp
+from approver.runtime.steps import run_in_slices
+
+log = structlog.get_logger()
+
+
+class InventoryFile(Collector):
+    def __init__(self, path: Path) -> None:
+        """Raises InventoryError: without its inventory, an approver may allow more."""
+        self._path, self._first_stamp, self._is_rejected = path, stamp([path]), False
+        self.source = InventorySource(load_inventory(path))
+        self._log_loaded()
+
+    async def follow(self) -> None:
+        async for current in changes(self._path, self._first_stamp):
+            try:
+                await self._reload(current)
+            except InventoryError as error:
+                self._is_rejected = True
+                log.error("inventory rejected: keeping the last good one", problem=str(error))
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "machine_approver_inventory_hosts",
+            "Hosts in the inventory that is in use.",
+            len(self.source.inventory.hosts),
+        )
+        yield GaugeMetricFamily(
+            "machine_approver_inventory_rejected",
+            "1 while the inventory file is not the one in use.",
+            self._is_rejected,
+        )
+
+    async def _reload(self, expected: Stamp) -> None:
+        content = await asyncio.to_thread(read_inventory_file, self._path)
+        if stamp([self._path]) != expected:
+            return
+        inventory = await run_in_slices(parse_in_steps(content, self._path, self.source.inventory))
+        await run_in_slices(self.source.replace_in_steps(inventory))
+        self._is_rejected = False
+        self._log_loaded()
+
+    def _log_loaded(self) -> None:
+        log.info("inventory loaded", path=str(self._path), hosts=len(self.source.inventory.hosts))
