@@ -19,15 +19,21 @@ from approver.cli.setup import setup_options
 from approver.cli.status_view import StatusView
 from approver.commands.dump_context import open_dump
 from approver.commands.explain import explain
+from approver.commands.inventory_import.csv_columns import CsvOptions
+from approver.commands.inventory_import.from_file import read_hosts
+from approver.commands.inventory_import.hosts import build_inventory
+from approver.commands.inventory_import.output import write_inventory
 from approver.commands.status import find_status
 from approver.config import ConfigError, describe, parse_config
 from approver.engine.state import ClusterState
 from approver.errors import UserError
+from approver.hosts.inventory_file import InventoryError, parse_inventory
 from approver.hosts.machines import MachineScope, MachineSource
 from approver.kube.decoding import decode
 from approver.kube.errors import KubeError
 from approver.model.duration import parse_duration
 from approver.model.facts import Now
+from approver.model.fields import dig
 from approver.model.policy import NodeRecovery, Policy, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
 from approver.rules.decide import decide
@@ -98,6 +104,53 @@ def duration(data):
         assert 0 <= parse_duration(data.decode(errors="replace")) < math.inf
 
 
+def inventory(data):
+    """Any file is refused with a message, or is read the same after it has been written again."""
+    try:
+        found = parse_inventory(data, "fuzz")
+    except InventoryError:
+        return
+    _check_round_trip(found)
+
+
+def inventory_csv(data):
+    """Any file is refused with a message, or gives an inventory that reads back the same."""
+    for options in (CsvOptions(), CsvOptions("1", ["2"], where=[("3", "a")], merge_rows=True)):
+        _import(data, options)
+
+
+def inventory_ansible(data):
+    """As for a CSV. Besides, a password that is added to every host changes nothing."""
+    outcome = _import(data, CsvOptions())
+    with suppress(ValueError, RecursionError):
+        listing = json.loads(data.decode())
+        hostvars = dig(listing, "_meta", "hostvars")
+        if isinstance(hostvars, dict):
+            for variables in hostvars.values():
+                if isinstance(variables, dict):
+                    variables["ansible_password"] = "192.0.2.99"
+            assert _import(json.dumps(listing).encode(), CsvOptions()) == outcome
+
+
+def _import(data, options):
+    try:
+        imported = read_hosts(data, options)
+        found = build_inventory(imported, [])
+    except ValueError as error:
+        if type(error) is not ValueError:  # A library's, such as a UnicodeError, and not ours.
+            raise
+        return str(error)
+    return _check_round_trip(found), imported.notes, imported.warnings
+
+
+def _check_round_trip(found):
+    written = write_inventory(found)
+    read_back = parse_inventory(written.encode(), "the output")
+    assert (read_back.hosts, read_back.shared_addresses) == (found.hosts, found.shared_addresses)
+    assert yaml.load(written, yaml.CSafeLoader) == yaml.load(written, yaml.CBaseLoader)
+    return written
+
+
 def _change_request(data, random, change_bytes):
     parts = data.split(SEPARATOR)
     index = random.choice([random.randrange(len(parts)), -1])
@@ -109,7 +162,12 @@ def _change_request(data, random, change_bytes):
     return SEPARATOR.join(parts)
 
 
-MUTATORS = {csr: _change_request, watch: change_json, dump: change_json}
+MUTATORS = {
+    csr: _change_request,
+    watch: change_json,
+    dump: change_json,
+    inventory_ansible: change_json,
+}
 
 status.add_arguments(_parser := Parser())
 _DEFAULT_FLAGS = _parser.parse_words([])
@@ -136,6 +194,16 @@ _SANS = odd.san(
     odd.dns("w1"), odd.dns("W1.example"), odd.ip("127.1.0.1"), odd.ip("::ffff:127.1.0.2")
 )
 _UNIT = odd.sequence(odd.oid("55040b"), odd.tlv(odd.UTF8, b"unit"))
+_ANSIBLE = {
+    "_meta": {
+        "hostvars": {
+            "w1": {"ansible_host": {"__ansible_unsafe": "192.0.2.1"}, "ip6": "2001:db8::1"},
+            "w2": {"ip": "192.0.2.2/26", "access_ip": "w2.example", "key": {"__ansible_vault": ""}},
+        }
+    },
+    "all": {"children": ["ungrouped", "nodes"]},
+    "nodes": {"hosts": ["w1", "w2", "no"]},
+}
 
 TARGETS = {
     csr: [
@@ -150,4 +218,15 @@ TARGETS = {
     ],
     config: [EVERY_KEY.encode(), b'{"nodeClientCert": {"disabled": true}}', b"a: &x [*x]\n---\n"],
     duration: [b"1h30m", b"+.5s", b"0"],
+    inventory: [
+        (Path(__file__).parent.parent / "compatibility/v1/inventory.yaml").read_bytes(),
+        b'{"hosts": [{"name": "1e3", "addresses": ["::1"], "providerID": "a\\u00e9"}]}',
+        b"---\nsharedAddresses: [&a vip]\nhosts:\n- {name: no, addresses: [*a]}\n",
+    ],
+    inventory_csv: [
+        b'Hosts\n\nName,IP,Provider ID\nw1,"192.0.2.1/26, 2001:db8::1",m://1\nno,192.0.2.2,a\n',
+        b"sep=;\r\nParent;IP Address;Interface;Status\r\nw1;192.0.2.1;a;Active\r\nw1;::1;bmc;\r\n",
+        "name\taddresses\tBMC IP\nw1\tw1.example\ta\n".encode("utf-16"),
+    ],
+    inventory_ansible: [json.dumps(_ANSIBLE).encode()],
 }

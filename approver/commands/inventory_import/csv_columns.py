@@ -111,6 +111,8 @@ def _possible_addresses(table: CsvTable, names: list[int]) -> list[int]:
 
 def _are_plainly_the_hosts(header: CsvRow, columns: list[int]) -> bool:
     """IP Address, IPv4 Address and IPv6 Address, as NetBox has them, are not alternatives."""
+    if columns[1:] and not all(headings.is_ip(header[each]) for each in columns):
+        return False  # Beside an IP column, Address may be that of the building.
     versions = [headings.own_address_version(header[each]) for each in columns]
     return bool(versions) and None not in versions and len(set(versions)) == len(versions)
 

@@ -95,6 +95,7 @@ def _top(lines: list[str], separator: str) -> list[CsvRow]:
             for row in _rows(top, separator, skipped):
                 rows.append(row)
                 skipped = row.last_line
+            break
         skipped += 1
     return rows
 
