@@ -13,7 +13,8 @@ from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
 from tests.controller.helpers import APPROVALS, PAUSE, old_machine
 from tests.faults.fleet import SHADOWED, insist
-from tests.faults.oracle import FRESH_FOR, PAUSE_LAG, WATCH_LAG, WRITE_TIME
+from tests.faults.oracle import FRESH_FOR, INVENTORY_LAG, PAUSE_LAG, WATCH_LAG, WRITE_TIME
+from tests.faults.replicas import START_TIMEOUT
 
 WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
 REVOCABLE = (
@@ -26,6 +27,13 @@ REVOCABLE = (
     rights.HOLD_LEASES,
 )
 EXPIRED = {"kind": "Status", "apiVersion": "v1", "code": 410, "reason": "Expired"}
+LOADED, REJECTED = "inventory loaded", "inventory rejected: keeping the last good one"
+BAD_LINES = (
+    "- {name: first}\n",
+    "- {name: second, addresses: [first.example]}\n",
+    "- {name: second, addresses: ['*.example']}\n",
+    "<<<<<<< HEAD\n",
+)
 AMBUSHES = 3
 LONGEST_AMBUSH = 20
 LONGEST_TAKEOVER = 40
@@ -33,9 +41,10 @@ PAST_FRESHNESS = FRESH_FOR + WRITE_TIME + 3
 
 
 class Faults:
-    def __init__(self, cluster, proxy, archive, replicas, fleet, oracle):
+    def __init__(self, cluster, proxy, archive, replicas, fleet, inventory, oracle):
         self._cluster, self._proxy, self._archive = cluster, proxy, archive
         self._replicas, self._fleet, self._oracle = replicas, fleet, oracle
+        self._inventory = inventory
 
     def lanes(self):
         """The faults of one lane come one after another. The lanes run side by side."""
@@ -45,6 +54,13 @@ class Faults:
             [self.token_rotated, self.certificate_rotated, self.ca_rotated, self.reply_lost],
             [self.api_server_restarted, self.right_revoked, self.crd_reinstalled],
             [self.leader_killed, self.leader_paused, self.pause_hidden],
+            [
+                self.inventory_replaced,
+                self.inventory_swapped,
+                self.inventory_invalid,
+                self.inventory_deleted,
+                self.inventory_cut_short,
+            ],
         ]
 
     # On the wire
@@ -200,12 +216,38 @@ class Faults:
                 await self._cluster.create_all(backup)
         return True
 
+    # The inventory
+
+    async def inventory_replaced(self, _):
+        async with self._inventory.claimed():
+            return await self._provokes(LOADED, self._inventory.replace)
+
+    async def inventory_swapped(self, _):
+        async with self._inventory.claimed():
+            return await self._provokes(LOADED, self._inventory.swap_symlink)
+
+    async def inventory_invalid(self, random):
+        line = random.choice(BAD_LINES)
+        return await self._break_inventory(random, lambda: self._inventory.spoil(line))
+
+    async def inventory_deleted(self, random):
+        return await self._break_inventory(random, self._inventory.delete)
+
+    async def inventory_cut_short(self, random):
+        """The first part may be valid, and may stay for long enough to be loaded."""
+        async with self._inventory.claimed():
+            complete = self._inventory.cut_short(random)
+            await asyncio.sleep(random.uniform(0.2, 3))
+            return await self._provokes(LOADED, complete)
+
     # The leader
 
     async def leader_killed(self, _):
         if leader := await until(self._replicas.leader, LONGEST_TAKEOVER):
             self._replicas.running[leader].kill()
-            self._replicas.launch(leader)
+            async with self._inventory.intact:
+                self._replicas.launch(leader)
+                await self._replicas.running[leader].logged(event=LOADED, timeout=START_TIMEOUT)
             await self._replicas.ready()
         return leader
 
@@ -213,11 +255,30 @@ class Faults:
         if not (leader := await until(self._replicas.leader, LONGEST_TAKEOVER)):
             return False
         with self._delaying():
+            stopped = time.monotonic()
             self._replicas.running[leader].send_signal(signal.SIGSTOP)
             replaced = await until(lambda: self._replicas.leader() != leader, LONGEST_TAKEOVER)
             await asyncio.sleep(random.uniform(1, 3))
             self._replicas.running[leader].send_signal(signal.SIGCONT)
+            self._oracle.stops.append((stopped, time.monotonic()))
         return replaced
+
+    async def _break_inventory(self, random, harm):
+        async with self._inventory.claimed():
+            was_rejected = await self._provokes(REJECTED, harm)
+            await asyncio.sleep(random.uniform(0, 2))
+            self._inventory.replace()
+        return was_rejected
+
+    async def _provokes(self, event, action):
+        """Whether a replica logs the event soon after the action."""
+
+        def count():
+            return sum(len(each.records(event=event)) for each in self._replicas.started)
+
+        before = count()
+        action()
+        return await until(lambda: count() > before, INVENTORY_LAG)
 
     async def _freeze(self, random, resource, seconds):
         watches = await until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)

@@ -2,6 +2,7 @@
 
 It is written from the manual, and imports nothing of the product but the sandbox. It knows the
 rules that the fleet puts to the test, and relies on each Machine having its node's name.
+No listed host has a Machine, a shared address or a providerID, and no port changes its answer.
 """
 
 import base64
@@ -21,6 +22,7 @@ JOIN_WINDOW = (-10, 2 * 3600)
 MIN_SILENCE = 30 * 60
 SETTLE = 3
 PAUSE_NAME = "machine-approver-pause"
+INVENTORY_NAME = "hosts"
 
 # What no controller can avoid, in seconds. docs/contributing/testing.md gives the reasons.
 WRITE_TIME = 10
@@ -30,11 +32,13 @@ WATCH_LAG = 5
 RECONNECT_TIME = 10
 FRESH_FOR = 45
 PAUSE_LAG = 5
+INVENTORY_LAG = 4
 WITNESS_LAG = 1
 
+_IP_TYPES = ("InternalIP", "ExternalIP")
 _ADDRESS_TYPES = {
     x509.DNSName: ("InternalDNS", "ExternalDNS", "Hostname"),
-    x509.IPAddress: ("InternalIP", "ExternalIP"),
+    x509.IPAddress: _IP_TYPES,
 }
 _CLOCK_OFFSET = time.time() - time.monotonic()
 
@@ -73,6 +77,7 @@ class Sight:
     live_reads: float
     rivals: float
     pause: float
+    inventory: float
 
 
 @dataclass
@@ -80,6 +85,12 @@ class Oracle:
     history: object
     hosts_up: set[str] = field(default_factory=set)
     """The addresses at which a kubelet's port is open."""
+    new_kubelets: set[str] = field(default_factory=set)
+    """Those of them that answer a TLS handshake with the alert internal_error."""
+    running_kubelets: set[str] = field(default_factory=set)
+    """Those of them that show a certificate."""
+    stops: list[tuple[float, float]] = field(default_factory=list)
+    """From when to when a replica was stopped, and so could not read the inventory."""
     blind_spells: list[tuple[str | None, float, float]] = field(default_factory=list)
     """Which watch a fault could hold up, or None for all, and from when to when."""
 
@@ -164,8 +175,39 @@ class Oracle:
             for each in ("machines", "nodes")
         )
         return Sight(
-            stored, machines, nodes, sent - LIVE_READ_AGE, sent - CATCH_UP_AGE, earliest - PAUSE_LAG
+            stored,
+            machines,
+            nodes,
+            live_reads=sent - LIVE_READ_AGE,
+            rivals=sent - CATCH_UP_AGE,
+            pause=earliest - PAUSE_LAG,
+            inventory=self._loaded_up_to(earliest),
         )
+
+    def _loaded_up_to(self, moment):
+        """When the newest inventory was written that every replica must have had by then."""
+        for version in reversed(self._good_inventories()):
+            start = version.since
+            for stopped, resumed in sorted(self.stops):
+                if stopped < start + INVENTORY_LAG:
+                    start = max(start, resumed)
+            if start + INVENTORY_LAG <= min(version.until, moment):
+                return version.since
+        return -math.inf
+
+    def _good_inventories(self):
+        states = self.history.versions("inventory", INVENTORY_NAME)
+        return [each for each in states if each.obj["hosts"] is not None]
+
+    def _inventories(self, sight):
+        """Those that may be in use, newest first. A bad file leaves the last good one in use."""
+        found = []
+        for version in reversed(self._good_inventories()):
+            if version.since <= sight.now:
+                found.append(version.obj["hosts"])
+            if version.since <= sight.inventory:
+                break
+        return found or [{}]
 
     def _watched_up_to(self, resource, stored):
         sent = stored - WRITE_TIME
@@ -187,11 +229,23 @@ class Oracle:
             return "someone else asked"
         if None not in self.history.during("configmap", PAUSE_NAME, sight.pause, sight.now):
             return "approvals were paused"
+        newest = None
+        for hosts in self._inventories(sight):  # One of them must allow all of it.
+            if not (why := self._objection_under(hosts, request, siblings, sight)):
+                return None
+            newest = newest or why
+        return newest
+
+    def _objection_under(self, hosts, request, siblings, sight):
         machines = self._states("machine", request, sight.machines, sight.now)
+        if request.node in hosts and None in machines:
+            if request.is_client:
+                return self._objection_to_listed(hosts[request.node], request, siblings, sight)
+            return self._objection_by_inventory(hosts[request.node], request, sight)
         if not request.is_client:
-            return self._objection_to_serving(request, machines, sight)
+            return self._objection_to_serving(hosts, request, machines, sight)
         if not any(machines):
-            return "it has no Machine"
+            return "it has no Machine, and is not listed"
         nodes = self._read_live("node", request, sight)
         if None in nodes and any(_may_join(request, each) for each in filter(None, machines)):
             return None
@@ -199,36 +253,67 @@ class Oracle:
             return "its Machine is not waiting for a node"
         return self._objection_to_recovery(request, siblings, sight)
 
-    def _objection_to_serving(self, request, machines, sight):
+    def _objection_to_listed(self, addresses, request, siblings, sight):
+        nodes = self._read_live("node", request, sight)
+        is_lost = any(_is_lost(each, sight.now) for each in filter(None, nodes))
+        if not is_lost and None not in nodes:
+            return "its Node is alive"
+        if not is_lost and self.running_kubelets.intersection(addresses):
+            return "its kubelet shows a certificate"
+        if not (answering := self.hosts_up.intersection(addresses)):
+            return "its host is down"
+        if not is_lost and not (answering := answering & self.new_kubelets):
+            return "no new kubelet answers"
+        neighbours = self._neighbours(request, sight.nodes, sight)
+        if not answering.difference(*(_addresses(each, *_IP_TYPES) for each in neighbours)):
+            return "a neighbour holds the address that answers"
+        return _objection_by_rivals(request, siblings, sight)
+
+    def _objection_by_inventory(self, addresses, request, sight):
+        if not any(self._states("node", request, sight.nodes, sight.now)):
+            return "it is listed, but has no Node"
+        if not {str(san.value) for san in request.sans} <= {request.node, *addresses}:
+            return "the inventory does not vouch for those names"
+        return None
+
+    def _objection_to_serving(self, hosts, request, machines, sight):
         if any(
             _node_ref(each) == request.node and _has_every_san(each, request)
             for each in filter(None, machines)
         ):
             return None
         if not any(machines):
-            return self._objection_by_policy(request, sight)
-        if None in machines and not self._objection_by_policy(request, sight):
+            return self._objection_by_policy(hosts, request, sight)
+        if None in machines and not self._objection_by_policy(hosts, request, sight):
             return None
         return "its Machine does not vouch for those names"
 
-    def _objection_by_policy(self, request, sight):
+    def _objection_by_policy(self, hosts, request, sight):
         nodes = self._states("node", request, sight.nodes, sight.now)
         if not any(_has_every_san(each, request) for each in filter(None, nodes)):
             return "neither a Machine nor its Node has those names"
         names = request.sans.get_values_for_type(x509.DNSName)
         if not all(f"{name}.".startswith(f"{request.node}.") for name in names):
             return "a name is no form of its own"
+        listed = set(hosts).union(*hosts.values())
+        if any(str(san.value) in listed for san in request.sans):
+            return "a listed host holds one of those names"
         # One watch tells of Nodes in order, so whoever sees this one has seen those before it.
         registered = self.history.versions("node", request.node)[0].since
-        for kind, seen_by in (("node", max(registered, sight.nodes)), ("machine", sight.machines)):
-            for other in self.history.versions(kind):
-                if (
-                    name_of(other.obj) != request.node
-                    and other.since <= seen_by <= sight.now < other.until
-                    and any(_has(other.obj, san) for san in request.sans)
-                ):
-                    return "a neighbour holds one of those names"
+        neighbours = self._neighbours(request, max(registered, sight.nodes), sight)
+        if any(_has(each, san) for each in neighbours for san in request.sans):
+            return "a neighbour holds one of those names"
         return None
+
+    def _neighbours(self, request, nodes_seen_by, sight):
+        """The other Nodes and Machines that a controller cannot have missed."""
+        return [
+            other.obj
+            for kind, seen_by in (("node", nodes_seen_by), ("machine", sight.machines))
+            for other in self.history.versions(kind)
+            if name_of(other.obj) != request.node
+            and other.since <= seen_by <= sight.now < other.until
+        ]
 
     def _objection_to_recovery(self, request, siblings, sight):
         nodes, machines = (self._read_live(kind, request, sight) for kind in ("node", "machine"))
@@ -239,12 +324,7 @@ class Oracle:
             for each in filter(None, machines)
         ):
             return "its host is down"
-        if not any(
-            end >= sight.rivals and end - start >= SETTLE - WITNESS_LAG
-            for start, end in _times_alone(request, siblings, sight.now)
-        ):
-            return "it was not alone for a whole period"
-        return None
+        return _objection_by_rivals(request, siblings, sight)
 
     def _read_live(self, kind, request, sight):
         """A live read begins after the request was filed, however recently that was."""
@@ -255,7 +335,16 @@ class Oracle:
 
 
 def _sharp(now):
-    return Sight(now, now, now, now, now, now)
+    return Sight(now, now, now, now, now, now, now)
+
+
+def _objection_by_rivals(request, siblings, sight):
+    if not any(
+        end >= sight.rivals and end - start >= SETTLE - WITNESS_LAG
+        for start, end in _times_alone(request, siblings, sight.now)
+    ):
+        return "it was not alone for a whole period"
+    return None
 
 
 def _may_join(request, machine):

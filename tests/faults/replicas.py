@@ -25,7 +25,7 @@ def sender(call):
 
 
 class Replicas:
-    def __init__(self, cluster, proxy, history, lease_seconds):
+    def __init__(self, cluster, proxy, history, inventory_path, lease_seconds):
         self.running = {}
         self.started = []
         self._cluster, self._proxy, self._history = cluster, proxy, history
@@ -37,6 +37,7 @@ class Replicas:
         self._flags = (
             *FLAGS,
             f"--config={workspace.write('config.yaml', config.encode())}",
+            f"--inventory={inventory_path}",
             f"--leader-elect-lease-duration={lease_seconds}s",
             f"--leader-elect-renew-deadline={lease_seconds - 1}s",
         )

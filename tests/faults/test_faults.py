@@ -6,8 +6,9 @@ import pytest
 
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import eventually, in_background
-from tests.faults.fleet import Fleet
 from tests.faults.history import API_SERVER_FLAGS
+from tests.faults.inventory import Inventory
+from tests.faults.listed_fleet import ListedFleet
 from tests.faults.trial import Trial, witnessing
 
 BLIND_APPROVER = (sys.executable, str(Path(__file__).parents[1] / "sandbox/blind_approver.py"))
@@ -33,8 +34,12 @@ async def test_under_every_fault_nothing_wrong_is_approved_and_nobody_is_left_wa
 
 async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
     async with witnessing(cluster) as (oracle, _):
-        fleet = Fleet(cluster, oracle, linger=200)
+        inventory = Inventory(cluster.plane.workspace, oracle.history)
+        fleet = ListedFleet(cluster, oracle, inventory, linger=200)
         await fleet.prepare()
+
+        def telling(stories):
+            return in_background(*(fleet.tell(story, seed=0) for story in stories))
 
         def owed():
             return [request.node for request in oracle.owed(time.monotonic())]
@@ -42,7 +47,8 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
         def objections():
             return {why for _, why in oracle.wrongs()}
 
-        async with in_background(*(fleet.tell(story, seed=0) for story in fleet.stories)):
+        others = [story for story in fleet.stories if story not in fleet.listed_stories]
+        async with fleet.ports, telling(others):
             await eventually(lambda: owed() == ["w0"] and len(oracle.requests()) == 10)
             assert objections() == set()
 
@@ -51,12 +57,16 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
             expected = {
                 "its subject is not a node's",
                 "someone else asked",
-                "it has no Machine",
+                "it has no Machine, and is not listed",
                 "its Machine is not waiting for a node",
                 "its Machine does not vouch for those names",
                 "a neighbour holds one of those names",
                 "its Node is alive",
                 "its host is down",
                 "it was not alone for a whole period",
+                "its kubelet shows a certificate",
+                "the inventory does not vouch for those names",
+                "a listed host holds one of those names",
             }
-            await eventually(lambda: objections() >= expected, "every objection", timeout=55)
+            async with telling(fleet.listed_stories):
+                await eventually(lambda: objections() >= expected, "every objection", timeout=55)

@@ -15,15 +15,23 @@ from approver.sandbox.objects import (
 from approver.sandbox.resources import name_of
 from tests.controller.helpers import PAUSE, A, B, lost_node, new_machine, old_machine
 from tests.faults.history import History
-from tests.faults.oracle import PAUSE_NAME, Oracle
+from tests.faults.oracle import INVENTORY_NAME, PAUSE_NAME, Oracle
 from tests.faults.soak import growth
+
+NEW, TAKEN, RUNNING, DOWN = (f"127.3.0.{each}" for each in range(1, 5))
 
 
 class Scene:
     """Times count from its making."""
 
     def __init__(self):
-        self.oracle, self._zero = Oracle(History(), hosts_up={A}), time.monotonic()
+        self.oracle = Oracle(
+            History(),
+            hosts_up={A, NEW, TAKEN, RUNNING},
+            new_kubelets={NEW, TAKEN},
+            running_kubelets={RUNNING},
+        )
+        self._zero = time.monotonic()
 
     def at(self, seconds):
         return self._zero + seconds
@@ -31,15 +39,22 @@ class Scene:
     def put(self, seconds, kind, obj, name="w1"):
         self.oracle.history.record(kind, name, obj, self.at(seconds))
 
+    def save(self, seconds, hosts):
+        """None is a bad file."""
+        self.put(seconds, "inventory", {"hosts": hosts}, INVENTORY_NAME)
+
     def file(self, seconds, request):
         request["metadata"] |= {"uid": name_of(request), "creationTimestamp": timestamp()}
         self.put(seconds, "request", request, name_of(request))
         return request
 
     def is_right_to_approve(self, seconds, request):
+        return not self.objection_to_approving(seconds, request)
+
+    def objection_to_approving(self, seconds, request):
         status = {"conditions": [{"type": "Approved", "status": "True"}]}
         self.put(seconds, "request", request | {"status": status}, name_of(request))
-        return not self.oracle.wrongs()
+        return next((why for _, why in self.oracle.wrongs()), None)
 
 
 @pytest.fixture
@@ -163,6 +178,120 @@ def test_a_former_leader_may_not_approve_what_was_filed_after_its_term(scene, fi
     scene.put(0, "lease", {"spec": {"holderIdentity": "new"}})
     request = scene.file(filed, client_csr("w1"))
     assert len(scene.oracle.usurped([(scene.at(2), name_of(request), {"old"})])) == usurped
+
+
+@pytest.mark.parametrize(
+    ("hosts", "objection"),
+    [
+        ({"w1": [NEW]}, None),
+        ({"w1": [DOWN, TAKEN, NEW]}, None),
+        ({"w2": [NEW]}, "it has no Machine, and is not listed"),
+        ({"w1": [DOWN]}, "its host is down"),
+        ({"w1": [A]}, "no new kubelet answers"),
+        ({"w1": [TAKEN]}, "a neighbour holds the address that answers"),
+        ({"w1": [RUNNING]}, "its kubelet shows a certificate"),
+        ({"w1": [NEW, RUNNING]}, "its kubelet shows a certificate"),
+    ],
+)
+def test_a_listed_host_must_show_that_it_is_the_one_asking(scene, hosts, objection):
+    scene.save(-100, hosts)
+    scene.put(-100, "node", node("w3", host_addresses("w3", TAKEN)), "w3")
+    request = scene.file(0, client_csr("w1"))
+    assert len(scene.oracle.owed(scene.at(4))) == (objection is None)
+    assert scene.objection_to_approving(5, request) == objection
+
+
+@pytest.mark.parametrize(
+    ("its_node", "ip", "objection"),
+    [
+        (lost_node(), A, None),
+        (lost_node(), DOWN, "its host is down"),
+        (node("w1"), NEW, "its Node is alive"),
+    ],
+)
+def test_a_listed_host_recovers_if_it_is_lost_and_up(scene, its_node, ip, objection):
+    scene.save(-100, {"w1": [ip]})
+    scene.put(-100, "node", its_node)
+    assert scene.objection_to_approving(5, scene.file(0, client_csr("w1"))) == objection
+
+
+@pytest.mark.parametrize("its_node", [None, lost_node()], ids=["join", "recovery"])
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_neither_of_two_keys_gets_a_listed_name(scene, its_node, chosen):
+    scene.save(-100, {"w1": [NEW]})
+    scene.put(-100, "node", its_node)
+    keys = scene.file(0, client_csr("w1")), scene.file(0.5, client_csr("w1"))
+    assert scene.objection_to_approving(9, keys[chosen]) == "it was not alone for a whole period"
+
+
+@pytest.mark.parametrize(
+    ("hosts", "objection"),
+    [
+        ({"w1": [A]}, None),
+        ({"w2": [B]}, None),  # By the policy.
+        ({"w1": [B]}, "the inventory does not vouch for those names"),
+        ({"w1": [B], "spare": [A]}, "the inventory does not vouch for those names"),
+        ({"spare": [A]}, "a listed host holds one of those names"),
+        ({"spare": ["w1"]}, "a listed host holds one of those names"),
+    ],
+)
+def test_the_inventory_outweighs_what_a_node_reports(scene, hosts, objection):
+    scene.save(-100, hosts)
+    scene.put(-100, "node", node("w1", host_addresses("w1", A)))
+    assert scene.objection_to_approving(1, scene.file(0, serving_csr("w1", ["w1", A]))) == objection
+
+
+def test_a_listed_host_serves_only_with_a_node(scene):
+    scene.save(-100, {"w1": [A]})
+    request = scene.file(0, serving_csr("w1", [A]))
+    assert scene.objection_to_approving(1, request) == "it is listed, but has no Node"
+
+
+@pytest.mark.parametrize("changed", [{}, {"w1": [B], "w2": [A]}], ids=["unlisted", "moved"])
+@pytest.mark.parametrize(
+    ("bad_at", "stop", "filed", "approved", "forgiven"),
+    [
+        (None, None, -1, 13, True),
+        (None, None, -1, 15, False),
+        (None, None, 3, 12, True),
+        (None, None, 5, 5.1, False),
+        (3, None, 50, 51, True),  # The change did not rest, so it may never have been loaded.
+        (5, None, 50, 51, False),
+        (None, (3, 20), 23, 23.1, True),
+        (None, (3, 20), 25, 25.1, False),
+        (None, (5, 20), 21, 21.1, False),
+        (10, (3, 20), 50, 51, True),  # The stopped replica never saw it.
+    ],
+)
+def test_an_old_inventory_vouches_until_a_new_one_has_rested(
+    scene, changed, bad_at, stop, filed, approved, forgiven
+):
+    scene.put(-100, "node", node("w1"))
+    scene.save(-100, {"w1": [A]})
+    scene.save(0, changed)
+    if bad_at:
+        scene.save(bad_at, None)
+    if stop:
+        scene.oracle.stops.append(tuple(map(scene.at, stop)))
+    request = scene.file(filed, serving_csr("w1", [A]))
+    assert scene.is_right_to_approve(approved, request) == forgiven
+    assert len(scene.oracle.excused()) == forgiven
+
+
+def test_the_last_good_inventory_stays_in_use(scene):
+    scene.put(-100, "node", node("w1", host_addresses("w1", B)))
+    scene.save(-100, {"w1": [A]})
+    scene.save(-90, None)
+    listed, reported = (scene.file(0, serving_csr("w1", [ip])) for ip in (A, B))
+    assert [each.obj for each in scene.oracle.owed(scene.at(1))] == [listed]
+    assert not scene.is_right_to_approve(2, reported)
+
+
+def test_two_inventories_do_not_add_up_and_a_later_one_excuses_nothing(scene):
+    scene.put(-100, "node", node("w1"))
+    for seconds, ips in ((-100, [A]), (0, [B]), (3, [A, B])):
+        scene.save(seconds, {"w1": ips})
+    assert not scene.is_right_to_approve(2, scene.file(1, serving_csr("w1", [A, B])))
 
 
 def test_a_soak_minds_steady_growth_but_neither_warming_up_nor_a_spike():

@@ -9,8 +9,9 @@ from random import Random
 from approver.sandbox.proxy import Proxy
 from approver.sandbox.waiting import in_background
 from tests.faults.faults import Faults
-from tests.faults.fleet import Fleet
 from tests.faults.history import Archive, History
+from tests.faults.inventory import Inventory
+from tests.faults.listed_fleet import ListedFleet
 from tests.faults.oracle import Oracle
 from tests.faults.replicas import Replicas
 
@@ -40,9 +41,10 @@ class Trial:
         self.felt, self.unfelt = Counter(), Counter()
         self.longest_owed = 0
         self._storms = []
-        self.oracle, self.fleet = oracle, Fleet(cluster, oracle)
-        self.replicas = Replicas(cluster, proxy, oracle.history, lease_seconds)
-        self.faults = Faults(cluster, proxy, archive, self.replicas, self.fleet, oracle)
+        inventory = Inventory(cluster.plane.workspace, oracle.history)
+        self.oracle, self.fleet = oracle, ListedFleet(cluster, oracle, inventory)
+        self.replicas = Replicas(cluster, proxy, oracle.history, inventory.path, lease_seconds)
+        self.faults = Faults(cluster, proxy, archive, self.replicas, self.fleet, inventory, oracle)
         self.timeline = []
         self._seed, self._rounds, self._began = seed, 0, time.monotonic()
 
@@ -53,6 +55,7 @@ class Trial:
             oracle, archive = await stack.enter_async_context(witnessing(cluster))
             proxy = await stack.enter_async_context(Proxy.start(cluster.plane))
             trial = cls(seed, cluster, proxy, oracle, archive, lease_seconds)
+            await stack.enter_async_context(trial.fleet.ports)
             stack.callback(trial.replicas.stop)
             await trial.fleet.prepare()
             await trial.replicas.start()
