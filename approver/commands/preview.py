@@ -11,7 +11,7 @@ from msgspec import Struct
 from approver.commands.cached_facts import ProbingFactProvider
 from approver.commands.context import PROBED_AT_ONCE, CommandContext
 from approver.commands.near_listed_hosts import near_listed_hosts, same_host_by_another_name
-from approver.commands.setup import EffectiveConfig, Setup
+from approver.commands.setup import DEFAULTS, EffectiveConfig, Setup
 from approver.engine.evaluation import Evaluator, FactProvider
 from approver.engine.state import CSRS, ClusterState
 from approver.errors import UserError
@@ -29,6 +29,10 @@ from approver.rules.verdict import Action, Verdict
 _PASSING = (Reason.APPROVABLE, Reason.JOINING, Reason.RECOVERING)
 # What the rules for a serving request need, and no cache holds.
 _ASKED_LIVE = (q.ServedCertificate, q.NetworkType, q.HostSubnet, q.Resolve)
+_ASSUMED = (
+    "No approver was found, so the candidate is compared with the defaults. If one is deployed, "
+    "pass its files with --deployed-config and --deployed-inventory."
+)
 
 
 class Judged(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -85,9 +89,10 @@ async def preview(context: CommandContext, candidate: Setup) -> Preview:
     compared = await _compare(context, candidate, list(filter(None, upcoming))) + pending
     compared.sort(key=lambda each: (not each.breaks, each.node, each.kind, each.csr))
     inventory = candidate.inventory if isinstance(candidate.inventory, Inventory) else None
+    notes = (*context.setup.notes, _ASSUMED) if _is_assumed(context.setup) else context.setup.notes
     return Preview(
         as_of=format_time(now.server),
-        basis=context.setup.effective_config,
+        basis=replace(context.setup, notes=notes).effective_config,
         candidate=replace(candidate, notes=(), pause_warnings=()).effective_config,
         nodes=len(state.nodes),
         requests=len(pending),
@@ -116,7 +121,7 @@ def unlisted_nodes(context: CommandContext, inventory: Inventory) -> list[str]:
 def _require_complete(context: CommandContext) -> None:
     """Otherwise every node would be held under both setups, and the change would look harmless."""
     setup = context.setup
-    if setup.is_config_missing or (setup.may_be_hidden and setup.config_origin == "the defaults"):
+    if setup.is_config_missing or (context.live and setup.may_be_hidden and _is_assumed(setup)):
         raise UserError(
             "The deployed config is unknown, so there is nothing to compare with. Pass it with "
             "--deployed-config FILE, and any inventory with --deployed-inventory FILE. To see why "
@@ -129,6 +134,10 @@ def _require_complete(context: CommandContext) -> None:
         )
     if context.stale_reasons:
         raise UserError(f"The nodes cannot be judged: {context.stale_reasons[0]}.")
+
+
+def _is_assumed(setup: Setup) -> bool:
+    return setup.config_origin == DEFAULTS
 
 
 def _next_serving_request(node: Node, now: float) -> Request | None:

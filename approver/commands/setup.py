@@ -12,6 +12,8 @@ from approver.model.facts import Unknown
 from approver.model.inventory import Inventory
 from approver.model.policy import Policy
 
+DEFAULTS = "the defaults"  # The origin of the config if no other was found.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ControllerFlags:

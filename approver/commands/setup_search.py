@@ -19,7 +19,7 @@ from approver.commands.approver_search import (
 from approver.commands.dump import Dump
 from approver.commands.objects import Objects
 from approver.commands.pause import Pauses, find_pauses
-from approver.commands.setup import ControllerFlags, Setup
+from approver.commands.setup import DEFAULTS, ControllerFlags, Setup
 from approver.config import ConfigError, load_config, parse_config
 from approver.engine.pause import pause_in
 from approver.errors import UserError
@@ -203,7 +203,7 @@ class SetupSearch:
         if path := self._options.config:
             return load_config(path), f"file {path}"
         if chosen is None:
-            return Policy(), "the defaults"
+            return Policy(), DEFAULTS
         try:
             found = await _deployed_policy(chosen)
         except ConfigError as error:
@@ -212,7 +212,7 @@ class SetupSearch:
         if isinstance(found, Unknown):
             self._report(f"The deployed config cannot be used ({found.why}). Pass --config FILE.")
             self._is_config_missing = True
-            return Policy(), "the defaults"
+            return Policy(), DEFAULTS
         return found
 
     async def _inventory(self, chosen: Candidate | None) -> tuple[Inventory | Unknown | None, str]:

@@ -24,6 +24,7 @@ async def run_in_slices(steps: Generator[None, None, T]) -> T:
     try:
         while True:
             deadline = time.monotonic() + SLICE
+            next(steps)
             while time.monotonic() < deadline:
                 next(steps)
             await asyncio.sleep(0)

@@ -1,7 +1,6 @@
 """A real kubelet, in real time. `make test-kubelet` runs this inside isolated.sh."""
 
 import asyncio
-import re
 import shutil
 import ssl
 import subprocess
@@ -11,56 +10,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from approver.sandbox import objects, rights
-from approver.sandbox.api import UNAVAILABLE
 from approver.sandbox.machine_controller import MachineController
-from approver.sandbox.programs import control_plane_programs
-from approver.sandbox.resources import CSRS, NODES, SERVICE_ACCOUNTS, manifest, path_of
-from approver.sandbox.waiting import eventually, in_background
-from approver.sandbox.workspace import Workspace
-from tests.real_kubelet.host import BOOT, IP, NAME, PORT, SEARCH_PATH, Host, is_host_root
+from approver.sandbox.resources import CSRS, NODES, path_of
+from approver.sandbox.waiting import in_background
+from tests.real_kubelet.host import BOOT, IP, NAME, PORT, is_host_root
 
 # A kubelet renews after 70 % of a lifetime that is backdated by 5 minutes: here, after 50 s at the
 # soonest. A renewal left Pending by the outage would keep it waiting for 15 minutes more.
 LIFETIME = timedelta(seconds=200)
 SETTLE = 60
 CONFIG = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s, minSilence: 5m}}"
-KUBELET_LINES = re.compile(r"certificate|bootstrap|the kubelet exited", re.IGNORECASE)
-
-
-@pytest.fixture
-async def host(cluster):
-    if not shutil.which("containerd", path=SEARCH_PATH["PATH"]):
-        pytest.fail("needs Debian's containerd and containernetworking-plugins")
-    namespace, account = objects.BOOTSTRAPPER.name.split(":")[-2:]
-    await cluster.create(manifest(SERVICE_ACCOUNTS, account, namespace))
-    kubeconfig = await cluster.kubeconfig(objects.BOOTSTRAPPER)
-    with Workspace() as workspace:
-        host = Host(workspace, await control_plane_programs() / "kubelet", kubeconfig)
-        yield host
-        print("\nFrom the kubelet's log:")
-        for line in list(filter(KUBELET_LINES.search, host.log().splitlines()))[-40:]:
-            print(line[:240])
-
-
-@pytest.fixture
-def until(host):
-    """Waits for something, and prints when it happened."""
-    started = time.monotonic()
-
-    async def wait(what, probe, timeout=120):
-        async def gently():
-            host.check_running()
-            await asyncio.sleep(0.5)
-            try:
-                return await result if asyncio.iscoroutine(result := probe()) else result
-            except UNAVAILABLE:
-                return None
-
-        found = await eventually(gently, what, timeout=timeout)
-        print(f"{time.monotonic() - started:4.0f} s  {what}", flush=True)
-        return found
-
-    return wait
 
 
 def is_valid(certificate):
@@ -140,7 +99,7 @@ async def test_a_kubelet_joins_loses_its_certificate_and_is_recovered(
     await handshake(cluster)
     message = objects.conditions(await cluster.get(request))["Approved"]["message"]
     print(message)
-    assert "its Lease renewed at" in message
+    assert "last renewed its Lease at" in message
     rules = [each["rule"] for each in approver.records(event="approved")]
     assert rules == ["join", "machine", "recovery", "machine"]
     assert await unanswered() == []

@@ -21,8 +21,8 @@ KEY = r"((?:servingPolicy|node[A-Z]\w+)(?:\.\w+)?)"
 class Administrator:
     """Has a cluster with one held request, which is `request`."""
 
-    def __init__(self, request, objects, config, answers, age):
-        self.config, self.world = yaml.safe_load(config) or {}, World(config)
+    def __init__(self, request, objects, config, answers, age, hosts=None):
+        self.config, self.world = yaml.safe_load(config) or {}, World(config, hosts=hosts)
         self.world.answers = {
             q.TcpProbe: Known(0),
             q.CaughtUp: Known(None),
@@ -109,6 +109,14 @@ def does(phrase, *, delete=(), update=(), create=(), answers=(), then_asks=None)
             admin.asks_again(then_asks)
 
     return do
+
+
+def lists(phrase, *hosts, shared=()):
+    def edit(admin):
+        admin.read(re.escape(phrase))
+        admin.world.list(*hosts, shared=shared)
+
+    return edit
 
 
 def waits(phrase, seconds, then_asks=None):

@@ -8,7 +8,7 @@ from approver.model.facts import Absent, Known
 from approver.rules.questions import NodeLease, Resolve, ServedCertificate, TcpProbe
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
-from tests.commands import test_recover, test_status_and_wait
+from tests.commands import test_inventory, test_recover, test_status_and_wait
 from tests.controller import test_blocked_log, test_switches, test_writes
 from tests.rules.test_recovery import its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
@@ -20,8 +20,8 @@ GUARDED, POLICY = "nodeRecovery: {mode: guarded}", "servingPolicy: {}"
 USUAL_ANSWERS = {NodeLease: Absent(), TcpProbe: Known(0), Resolve: Absent()}
 
 
-def scene(request, *others, config="", age=0, answers=None):
-    world = World(config)
+def scene(request, *others, config="", age=0, answers=None, hosts=None):
+    world = World(config, hosts=hosts)
     world.answers = USUAL_ANSWERS | (answers or {})
     for obj in others:
         world.add(obj, age=0 if obj["kind"] == request["kind"] else 3 * HOUR if age else None)
@@ -48,6 +48,7 @@ BY_THE_RULES = {
     "ClientFlowDisabled": scene(JOIN, config="nodeClientCert: {disabled: true}"),
     "NodeExists": scene(JOIN, RUNNING),
     "NoMachine": scene(JOIN),
+    "NotInInventory": scene(JOIN, hosts=[]),
     "MachineNotLive": scene(JOIN, machine(phase="Failed")),
     "AmbiguousMachine": scene(JOIN, machine(), machine(namespace="other")),
     "MalformedMachine": scene(JOIN, changed(machine(), status={"nodeRef": 7})),
@@ -78,6 +79,7 @@ BY_ANOTHER_TEST = {
     "NotPlanned": test_recover.test_a_request_that_comes_after_the_plan_gets_no_waiver,
     "Approvable": test_status_and_wait.test_status_probes_only_the_hosts_that_seem_to_recover,
     "Recovering": test_status_and_wait.test_status_probes_only_the_hosts_that_seem_to_recover,
+    "Joining": test_inventory.test_status_and_explain_know_a_listed_host,
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
     "AuditLogBlocked": test_blocked_log.is_held,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,

@@ -10,7 +10,7 @@ from approver.rules.next_steps import common_step
 from approver.rules.reasons import Reason
 from approver.sandbox.api import User
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
-from tests.commands import test_recover, test_status_and_wait
+from tests.commands import test_inventory, test_recover, test_status_and_wait
 from tests.controller import test_blocked_log, test_switches, test_writes
 from tests.rules import test_waiting
 from tests.rules.following import (
@@ -19,15 +19,17 @@ from tests.rules.following import (
     adds_what_is_shown,
     approves_by_hand,
     does,
+    lists,
     raises_the_key,
     removes_the_key,
     runs_recover,
     sets_the_key,
     waits,
 )
+from tests.rules.test_listed_join import NEW_KUBELET, ends
 from tests.rules.test_recovery import ON_A_CONTROL_PLANE_HOST, SETTLE, its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
-from tests.rules.world import DAY, MINUTE, A, B, changed, machine, settled
+from tests.rules.world import DAY, MINUTE, A, B, changed, host, machine, settled
 
 GUARDED, POLICY = "nodeRecovery: {mode: guarded}", "servingPolicy: {}"
 TOKEN = User("system:bootstrap:abcdef", ("system:bootstrappers", "system:authenticated"))
@@ -51,11 +53,12 @@ class Case(NamedTuple):
     config: str
     answers: dict
     age: int | None
+    hosts: list | None
 
 
-def case(request, objects, *actions, config="", answers=None, age=None):
+def case(request, objects, *actions, config="", answers=None, age=None, hosts=None):
     """Each action follows the step that is printed after the one before it."""
-    return Case(request, objects, actions, config, answers or {}, age)
+    return Case(request, objects, actions, config, answers or {}, age, hosts)
 
 
 def asks_properly(phrase, request, *objects):
@@ -246,6 +249,54 @@ FOLLOWED = {
         )
     ],
 }
+NEW, LISTED = {q.TlsProbe: NEW_KUBELET}, [host("w1", A)]
+WITH_AN_INVENTORY = {
+    "NotInInventory": [
+        case(JOIN, [], lists("add it to the inventory", *LISTED), answers=NEW, hosts=[]),
+        case(SERVE, [RUNNING], lists("add it to the inventory", *LISTED), hosts=[]),
+        case(JOIN, [LOST], lists("add it to the inventory", *LISTED), config=GUARDED, hosts=[]),
+        case(JOIN, [LOST], runs_recover, config=GUARDED, hosts=[]),
+    ],
+    "NoMachine": [
+        case(JOIN, [OTHERS], lists("add it to the inventory", *LISTED), answers=NEW, hosts=[])
+    ],
+    "NodeExists": [case(JOIN, [LOST], runs_recover, hosts=each) for each in (LISTED, [])],
+    "HostSilent": [
+        case(JOIN, [], runs_recover, answers={q.TlsProbe: ends("NO_ANSWER")}, hosts=LISTED),
+        case(JOIN, [], runs_recover, hosts=[host("w1")]),
+        case(JOIN, [], lists("give the host an IP", *LISTED), answers=NEW, hosts=[host("w1")]),
+        case(
+            JOIN,
+            [node("old", [("InternalIP", A)])],
+            does("delete it", delete=[0]),
+            answers=NEW,
+            hosts=LISTED,
+        ),
+    ],
+    "NodeGone": [
+        case(JOIN, [], runs_recover, answers={q.TlsProbe: ends(outcome)}, hosts=LISTED)
+        for outcome in ("NODE_CERTIFICATE", "OTHER_CERTIFICATE")
+    ],
+    "IdentityMismatch": [
+        case(
+            JOIN, [LOST], action, config=GUARDED, answers=NEW, hosts=[host("w1", A, providerID="x")]
+        )
+        for action in (lists("correct it", *LISTED), does("delete it", delete=[0]))
+    ],
+    "AddressMismatch": [
+        case(SERVE_B, [ON_B], lists("add that to its addresses", host("w1", B)), hosts=LISTED),
+        case(SERVE, [], does("registers its Node", create=[RUNNING]), hosts=LISTED),
+    ],
+    "AddressTaken": [
+        case(SERVE, [RUNNING], action, config=POLICY, hosts=[host("w2", A)])
+        for action in (
+            lists("remove it from that host", host("w2")),
+            lists("list both hosts with it", host("w2", A), *LISTED, shared=[A]),
+        )
+    ],
+}
+for reason, cases in WITH_AN_INVENTORY.items():
+    FOLLOWED.setdefault(reason, []).extend(cases)
 # Another failure always comes first, so only the manual shows these steps.
 NEVER_FIRST = {
     "NoCurrentCertificate": (
@@ -267,6 +318,7 @@ OUTSIDE_THE_RULES = {
     "AuditLogBlocked": test_blocked_log.is_held,
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
     "Approvable": test_status_and_wait.test_wait_outlasts_an_outage,
+    "Joining": test_inventory.test_status_and_explain_know_a_listed_host,
     "Recovering": test_status_and_wait.test_status_probes_only_the_hosts_that_seem_to_recover,
 }
 
@@ -286,7 +338,9 @@ def test_every_reason_is_in_exactly_one_table():
     ],
 )
 def test_following_the_step_gets_the_node_its_certificate(reason, case):
-    admin = Administrator(case.request, case.objects, case.config, case.answers, case.age)
+    admin = Administrator(
+        case.request, case.objects, case.config, case.answers, case.age, case.hosts
+    )
     assert admin.world.reason(admin.request) == reason
     for follow in case.actions:
         follow(admin)

@@ -279,7 +279,7 @@ def test_a_waiver_sets_its_own_check_aside_and_is_recorded(world, code, spoil, m
     world.answers[TcpProbe(A, 10250)] = Known(0)
     spoil(world)
     request = settled_request(world)
-    waive(world, *(set(Reason) - {code, "NodeGone"}), nodes=["w1"])
+    waive(world, *(set(Reason) - {code, "NodeGone", "NotInInventory"}), nodes=["w1"])
     assert world.reason(request) == code
     waive(world, code)
     assert world.reason(request) == (code if must_be_named else "Approved")

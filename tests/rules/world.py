@@ -1,18 +1,23 @@
 """A cluster on paper: API objects and canned answers in, decisions out."""
 
 import itertools
+import json
 import math
 
 from approver.config import parse_config
 from approver.engine.state import ClusterState
+from approver.hosts.inventory import InventorySource
+from approver.hosts.inventory_file import parse_inventory
 from approver.hosts.machines import MachineScope, MachineSource
 from approver.model.facts import Absent, Known, Now, Observation
 from approver.model.fields import format_time
+from approver.model.inventory import Inventory, ListedHost
 from approver.model.machine import CLUSTER_API, MACHINE_API
 from approver.model.policy import Policy
 from approver.rules.decide import decide
 from approver.rules.questions import LiveHost, LiveNode
 from approver.rules.waivers import NO_WAIVERS
+from approver.runtime.steps import run_at_once
 from approver.sandbox import objects
 from approver.sandbox.resources import resource_of
 
@@ -24,6 +29,11 @@ START = 1_800_000_000
 def machine(name="w1", addresses=None, **options):
     addresses = objects.host_addresses(name, A) if addresses is None else addresses
     return objects.machine(name, addresses, **options)
+
+
+def host(name="w1", *addresses, **fields):
+    """An entry of the inventory."""
+    return {"name": name, "addresses": list(addresses), **fields}
 
 
 def changed(obj, **sections):
@@ -51,13 +61,17 @@ def issued(request):
 class World:
     """Starts with every store fresh and empty. Time stands still until `advance`."""
 
-    def __init__(self, config="", keep_abandoned=True):
+    def __init__(self, config="", keep_abandoned=True, hosts=None):
+        """With `hosts`, even an empty list, it has an inventory."""
         self.configure(config)
         self.now = Now(START, 10_000.0)
         self.answers = {}  # By question or type of question: a fact, or a whole observation.
         self.asked = []
         self.machines = MachineSource(MachineScope(((MACHINE_API, ""), (CLUSTER_API, ""))))
-        self.state = ClusterState([self.machines], lambda: self.now, keep_abandoned=keep_abandoned)
+        self.inventory = InventorySource(Inventory())
+        sources = [self.machines] if hosts is None else [self.machines, self.inventory]
+        self.list(*hosts or ())
+        self.state = ClusterState(sources, lambda: self.now, keep_abandoned=keep_abandoned)
         self.state.active_since = 0
         self.waivers = NO_WAIVERS
         self._reflectors = {
@@ -65,11 +79,16 @@ class World:
             for r, m in (self.state.reflectors | self.machines.reflectors).items()
         }
         self._serial = itertools.count(1)
+        self.inventory.store.watched_since = 0
         for reflector in self._reflectors.values():
             reflector.store.mark_synced(0, math.inf)
 
     def configure(self, config):
         self.policy = parse_config(config.encode(), "config") or Policy()
+
+    def list(self, *hosts, shared=()):
+        content = json.dumps({"hosts": hosts, "sharedAddresses": shared}).encode()
+        run_at_once(self.inventory.replace_in_steps(parse_inventory(content, "inventory")))
 
     def advance(self, seconds):
         self.now = Now(self.now.server + seconds, self.now.monotonic + seconds)
@@ -121,6 +140,8 @@ class World:
         if isinstance(question, LiveNode):
             node = self.state.nodes.get(question.name)
             return Known(node) if node else Absent()
+        if isinstance(question, LiveHost) and question.kind == ListedHost.kind:
+            return Known(self.inventory.inventory.hosts[question.name])
         if isinstance(question, LiveHost):
             group = question.api_version.partition("/")[0]
             store = self._reflectors[group, "machines"].store
