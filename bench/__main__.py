@@ -2,6 +2,7 @@
 
 examples:
   python -m bench burst-750 flood
+  python -m bench --publish --merge inventory-5000 inventory-change
   python -m bench --against ./cluster-machine-approver --publish
 """
 
@@ -20,7 +21,7 @@ from approver.sandbox.entry import StoppedError, run
 from approver.sandbox.errors import SandboxError
 from bench.contenders import Contender
 from bench.report import write_report
-from bench.results import LIMIT, OURS, Results, read_results, write_results
+from bench.results import NOT_PEERS, Results, read_results, write_results
 from bench.runner import Runner
 from bench.scenarios import SCENARIOS
 from bench.testbed import Plan
@@ -70,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
-        epilog="scenarios:\n" + "\n".join(f"  {n:<16}{s.title}" for n, s in SCENARIOS.items()),
+        epilog="scenarios:\n" + "\n".join(f"  {n:<18}{s.title}" for n, s in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -117,7 +118,7 @@ def _peer(text: str) -> Contender:
     if not words or not (program := shutil.which(words[0])):
         raise argparse.ArgumentTypeError(f"{text!r} names no program that can be run")
     label = labelled[1] if labelled else Path(program).name
-    if label in (OURS, LIMIT):
+    if label in NOT_PEERS:
         raise argparse.ArgumentTypeError(f"the label {label!r} is taken: give LABEL=COMMAND")
     return Contender(label, [program, *words[1:]])
 

@@ -7,11 +7,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bench.results import LIMIT, OURS, Outcome, Results
+from bench.results import BY_INVENTORY, LIMIT, OURS, Outcome, Results
 from bench.scenarios import BURSTS, SCENARIOS
 from bench.tables import number, title_of
 
-_OWN_COLOURS = {OURS: "#0b6fbf", LIMIT: "#b4b9c0"}
+_OWN_COLOURS = {OURS: "#0b6fbf", BY_INVENTORY: "#6db3ea", LIMIT: "#b4b9c0"}
 _PEER_COLOURS = ("#d9622b", "#e8b02e", "#8e5fb0", "#3f9c6d")
 _LEGEND = {LIMIT: "the limit: a client that checks nothing"}
 # Text stays text, and the same figures give the same file.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from approver.sandbox.slot import OUR_COMMAND
-from bench.results import LIMIT, OURS
+from bench.results import LIMIT, NOT_PEERS, OURS
 
 IN_FLIGHT = "--max-concurrent-reconciles=32"
 """Our default, spelt out so that the limit is measured with as many."""
@@ -32,7 +32,7 @@ class Contender:
 
     @property
     def is_peer(self) -> bool:
-        return self.label not in (OURS, LIMIT)
+        return self.label not in NOT_PEERS
 
     @property
     def command(self) -> list[str]:
@@ -46,3 +46,9 @@ OUR_APPROVER = Contender(OURS, [*OUR_COMMAND, IN_FLIGHT])
 LIMIT_CLIENT = Contender(
     LIMIT, [sys.executable, str(Path(__file__).with_name("limit.py")), IN_FLIGHT]
 )
+
+
+def with_inventory(label: str, inventory: Path, *flags: str) -> Contender:
+    """Our approver, looking for Machines where there are none, so that only the list can vouch."""
+    sources = [f"--inventory={inventory}", "--machine-namespace=default"]
+    return Contender(label, [*OUR_APPROVER.words, *sources, *flags])

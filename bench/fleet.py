@@ -1,5 +1,6 @@
 """Hosts, and the objects that stand for them."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -32,13 +33,13 @@ class Host:
             self.name,
             self.addresses if addressed else (),
             node_ref=self.name if joined else None,
-            provider_id=self._provider_id,
+            provider_id=self.provider_id,
             age=MACHINE_AGE,
         )
         return with_managed_fields(lifelike(bare), "machine-controller-manager")
 
     def node(self) -> Object:
-        return lifelike(objects.node(self.name, self.addresses, provider_id=self._provider_id))
+        return lifelike(objects.node(self.name, self.addresses, provider_id=self.provider_id))
 
     def client_request(self) -> Object:
         return objects.client_csr(self.name)
@@ -47,8 +48,20 @@ class Host:
         return objects.serving_csr(self.name, [self.name, self.ip])
 
     @property
-    def _provider_id(self) -> str:
+    def provider_id(self) -> str:
         return f"sandbox:///region-1a/i-{self.number:017x}"
+
+
+def inventory_of(hosts: Iterable[Host], moved: Mapping[Host, str] | None = None) -> bytes:
+    """A host in `moved` is listed with that IP address instead of its own."""
+    ips = moved or {}
+    entries = (
+        f"  - name: {host.name}\n"
+        f"    addresses: [{ips.get(host, host.ip)}]\n"
+        f"    providerID: {host.provider_id}\n"
+        for host in hosts
+    )
+    return f"hosts:\n{''.join(entries)}".encode()
 
 
 def with_managed_fields(obj: Object, manager: str) -> Object:

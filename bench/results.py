@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Struct
 
 OURS = "machine-approver"
+BY_INVENTORY = "machine-approver, by inventory"
 LIMIT = "limit"
+NOT_PEERS = (OURS, BY_INVENTORY, LIMIT)
 
 
 class Outcome(StrEnum):
@@ -58,17 +60,20 @@ class Measurement(Struct):
         return Spread.of([turn.figures[figure] for turn in turns if figure in turn.figures])
 
     def share_of_limit(self, contender: str = OURS) -> Spread | None:
+        return self.rate_over(contender, LIMIT)
+
+    def rate_over(self, contender: str, baseline: str) -> Spread | None:
         """Round by round, because the API server's own speed drifts."""
-        rounds = zip(self.turns_of(contender), self.turns_of(LIMIT), strict=False)
-        rates = [(own.figures.get("per_s"), limit.figures.get("per_s")) for own, limit in rounds]
-        return Spread.of([own / limit for own, limit in rates if own and limit])
+        rounds = zip(self.turns_of(contender), self.turns_of(baseline), strict=False)
+        rates = [(own.figures.get("per_s"), other.figures.get("per_s")) for own, other in rounds]
+        return Spread.of([own / other for own, other in rates if own and other])
 
     def faults(self) -> list[str]:
         """Where our approver or the benchmark itself went wrong. Slowness is no fault."""
         return [
             f"{turn.contender}: {turn.problem or turn.outcome}"
             for turn in self.turns
-            if turn.contender in (OURS, LIMIT)
+            if turn.contender in NOT_PEERS
             and (turn.problem or turn.outcome is not Outcome.FINISHED)
         ]
 

@@ -36,7 +36,7 @@ class Runner:
             turns.append(turn)
             figures = " ".join(f"{key}={value:.4g}" for key, value in turn.figures.items())
             self._console.print(
-                f"  {turn.contender:<24} {turn.outcome:<8} {figures} {turn.problem}"
+                f"  {turn.contender:<30} {turn.outcome:<8} {figures} {turn.problem}"
             )
 
         with self._console.status("", refresh_per_second=2) as status:

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from bench.results import LIMIT, Measurement, Outcome, Results, Spread
+from bench.results import BY_INVENTORY, LIMIT, OURS, Measurement, Outcome, Results, Spread
 from bench.scenarios import BURSTS, SCENARIOS
 from bench.targets import targets
 
 _SHARE = "share"
+_OVER_MACHINES = "over machines"
 _MEMORY = {"peak_mib": "Peak MiB"}
 _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
     "bursts": (
@@ -48,6 +49,29 @@ _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
     "idle": (
         ["idle"],
         {"core_percent": "Percent of a core", "other_requests": "Other requests", **_MEMORY},
+    ),
+    "inventory-5000": (
+        ["inventory-5000"],
+        {
+            "per_s": "Approvals a second",
+            _OVER_MACHINES: "Over the rate by Machines",
+            "cpu_ms": "CPU ms each",
+            "start_s": "Start to first, s",
+            **_MEMORY,
+        },
+    ),
+    "inventory-change": (
+        ["inventory-change"],
+        {
+            "reload_median_ms": "During a reload, median ms",
+            "reload_worst_ms": "Longest",
+            "quiet_median_ms": "With no change, median ms",
+            "quiet_worst_ms": "Longest",
+            "apply_median_s": "Change to loaded, median s",
+            "apply_worst_s": "Longest",
+            "unchanged_mib": "Peak MiB before a change",
+            **_MEMORY,
+        },
     ),
 }
 _VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
@@ -100,6 +124,8 @@ def title_of(name: str, measurement: Measurement) -> str:
 def _cell(measurement: Measurement, contender: str, figure: str) -> str:
     if figure == _SHARE:
         return "" if contender == LIMIT else _range(measurement.share_of_limit(contender))
+    if figure == _OVER_MACHINES:
+        return _range(measurement.rate_over(contender, OURS)) if contender == BY_INVENTORY else ""
     spread = measurement.spread(figure, contender)
     if spread and figure in ("cpu_ms", "start_s", "peak_mib"):  # These hardly vary.
         return number(spread.median)
@@ -129,12 +155,17 @@ def _outcomes(measurement: Measurement, contender: str) -> str:
 
 
 def _run(results: Results) -> str:
-    hosts, dates = (
-        "; ".join(sorted({getattr(each, field) for each in results.values()}))
-        for field in ("host", "date")
-    )
-    minutes = sum(each.seconds for each in results.values()) / 60
-    return f"Measured on {dates}, in {minutes:.0f} minutes, on {hosts}."
+    """A sentence for each date and host. All but the one with most scenarios name theirs."""
+    runs: dict[tuple[str, str], list[str]] = {}
+    for name, each in results.items():
+        runs.setdefault((each.date, each.host), []).append(name)
+    sentences: list[str] = []
+    for (date, host), names in sorted(runs.items(), key=lambda run: -len(run[1])):
+        titles = "; ".join(SCENARIOS[name].title for name in names)
+        what = f"Measured separately ({titles})" if sentences else "Measured"
+        minutes = sum(results[name].seconds for name in names) / 60
+        sentences.append(f"{what} on {date}, in {minutes:.0f} minutes, on {host}.")
+    return "\n\n".join(sentences)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

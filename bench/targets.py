@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from bench.results import LIMIT, OURS, Results
+from bench.results import BY_INVENTORY, LIMIT, OURS, Results
 from bench.scenarios import BURSTS, SCENARIOS
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -88,6 +88,16 @@ def targets(all_results: Results) -> Iterator[Target]:
     others = worst("idle", "other_requests")
     yield Target("Idle: requests a minute, besides watches and the Lease", others, "under", 20)
     yield Target("Idle: share of a core", median("idle", "core_percent"), "under", 3, "%")
+
+    sources = results.get("inventory-5000")
+    gain = sources.rate_over(BY_INVENTORY, OURS) if sources else None
+    what = "Rate by inventory over that by Machines: 5,000 serving requests"
+    yield Target(what, gain.median if gain else None, "at least", 1)
+    # Against the usual wait, because one slow write in a quiet period would excuse any delay.
+    longest = worst("inventory-change", "reload_worst_ms")
+    usual = median("inventory-change", "quiet_median_ms")
+    delay = longest - usual if longest and usual else None
+    yield Target("Longest delay by a change to 1 host of 20,000", delay, "at most", 100, " ms")
 
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:

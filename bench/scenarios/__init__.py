@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.burst import Burst
+from bench.scenarios.by_inventory import ByInventory
 from bench.scenarios.flood import Flood
 from bench.scenarios.idle import Idle
+from bench.scenarios.inventory_change import InventoryChange
 from bench.scenarios.late import LateAddresses
 from bench.scenarios.latency import Latency
 from bench.testbed import Plan
@@ -33,4 +35,6 @@ SCENARIOS = BURSTS | {
     "flood": Scenario("A flood of 10,000", Flood(10_000)),
     "idle": Scenario("5,000 idle Nodes", Idle(5000)),
     "backlog": Scenario("A backlog of 72,000", Backlog(750)),
+    "inventory-5000": Scenario("5,000 serving requests, two sources", ByInventory(5000, rounds=6)),
+    "inventory-change": Scenario("A change to 1 host of 20,000", InventoryChange(20_000, 5000)),
 }

@@ -29,7 +29,7 @@ class Burst:
             async with way as url:
                 for contender in plan.order(self.rounds, self.peer_rounds, LIMIT_CLIENT):
                     await testbed.load(CSRS, pending)
-                    await testbed.turn(contender, partial(_drain, names), url=url)
+                    await testbed.turn(contender, partial(drain, names), url=url)
 
     async def _file_requests(self, testbed: Testbed) -> set[str]:
         size = testbed.plan.sized(self.size)
@@ -44,7 +44,7 @@ class Burst:
         return set(map(name_of, requests))
 
 
-async def _drain(names: set[str], running: RunningContender) -> Outcome:
+async def drain(names: set[str], running: RunningContender) -> Outcome:
     running.approvable = names
     approved_at, figures = running.watch.approved_at, running.figures
     if not await running.until(lambda: approved_at):

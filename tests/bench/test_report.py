@@ -6,7 +6,17 @@ import pytest
 
 from bench.contenders import Contender
 from bench.report import splice
-from bench.results import LIMIT, OURS, Measurement, Outcome, Spread, Turn, read_results
+from bench.results import (
+    BY_INVENTORY,
+    LIMIT,
+    OURS,
+    Measurement,
+    Outcome,
+    Spread,
+    Turn,
+    read_results,
+)
+from bench.scenarios.inventory_change import Period, wait_figures
 from bench.tables import tables
 from bench.targets import targets
 
@@ -37,6 +47,48 @@ def test_a_target_is_met_only_by_a_sound_run_at_full_size(measurement, is_met):
 
     assert (first.what, first.is_met) == ("Share of the limit: 750 joins", is_met)
     assert {other.is_met for other in others} == {None}
+
+
+def verdicts(scenario, *turns):
+    measurement = Measurement("2026-01-01", "a host", 1, 1, list(turns))
+    return [each.is_met for each in targets({scenario: measurement}) if each.is_met is not None]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "rate", "expected"),
+    [(Outcome.FINISHED, 500, [True]), (Outcome.FINISHED, 499, [False]), (Outcome.STALLED, 500, [])],
+)
+def test_an_inventory_must_be_no_slower_than_machines(outcome, rate, expected):
+    by_machines = Turn(OURS, Outcome.FINISHED, {"per_s": 500})
+    by_inventory = Turn(BY_INVENTORY, outcome, {"per_s": rate})
+
+    assert verdicts("inventory-5000", by_machines, by_inventory) == expected
+
+
+@pytest.mark.parametrize(("longest", "is_met"), [(110, True), (111, False)])
+def test_a_slow_quiet_period_does_not_excuse_a_slow_reload(longest, is_met):
+    figures = {"reload_worst_ms": longest, "quiet_median_ms": 10, "quiet_worst_ms": 90}
+
+    assert verdicts("inventory-change", Turn(OURS, Outcome.FINISHED, figures)) == [is_met]
+
+
+def test_a_reload_counts_every_request_that_was_pending_during_it():
+    waits = [Period(0, 9), Period(9, 11), Period(12, 13), Period(19, 24), Period(21, 40)]
+
+    figures = wait_figures("reload", waits, [Period(10, 20)])
+
+    assert figures == {"reload_samples": 3, "reload_median_ms": 2000, "reload_worst_ms": 5000}
+
+
+def test_merged_results_keep_their_own_date_and_host():
+    older, newer = burst([1], [1]), Measurement("2026-02-02", "another host", 1, 120, [])
+
+    run = tables({"flood": newer, "burst-50": older, "burst-750": older})["run"]
+
+    assert run.split("\n\n") == [
+        "Measured on 2026-01-01, in 0 minutes, on a host.",
+        "Measured separately (A flood of 10,000) on 2026-02-02, in 2 minutes, on another host.",
+    ]
 
 
 def test_a_peer_keeps_the_flags_that_it_sets():

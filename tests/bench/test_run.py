@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.results import LIMIT, OURS, Outcome, read_results
+from bench.results import BY_INVENTORY, LIMIT, OURS, Outcome, read_results
 
 ROOT = Path(__file__).parents[2]
 PYTHON = shlex.quote(sys.executable)
@@ -43,12 +43,20 @@ def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
         ("latency-750", "address_samples", 3),
         ("backlog", "approved", 8),
         ("idle", "other_requests", 0),
+        ("inventory-change", "changes", 3),
     ],
 )
 def test_a_scenario_plays_to_its_end(tmp_path, scenario, figure, count):
     [turn] = small(tmp_path, scenario)[scenario].turns
 
     assert (turn.outcome, turn.figures[figure]) == (Outcome.FINISHED, count)
+
+
+def test_an_inventory_approves_the_same_requests_as_the_machines(tmp_path):
+    turns = small(tmp_path, "inventory-5000")["inventory-5000"].turns
+
+    approved = {turn.contender: turn.figures["approved"] for turn in turns}
+    assert approved == {OURS: 50, BY_INVENTORY: 50}
 
 
 def test_peers_that_stall_or_die_are_reported_and_fail_nothing(tmp_path):
