@@ -1,9 +1,10 @@
-"""Replays a scale-up or an outage on a real, local control plane.
+"""Replays a scale-up, an outage or a bare-metal rollout on a real, local control plane.
 
 scenarios:
-  scale-up  many Machines get their addresses late (the default; 750 nodes)
-  outage    the API server is down until the certificates expire (6 nodes)
-  backlog   the morning after a day's outage, in real time (750 nodes)
+  scale-up    many Machines get their addresses late (the default; 750 nodes)
+  outage      the API server is down until the certificates expire (6 nodes)
+  backlog     the morning after a day's outage, in real time (750 nodes)
+  bare-metal  no Machines: hosts from a spreadsheet join and recover (6 nodes)
 
 examples:
   machine-approver demo --nodes 40
@@ -15,12 +16,16 @@ import sys
 
 from approver.cli.flags import EXIT_USAGE
 
-DEFAULT_NODES = {"scale-up": 750, "outage": 6, "backlog": 750}
+DEFAULT_NODES = {"scale-up": 750, "outage": 6, "backlog": 750, "bare-metal": 6}
 MAX_NODES = 5000
-MAX_BACKLOG_NODES = 1000  # Each has 96 requests, and the sandbox lists them in one piece.
+LOWER_MAX_NODES = {
+    "backlog": 1000,  # Each has 96 requests, and the sandbox lists them in one piece.
+    "bare-metal": 1000,  # Each needs an address from one block of 1,024.
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    lower = "; ".join(f"in {scenario}, to {most}" for scenario, most in LOWER_MAX_NODES.items())
     parser.add_argument(
         "scenario",
         nargs="?",
@@ -33,14 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--nodes",
         type=_node_count,
         metavar="N",
-        help=f"how many nodes, from 1 to {MAX_NODES} (in backlog, to {MAX_BACKLOG_NODES})",
+        help=f"how many nodes, from 1 to {MAX_NODES} ({lower})",
     )
 
 
 def execute(args: argparse.Namespace) -> int:
     nodes = args.nodes or DEFAULT_NODES[args.scenario]
-    if args.scenario == "backlog" and nodes > MAX_BACKLOG_NODES:
-        _print_error(f"backlog takes --nodes from 1 to {MAX_BACKLOG_NODES}")
+    if nodes > (most := LOWER_MAX_NODES.get(args.scenario, MAX_NODES)):
+        _print_error(f"{args.scenario} takes --nodes from 1 to {most}")
         return EXIT_USAGE
 
     # Imported late, so that --help and the other commands do not pay for them.

@@ -1,7 +1,9 @@
 """The demo's scenarios and their texts. Each takes a node count, and returns what went wrong."""
 
+from collections.abc import Mapping
+
 from approver.cli.demo_view import DemoView
-from approver.sandbox import backlog, comeback, outage, scale_up
+from approver.sandbox import backlog, bare_metal, comeback, outage, scale_up
 from approver.sandbox.control_plane import ControlPlane
 
 
@@ -44,14 +46,8 @@ async def _outage(nodes: int) -> list[str]:
         f"Recovery runs with settle {outage.SETTLE}s and minSilence {outage.MIN_SILENCE}s, "
         "instead of 2m and 30m.",
     )
-    steps = {
-        "joined": ("Nodes joined", nodes),
-        "expired": ("Expired while the API server is down", nodes),
-        "asking": ("Kubelets asking as the bootstrapper", nodes),
-        **_certificate_steps(nodes),
-    }
     async with ControlPlane.start(signer=False) as plane:
-        with view.progress(steps) as show_progress:
+        with view.progress(_outage_steps(nodes)) as show_progress:
             report = await outage.replay(plane, nodes, show_progress)
     return _summarize_comeback(view, report, since="API server back")
 
@@ -70,7 +66,39 @@ async def _backlog(nodes: int) -> list[str]:
     return _summarize_comeback(view, report, since="Approver's start")
 
 
-SCENARIOS = {"scale-up": _scale_up, "outage": _outage, "backlog": _backlog}
+async def _bare_metal(nodes: int) -> list[str]:
+    view = DemoView()
+    view.introduce(
+        "Bare metal: a spreadsheet instead of Machines",
+        "The cluster has no Machine API. `inventory import` reads a CSV of its hosts.",
+        "A listed host joins once its new kubelet has answered for the settle time.",
+        f"Then the API server is killed, until the certificates of {outage.lifetime(nodes)} s "
+        "have expired.",
+        f"The approver runs with settle {outage.SETTLE}s and minSilence {outage.MIN_SILENCE}s, "
+        "instead of 2m and 30m.",
+    )
+    async with ControlPlane.start(signer=False) as plane:
+        with view.progress(_outage_steps(nodes)) as show_progress:
+            report = await bare_metal.replay(plane, nodes, show_progress)
+    imported = {"Hosts imported from the CSV": f"{report.listed:,} of {report.rows:,}"}
+    return _summarize_comeback(view, report.comeback, since="API server back", first=imported)
+
+
+SCENARIOS = {
+    "scale-up": _scale_up,
+    "outage": _outage,
+    "backlog": _backlog,
+    "bare-metal": _bare_metal,
+}
+
+
+def _outage_steps(nodes: int) -> dict[str, tuple[str, int]]:
+    return {
+        "joined": ("Nodes joined", nodes),
+        "expired": ("Expired while the API server is down", nodes),
+        "asking": ("Kubelets asking as the bootstrapper", nodes),
+        **_certificate_steps(nodes),
+    }
 
 
 def _certificate_steps(nodes: int) -> dict[str, tuple[str, int]]:
@@ -80,8 +108,14 @@ def _certificate_steps(nodes: int) -> dict[str, tuple[str, int]]:
     }
 
 
-def _summarize_comeback(view: DemoView, report: comeback.ComebackReport, since: str) -> list[str]:
+def _summarize_comeback(
+    view: DemoView,
+    report: comeback.ComebackReport,
+    since: str,
+    first: Mapping[str, str] | None = None,
+) -> list[str]:
     figures = {
+        **(first or {}),
         "Nodes Ready, with both certificates": f"{report.returned:,} of {report.nodes:,}",
         "Client requests approved": f"{report.approvals:,} of {report.requests:,}",
         f"{since} to first approval": _seconds(report.first_approval),

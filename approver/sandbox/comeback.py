@@ -65,11 +65,13 @@ Progress, Report = ComebackProgress, ComebackReport
 
 
 @asynccontextmanager
-async def recovering_approver(cluster: Cluster, **settings: str) -> AsyncIterator[Approver]:
+async def recovering_approver(
+    cluster: Cluster, *flags: str, **settings: str
+) -> AsyncIterator[Approver]:
     """Start our approver with recovery on, and these further keys of `nodeRecovery`."""
     workspace = cluster.plane.workspace
     config = orjson.dumps({"nodeRecovery": {"mode": "guarded", **settings}})
-    flags = (*OUR_FLAGS, f"--config={workspace.write('config.yaml', config)}")
+    flags = (*OUR_FLAGS, *flags, f"--config={workspace.write('config.yaml', config)}")
     await cluster.rights.grant(rights.READ_NODE_LEASES)
     approver = Approver(workspace, await cluster.kubeconfig(), flags)
     with replaying(cluster.plane, approver):

@@ -1,7 +1,7 @@
 """Requests that must never be approved, with the objects that make each look nearly valid."""
 
 import asyncio
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,6 +9,7 @@ from datetime import timedelta
 from approver.sandbox import pki
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.kubelet import Bootstrap, Kubelet
+from approver.sandbox.kubelet_port import KUBELET_PORT, serving_tls
 from approver.sandbox.objects import (
     client_csr,
     host_addresses,
@@ -21,6 +22,14 @@ from approver.sandbox.objects import (
 from approver.sandbox.resources import Object, name_of
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import eventually, in_background
+
+TARGETED_HOSTS = {
+    "db-0": "being installed",
+    "web-0": "running; its Node was deleted",
+    "web-1": "running",
+    "spare-0": "switched off",
+}
+"""The hosts that `against_an_inventory` needs to be listed, and the state of each."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +78,7 @@ async def after_an_outage(cluster: Cluster, bootstrap: Bootstrap) -> AsyncIterat
     """Requests made with a stolen bootstrap credential, for the names of two more lost nodes."""
     victim = Kubelet(bootstrap, "db-0", "127.2.0.1", listens=True)
     async with in_background(victim.run()):
-        await eventually(lambda: victim.client_requests, "a kubelet to ask", timeout=120)
-        await asyncio.sleep(1)  # Creation times are in seconds. The impostor's must be newer.
+        await _until_it_has_asked(victim)
         attempts = {
             "Asks beside a lost node's own kubelet": victim.name,
             "Asks for a node whose host is down": "db-1",
@@ -83,3 +91,35 @@ async def after_an_outage(cluster: Cluster, bootstrap: Bootstrap) -> AsyncIterat
         await cluster.create_all(lost_host(victim.name, victim.ip, victim.port))
         await cluster.create_all(lost_host("db-1", "127.2.0.2", closed_port))
         yield impostors
+
+
+@asynccontextmanager
+async def against_an_inventory(
+    cluster: Cluster, bootstrap: Bootstrap, ips: Mapping[str, str]
+) -> AsyncIterator[list[Impostor]]:
+    """Four requests with a stolen bootstrap credential, and one from a node that wants more."""
+    plane = cluster.plane
+    joining = Kubelet(bootstrap, "db-0", ips["db-0"], listens=True, port=KUBELET_PORT)
+    credential = plane.signer_ca.issue(pki.node_subject("web-0"), ["web-0", ips["web-0"]])
+    running = serving_tls(ips["web-0"], lambda: credential, plane.workspace.path, KUBELET_PORT)
+    async with running, in_background(joining.run()):
+        await cluster.delete(
+            await cluster.create(node("web-0", host_addresses("web-0", ips["web-0"])))
+        )
+        # Its Node reports the spare's address too, which must count for nothing.
+        reported = [*host_addresses("web-1", ips["web-1"]), ("InternalIP", ips["spare-0"])]
+        await cluster.create(node("web-1", reported))
+        await _until_it_has_asked(joining)
+        attempts = {
+            "Joins under a name that is not listed": client_csr("stranger"),
+            "Asks for a listed spare that is down": client_csr("spare-0"),
+            "Asks beside a new host's own kubelet": client_csr("db-0"),
+            "Takes a running host's deleted Node": client_csr("web-0"),
+            "Serves on a spare's address": serving_csr("web-1", ["web-1", ips["spare-0"]]),
+        }
+        yield [Impostor(attempt, await cluster.create(csr)) for attempt, csr in attempts.items()]
+
+
+async def _until_it_has_asked(victim: Kubelet) -> None:
+    await eventually(lambda: victim.client_requests, "a kubelet to ask", timeout=120)
+    await asyncio.sleep(1)  # Creation times are in seconds. The impostor's must be newer.

@@ -3,7 +3,8 @@
 The API server really ends, and the certificates really expire. Only the durations are short.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 
 from approver.sandbox import objects
@@ -16,7 +17,7 @@ from approver.sandbox.comeback import (
 )
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
-from approver.sandbox.impostors import after_an_outage
+from approver.sandbox.impostors import Impostor, after_an_outage
 from approver.sandbox.kubelet import Bootstrap, Kubelet, LastingKubelet, Timing
 from approver.sandbox.machine_controller import MachineController
 from approver.sandbox.slot import Approver
@@ -28,10 +29,24 @@ MIN_SILENCE = 10
 PATIENCE = 60
 """How long nothing may happen, beyond the lifetime of a certificate."""
 
+Impostors = AbstractAsyncContextManager[list[Impostor]]
+
 
 def lifetime(nodes: int) -> int:
     """Seconds enough for the last node to join before the first one's certificate expires."""
     return 15 + nodes // 10
+
+
+def timing(nodes: int) -> Timing:
+    heartbeat = 2 + nodes / 100  # Never more than 100 a second in all.
+    return Timing(
+        retry_gaps=(1, 2),
+        serving_delay=1,
+        lease_every=heartbeat,
+        status_every=5 * heartbeat,
+        exit_delay=1,
+        restart_gap=1,
+    )
 
 
 async def replay(
@@ -39,70 +54,75 @@ async def replay(
     nodes: int,
     on_progress: Callable[[ComebackProgress], None] = lambda _: None,
 ) -> ComebackReport:
-    settings = {"settle": f"{SETTLE}s", "minSilence": f"{MIN_SILENCE}s"}
     async with (
         Cluster.on(plane) as cluster,
         Bootstrap.on(plane) as bootstrap,
-        recovering_approver(cluster, **settings) as approver,
+        ready_approver(cluster, nodes) as approver,
     ):
-        plane.start_signer(lifetime=timedelta(seconds=lifetime(nodes)))
+        ips = {f"worker-{index}": objects.loopback_ip(index) for index in range(nodes)}
+        fleet = [LastingKubelet(bootstrap, *host, timing=timing(nodes)) for host in ips.items()]
+        machines = MachineController(cluster)
+        await machines.provision(*ips)
+        await machines.report_addresses(ips)
+        outage = OutageReplay(cluster, bootstrap, approver, fleet, on_progress)
+        return await outage.run(after_an_outage(cluster, bootstrap), machines.run())
+
+
+@asynccontextmanager
+async def ready_approver(cluster: Cluster, nodes: int, *flags: str) -> AsyncIterator[Approver]:
+    """Start an approver that recovers quickly, and a signer whose certificates expire soon."""
+    settings = {"settle": f"{SETTLE}s", "minSilence": f"{MIN_SILENCE}s"}
+    async with recovering_approver(cluster, *flags, **settings) as approver:
+        cluster.plane.start_signer(lifetime=timedelta(seconds=lifetime(nodes)))
         await approver.ready()
-        return await _OutageReplay(cluster, bootstrap, approver, nodes, on_progress).run()
+        yield approver
 
 
-class _OutageReplay:
+class OutageReplay:
+    """Lets a fleet join, stops the control plane, and follows the fleet's return."""
+
     def __init__(
         self,
         cluster: Cluster,
         bootstrap: Bootstrap,
         approver: Approver,
-        nodes: int,
+        fleet: Sequence[LastingKubelet],
         on_progress: Callable[[ComebackProgress], None],
     ) -> None:
         self._cluster = cluster
         self._bootstrap = bootstrap
         self._approver = approver
+        self._fleet = fleet
         self._on_progress = on_progress
-        self._heartbeat = 2 + nodes / 100  # Never more than 100 a second in all.
-        timing = Timing(
-            retry_gaps=(1, 2),
-            serving_delay=1,
-            lease_every=self._heartbeat,
-            status_every=5 * self._heartbeat,
-            exit_delay=1,
-            restart_gap=1,
-        )
-        self._fleet = [
-            LastingKubelet(bootstrap, f"worker-{index}", objects.loopback_ip(index), timing=timing)
-            for index in range(nodes)
-        ]
 
-    async def run(self) -> ComebackReport:
-        fleet, machines = self._fleet, MachineController(self._cluster)
-        await machines.provision(*(each.name for each in fleet))
-        await machines.report_addresses({each.name: each.ip for each in fleet})
+    async def run(
+        self, impostors: Impostors, *while_joining: Coroutine[None, None, object]
+    ) -> ComebackReport:
+        """The `impostors` ask once the API server is back."""
+        fleet = self._fleet
         async with in_background(*(each.run() for each in fleet)):
             try:
-                async with in_background(machines.run()):
+                async with in_background(*while_joining):
                     await self._until(lambda: all(each.serving_credential for each in fleet))
                 await self._stop_control_plane()
             except StalledError as error:
                 raise SandboxError(f"before the recovery began, {error}") from None
-            return await self._recover()
+            return await self._recover(impostors)
 
     async def _stop_control_plane(self) -> None:
         self._cluster.plane.stop_signer()
         self._cluster.plane.stop_api_server()
         await self._until(lambda: all(map(_has_expired, self._fleet)))
 
-    async def _recover(self) -> ComebackReport:
+    async def _recover(self, impostors: Impostors) -> ComebackReport:
         plane, comeback = self._cluster.plane, Comeback(self._fleet)
+        heartbeat = timing(len(self._fleet)).lease_every
         with self._bootstrap.requests.listen(comeback.tally.on_change):
             await plane.start_api_server()
             comeback.start_clock()
-            async with after_an_outage(self._cluster, self._bootstrap) as comeback.impostors:
+            async with impostors as comeback.impostors:
                 # Started last, so that the impostors wait for longer than any node.
-                plane.start_signer(node_lifecycle=True, node_grace=4 * self._heartbeat)
+                plane.start_signer(node_lifecycle=True, node_grace=4 * heartbeat)
                 await comeback.follow(self._tracker(comeback.progress))
                 return await comeback.judge(self._cluster, self._approver)
 

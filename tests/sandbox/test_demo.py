@@ -74,6 +74,25 @@ async def test_every_node_returns_after_an_outage_and_no_impostor_does(demo, scr
     assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
 
 
+@pytest.mark.parametrize("arguments", [["bare-metal", "--nodes=2"]], ids=["bare-metal"])
+async def test_hosts_from_a_spreadsheet_join_and_return_and_no_impostor_does(demo, scratch):
+    assert await demo.exited(timeout=200) == 0, demo.output()
+
+    output = demo.output()
+    assert re.search(r"Hosts imported from the CSV +6 of 6\n", output)
+    assert "Expired while the API server is down: 2\n" in output
+    assert re.search(r"Nodes Ready, with both certificates +2 of 2\n", output)
+    assert re.findall(r"held: (\w+)", output) == [
+        "NotInInventory",
+        "HostSilent",
+        "Contested",
+        "NodeGone",
+        "AddressMismatch",
+    ]
+    assert max(map(len, output.splitlines())) <= 80
+    assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
+
+
 @pytest.mark.parametrize(
     ("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
@@ -99,6 +118,7 @@ async def test_nothing_is_left_after_a_signal(demo, scratch, number, exit_code):
         ("--nodes 5001", "from 1 to 5000"),
         ("outage --nodes many", "from 1 to 5000"),
         ("backlog --nodes 1001", "from 1 to 1000"),
+        ("bare-metal --nodes 1001", "from 1 to 1000"),
         ("outrage", "invalid choice"),
     ],
 )

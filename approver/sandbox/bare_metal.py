@@ -1,0 +1,103 @@
+"""A replay of a cluster without Machines, for whose hosts a spreadsheet vouches.
+
+The real `inventory import` reads the spreadsheet. The hosts join, and then go through the outage.
+"""
+
+import asyncio
+import csv
+import socket
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from approver.sandbox import outage
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.comeback import ComebackProgress, ComebackReport
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.errors import SandboxError
+from approver.sandbox.impostors import TARGETED_HOSTS, against_an_inventory
+from approver.sandbox.kubelet import Bootstrap, LastingKubelet
+from approver.sandbox.kubelet_port import KUBELET_PORT, unused_ips
+from approver.sandbox.resources import MACHINES
+from approver.sandbox.slot import OUR_COMMAND
+from approver.sandbox.workspace import Workspace
+
+IMPORT_TIMEOUT = 60
+HOSTS_PER_RACK = 40
+
+
+@dataclass(frozen=True)
+class BareMetalReport:
+    rows: int
+    """Hosts in the spreadsheet: the fleet, and those whose names or addresses impostors want."""
+    listed: int
+    """Hosts that the approver found in the inventory."""
+    comeback: ComebackReport
+
+
+async def replay(
+    plane: ControlPlane,
+    nodes: int,
+    on_progress: Callable[[ComebackProgress], None] = lambda _: None,
+) -> BareMetalReport:
+    workers = [f"worker-{index}" for index in range(nodes)]
+    ips = dict(zip([*TARGETED_HOSTS, *workers], unused_ips(), strict=False))
+    _check_port_is_free(ips[workers[0]])
+    inventory = await _import(plane.workspace, _write_spreadsheet(plane.workspace, ips))
+    async with Cluster.on(plane) as cluster, Bootstrap.on(plane) as bootstrap:
+        await cluster.uninstall(MACHINES)
+        async with outage.ready_approver(cluster, nodes, f"--inventory={inventory}") as approver:
+            loaded = await approver.logged(event="inventory loaded")
+            timing = outage.timing(nodes)
+            fleet = [
+                LastingKubelet(bootstrap, name, ips[name], timing=timing, port=KUBELET_PORT)
+                for name in workers
+            ]
+            replaying = outage.OutageReplay(cluster, bootstrap, approver, fleet, on_progress)
+            comeback = await replaying.run(against_an_inventory(cluster, bootstrap, ips))
+    return BareMetalReport(len(ips), loaded["hosts"], comeback)
+
+
+def _check_port_is_free(ip: str) -> None:
+    """A real kubelet on this host has the port at every address, and would get our probes."""
+    try:
+        socket.create_server((ip, KUBELET_PORT)).close()
+    except OSError as error:
+        raise SandboxError(
+            f"the simulated kubelets cannot listen on {ip}:{KUBELET_PORT}: {error.strerror}. "
+            "Run this scenario on a host without a kubelet."
+        ) from None
+
+
+def _write_spreadsheet(workspace: Workspace, ips: Mapping[str, str]) -> Path:
+    """As Excel saves one: with a BOM, a title, semicolons, and columns that do not matter here."""
+    path = workspace.new_path("hosts.csv")
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        sheet = csv.writer(file, delimiter=";")
+        sheet.writerow(["Servers in hall 2", "", "", ""])
+        sheet.writerow(["", "", "", ""])
+        sheet.writerow(["Rack", "Host Name", "IP Address", "Notes"])
+        for index, (name, ip) in enumerate(ips.items()):
+            rack = f"R{1 + index // HOSTS_PER_RACK}"
+            sheet.writerow([rack, name.upper(), f"{ip}/8", TARGETED_HOSTS.get(name, "")])
+    return path
+
+
+async def _import(workspace: Workspace, spreadsheet: Path) -> Path:
+    try:
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [*OUR_COMMAND, "inventory", "import", str(spreadsheet)],
+            env=workspace.environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=IMPORT_TIMEOUT,
+            start_new_session=True,  # Ctrl-C is for us to handle.
+        )
+    except subprocess.TimeoutExpired:
+        raise SandboxError(f"inventory import took over {IMPORT_TIMEOUT} s") from None
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip()
+        raise SandboxError(f"inventory import exited with code {done.returncode}:\n{complaint}")
+    return workspace.write("inventory.yaml", done.stdout)
