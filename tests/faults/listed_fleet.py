@@ -11,6 +11,7 @@ from dataclasses import replace
 from approver.sandbox import objects, pki
 from approver.sandbox.kubelet_port import KUBELET_PORT, saying_nothing, serving_tls, unused_ips
 from approver.sandbox.objects import client_csr, serving_csr
+from approver.sandbox.waiting import eventually
 from tests.controller.helpers import lost_node, report_in
 from tests.faults.fleet import Fleet, insist
 
@@ -21,6 +22,7 @@ class ListedFleet(Fleet):
         self.ports = AsyncExitStack()
         self._inventory = inventory
         self._ips = itertools.chain.from_iterable(unused_ips() for _ in itertools.count())
+        self._squatted = []
         self.listed_stories = {
             self.listed_joins: 3,
             self.listed_recovers: 1,
@@ -32,10 +34,17 @@ class ListedFleet(Fleet):
         }
         self.stories |= self.listed_stories
 
+    async def prepare(self):
+        """One squatter is older than the replicas, so that no lagging watch excuses missing it."""
+        await super().prepare()
+        self._squatted.append(await self._squat("squatter"))
+        await eventually(lambda: self._history.current("node", "squatter"))
+
     async def sweep(self):
         await super().sweep()
         await self.ports.aclose()
         self._inventory.clear()
+        self._squatted.clear()
 
     async def listed_joins(self, host):
         """In half of the cases it asks before it is listed."""
@@ -113,16 +122,17 @@ class ListedFleet(Fleet):
     async def cannot_show_itself(self, host):
         """A new host and a lost one are down. At a third one's address, another Node answers."""
         down, lost, squatted = host.name, f"{host.name}-lost", f"{host.name}-squatted"
-        hosts = {
-            down: [next(self._ips)],
-            lost: [next(self._ips)],
-            squatted: [await self._new_kubelet()],
-        }
-        await self._register(f"{host.name}-squatter", *hosts[squatted])
+        ip = self._squatted.pop() if self._squatted else await self._squat(f"{host.name}-squatter")
+        hosts = {down: [next(self._ips)], lost: [next(self._ips)], squatted: [ip]}
         await self._cluster.create(lost_node(lost, *hosts[lost], KUBELET_PORT))
         await self._inventory.enforce(hosts)
         for name in hosts:
             await self.file(client_csr(name))
+
+    async def _squat(self, name):
+        """Returns an address that this Node has, and at which a new kubelet answers."""
+        await self._register(name, ip := await self._new_kubelet())
+        return ip
 
     async def _register(self, name, *ips):
         addresses = [*objects.host_addresses(name), *(("InternalIP", ip) for ip in ips)]

@@ -89,6 +89,8 @@ class Oracle:
     """Those of them that answer a TLS handshake with the alert internal_error."""
     running_kubelets: set[str] = field(default_factory=set)
     """Those of them that show a certificate."""
+    started: float = -math.inf
+    """When the first replica was started. No cache is older."""
     stops: list[tuple[float, float]] = field(default_factory=list)
     """From when to when a replica was stopped, and so could not read the inventory."""
     blind_spells: list[tuple[str | None, float, float]] = field(default_factory=list)
@@ -171,7 +173,7 @@ class Oracle:
         # No approval is sent before its request exists.
         earliest = max(sent, request.filed)
         machines, nodes = (
-            max(self._watched_up_to(each, stored), earliest - FRESH_FOR)
+            max(self._watched_up_to(each, stored), earliest - FRESH_FOR, self.started)
             for each in ("machines", "nodes")
         )
         return Sight(

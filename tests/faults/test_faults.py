@@ -37,6 +37,7 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
         inventory = Inventory(cluster.plane.workspace, oracle.history)
         fleet = ListedFleet(cluster, oracle, inventory, linger=200)
         await fleet.prepare()
+        oracle.started = time.monotonic()
 
         def telling(stories):
             return in_background(*(fleet.tell(story, seed=0) for story in stories))
@@ -65,6 +66,7 @@ async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
                 "its host is down",
                 "it was not alone for a whole period",
                 "its kubelet shows a certificate",
+                "a neighbour holds the address that answers",
                 "the inventory does not vouch for those names",
                 "a listed host holds one of those names",
             }

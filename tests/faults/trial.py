@@ -58,6 +58,7 @@ class Trial:
             await stack.enter_async_context(trial.fleet.ports)
             stack.callback(trial.replicas.stop)
             await trial.fleet.prepare()
+            oracle.started = time.monotonic()
             await trial.replicas.start()
             yield trial
 
