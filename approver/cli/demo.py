@@ -1,4 +1,4 @@
-"""Replays a scale-up, an outage or a bare-metal rollout on a real, local control plane.
+"""Replays a scale-up, an outage or bare metal on a real, local control plane.
 
 scenarios:
   scale-up    many Machines get their addresses late (the default; 750 nodes)
