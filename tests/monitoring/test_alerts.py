@@ -75,6 +75,10 @@ WITH_A_LEADER = {
         {4: "", 5: "AuditLogBlocked", 10: ""},
     ),
     "a bad config": ([ours("config_rejected", "1+0x9 0")], {4: "", 5: "ConfigRejected", 10: ""}),
+    "a bad inventory on one replica": (
+        [ours("inventory_rejected", "1+0x9 0"), ours("inventory_rejected", "0+0x10", instance="b")],
+        {4: "", 5: "InventoryRejected", 10: ""},
+    ),
     "a pause outlasts a restart": (
         [ours("paused", "1+0x30 stale _ 1+0x30 0+0x9")],
         {59: "", 60: "PausedTooLong", 70: ""},

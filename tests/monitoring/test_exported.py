@@ -33,7 +33,8 @@ def labels_used(query, legend):
 
 async def test_all_that_is_named_is_exported_and_the_reverse(cluster, start_approver, prometheus):
     await cluster.create(client_csr("unheard-of"))
-    approver = await start_approver()
+    inventory = cluster.plane.workspace.write("inventory.yaml", b"hosts: []")
+    approver = await start_approver(f"--inventory={inventory}")
     await approver.metric_is(1, "machine_approver_waiting_nodes")
     families = list(text_string_to_metric_families((await approver.get("/metrics"))[1]))
     by_name = {each.name + "_total" * (each.type == "counter"): each for each in families}

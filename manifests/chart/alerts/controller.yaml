@@ -45,6 +45,18 @@
     summary: The config file of machine-approver was rejected.
     description: The last valid config is still in use, but a replica that restarts will fail to start.
 
+- alert: MachineApproverInventoryRejected
+  expr: max by (namespace, job) (machine_approver_inventory_rejected{SELECTOR}) == 1
+  for: 5m
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverinventoryrejected
+    summary: The inventory of machine-approver was rejected.
+    description: >-
+      The last valid inventory is still in use, so a host that was removed is still trusted.
+      A replica that restarts will fail to start.
+
 - alert: MachineApproverPausedTooLong
   expr: max by (namespace, job) (max_over_time(machine_approver_paused{SELECTOR}[5m])) == 1
   for: 1h

@@ -10,8 +10,8 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovernodewaitingtoolong
     summary: A node has waited over 30 minutes for a certificate.
     description: >-
-      A node that has a Machine or a Node object has waited {{ $value | humanizeDuration }}.
-      For its name and the reason, run: machine-approver status
+      A node that has a Machine or a Node object, or is in the inventory, has waited
+      {{ $value | humanizeDuration }}. For its name and the reason, run: machine-approver status
 
 - alert: MachineApproverRecoveryContested
   expr: |
@@ -21,7 +21,7 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoverycontested
-    summary: Two requests with different keys compete to recover one node.
+    summary: Two requests with different keys compete to recover one node, or to join as one listed host.
     description: >-
       Its kubelet has restarted, or someone else is using the bootstrap credential. Neither is
       approved. For the node's name, run: machine-approver status
@@ -34,7 +34,7 @@
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoveryrefused
-    summary: A request to recover a node's identity fails a recovery check.
+    summary: A request to recover a node's identity, or to join as a listed host, fails a check.
     description: >-
       It has waited {{ $value | humanizeDuration }}. For the node's name and the check, run:
       machine-approver status
