@@ -1,6 +1,7 @@
 """Checks a config file as the controller would at its start. It needs no cluster.
 
-A file with a top-level `preset` or `config` is read as the chart's values.
+A file with a top-level `preset`, `config` or `inventory` is read as the chart's values.
+An inline inventory in it is checked too.
 
 examples:
   machine-approver config check config.yaml
@@ -12,8 +13,12 @@ exit codes: 0 valid, 1 invalid or missing, 2 bad usage
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from approver.cli.text import printable
+
+if TYPE_CHECKING:
+    from approver.commands.helm_values import CheckedFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
     for warning in find_warnings(checked.policy):
         print(f"warning: {warning}", file=sys.stderr)
     if checked.is_helm_values:
-        _print_heading_for_values(checked.preset, checked.policy.serving_policy is not None)
+        _print_heading_for_values(checked)
     else:
         print("The config is valid. These values are in effect:")
     for key, value in describe(checked.policy):
@@ -39,11 +44,19 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_heading_for_values(preset: str, has_serving_policy: bool) -> None:
-    print("This is a Helm values file, not one for --config. Only preset and config were checked.")
-    if preset:
-        print(f"The config is valid. With the {preset} preset, these values are in effect:")
+def _print_heading_for_values(checked: "CheckedFile") -> None:
+    inline, elsewhere = checked.inline_inventory, checked.inventory_elsewhere
+    keys = "preset, config and inventory" if inline or elsewhere else "preset and config"
+    print(f"This is a Helm values file, not one for --config. Only {keys} were checked.")
+    if inline:
+        count = len(inline.hosts)
+        print(f"The inventory is valid. It lists {count:,} host{'' if count == 1 else 's'}.")
+    elif elsewhere:
+        print(f"The inventory is in {printable(elsewhere)}, which was not read.")
+    if checked.preset:
+        print(f"The config is valid. With the {checked.preset} preset, these values are in effect:")
     else:
+        is_decided = inline or elsewhere or checked.policy.serving_policy is not None
         more = " The kubernetes preset would also turn servingPolicy on."
-        print(f"It names no preset.{'' if has_serving_policy else more}")
+        print(f"It names no preset.{'' if is_decided else more}")
         print("The config is valid. With what every preset adds, these values are in effect:")

@@ -15,6 +15,18 @@ imagePullSecrets: []
 # The config file.
 config: {}
 
+# A list of hosts that vouches for nodes. Give it in one of these ways, or leave the key out.
+# inventory:
+#   hosts: # Inline, as in an inventory file. --set-file inventory=FILE does the same.
+#     - name: w1.corp.example
+#       addresses: [192.0.2.11, w1]
+#   sharedAddresses: []
+# inventory:
+#   existingConfigMap: hosts # In the pods' namespace. Not for a static pod.
+#   key: inventory.yaml
+# inventory:
+#   hostPath: /etc/kubernetes/machine-approver/inventory.yaml # Only for a static pod.
+
 # Count only the Machines of this cluster. Required by the preset cluster-api.
 clusterName: ""
 # Used when the approver runs in a management cluster and approves a workload cluster's CSRs.

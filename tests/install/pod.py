@@ -30,14 +30,7 @@ class RunningPod(Approver):
         if not _has_namespaces():
             pytest.skip("running a Pod needs unprivileged user namespaces")
         run = cluster.plane.workspace.new_path("run")
-        [container] = pod["spec"]["containers"]
-        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
-        for mount in container["volumeMounts"]:
-            folder = run / mount["mountPath"].removeprefix("/var/run/")
-            assert folder.is_relative_to(run)
-            folder.mkdir(parents=True)
-            for name, content in (await _files(cluster, pod, volumes[mount["name"]])).items():
-                (folder / name).write_bytes(content)
+        await _write_volumes(cluster, pod, run)
         running = cls(cluster.plane, pod, run)
         for probe in ("startupProbe", "readinessProbe"):
             assert await asyncio.to_thread(running.passes, probe), running.output()
@@ -45,6 +38,7 @@ class RunningPod(Approver):
 
     def __init__(self, plane, pod, run):
         [self._container] = pod["spec"]["containers"]
+        self._pod, self._run = pod, run
         self._enter = (*_UNSHARE, "sh", "-c", _ENTER, str(run))
         host, port = plane.url.removeprefix("https://").split(":")
         env = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
@@ -61,6 +55,10 @@ class RunningPod(Approver):
         self._probe_env = os.environ | env
         command = self._inside(self._container["command"])
         super().__init__(plane.workspace, None, flags, command=command, env=env)
+
+    async def update_volumes(self, cluster):
+        """As a kubelet does from time to time."""
+        await _write_volumes(cluster, self._pod, self._run)
 
     def passes(self, probe):
         self.check_running()
@@ -97,6 +95,19 @@ def _value(variable, pod):
     return pod[section][field]
 
 
+async def _write_volumes(cluster, pod, run):
+    [container] = pod["spec"]["containers"]
+    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    for mount in container["volumeMounts"]:
+        assert "subPath" not in mount  # A kubelet never updates one.
+        folder = run / mount["mountPath"].removeprefix("/var/run/")
+        assert folder.is_relative_to(run)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in (await _files(cluster, pod, volumes[mount["name"]])).items():
+            (folder / "..new").write_bytes(content)
+            (folder / "..new").replace(folder / name)
+
+
 async def _files(cluster, pod, volume):
     namespace, request = pod["metadata"]["namespace"], cluster.api.request
     match volume:
@@ -106,9 +117,10 @@ async def _files(cluster, pod, volume):
             return {path: pod["metadata"]["annotations"][field.split("'")[1]].encode()}
         case {"hostPath": {"path": folder}}:
             return {each.name: each.read_bytes() for each in Path(folder).iterdir()}
-        case {"configMap": {"name": name}}:
+        case {"configMap": {"name": name} as source}:
             data = (await request("GET", CONFIG_MAPS.path(name, namespace)))["data"]
-            return {key: text.encode() for key, text in data.items()}
+            items = source.get("items") or [{"key": key, "path": key} for key in data]
+            return {each["path"]: data[each["key"]].encode() for each in items}
         case {"secret": {"secretName": name} as source}:
             data = (await request("GET", SECRETS.path(name, namespace)))["data"]
             items = source.get("items") or [{"key": key, "path": key} for key in data]

@@ -9,6 +9,7 @@ from approver.sandbox import objects
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.programs import CONTROL_PLANE_PACKAGES, install
 from approver.sandbox.resources import NODES, ResourceType, manifest
+from approver.sandbox.slot import OUR_COMMAND
 from approver.sandbox.waiting import eventually
 from manifests.render import CHART, HELM, MANIFESTS
 
@@ -16,6 +17,7 @@ KUBECTL = "kubernetes-client==1.34.3"
 PODS = ResourceType("v1", "Pod", namespaced=True)
 SECRETS = ResourceType("v1", "Secret", namespaced=True)
 CONTROL_PLANE = "node-role.kubernetes.io/master"
+LARGEST_INLINE = 3_086  # Of `typical_hosts`.
 
 POD_SECURITY = """
 apiVersion: apiserver.config.k8s.io/v1
@@ -45,6 +47,15 @@ def overlay(folder, preset, namespace):
     return folder
 
 
+def typical_hosts(count):
+    """An inventory. Each host has a name of 20 characters, an IPv4 address and a short name."""
+    lines = ["hosts:"]
+    for number in range(count):
+        short, ip = f"worker-{number:05}", f"127.1.{100 + number // 150}.{100 + number % 150}"
+        lines += [f"- name: {short}.example", f"  addresses: [{ip}, {short}]"]
+    return "\n".join(lines) + "\n"
+
+
 @dataclass
 class Site:
     cluster: Cluster
@@ -64,6 +75,9 @@ class Site:
 
     async def kubectl(self, *words):
         return await self._client(await install(KUBECTL) / "kubectl", *words)
+
+    async def machine_approver(self, *words):
+        return await self._client(*OUR_COMMAND, *words)
 
     @property
     def api_server_flag(self):

@@ -54,6 +54,11 @@ volumeMounts:
   - name: config
     mountPath: /var/run/machine-approver/config
     readOnly: true
+  {{- if .inventory.file }}
+  - name: inventory
+    mountPath: /var/run/machine-approver/inventory
+    readOnly: true
+  {{- end }}
   {{- if .staticPod }}
   - name: host
     mountPath: /var/run/machine-approver/host
@@ -74,6 +79,9 @@ volumeMounts:
 
 {{- define "args" -}}
 - --config=/var/run/machine-approver/config/config.yaml
+{{- with .inventory.file }}
+- --inventory=/var/run/machine-approver/inventory/{{ . }}
+{{- end }}
 - --log-format={{ .logFormat }}
 - --disable-status-controller
 # At a loopback address, only our own node could answer.

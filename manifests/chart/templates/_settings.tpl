@@ -4,7 +4,7 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 */}}
 {{- define "settings" -}}
 {{- $preset := .Files.Get (printf "presets/%s.yaml" .Values.preset) | fromYaml }}
-{{- $s := mergeOverwrite (include "laterDefaults" . | fromYaml) $preset (deepCopy .Values) }}
+{{- $s := mergeOverwrite (include "laterDefaults" . | fromYaml) $preset (omit .Values "inventory" | deepCopy) }}
 
 {{- $name := .Release.Name }}
 {{- if not (contains .Chart.Name $name) }}
@@ -15,6 +15,12 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- $_ = set $s.metrics "enabled" (or $s.metrics.enabled $s.serviceMonitor.enabled) }}
 {{- $_ = set $s "clusterMonitoring" (and $s.openshift $s.clusterMonitoring (or $s.serviceMonitor.enabled $s.prometheusRule.enabled)) }}
 {{- $_ = set $s.image "tag" ($s.image.tag | default .Chart.AppVersion) }}
+
+{{- $_ = set $s "inventory" (include "inventory.source" (list .Values.inventory $s) | fromYaml) }}
+{{- /* A preset's policy would serve the very nodes that the inventory leaves out. */}}
+{{- if and $s.inventory.file (not (hasKey .Values.config "servingPolicy")) }}
+  {{- $_ = unset $s.config "servingPolicy" }}
+{{- end }}
 
 {{- /* YAML reads a bare `off` as false. */}}
 {{- if kindIs "bool" (dig "nodeRecovery" "mode" "" $s.config) }}

@@ -65,6 +65,15 @@ spec:
         - name: config
           configMap:
             name: {{ $s.name | quote }}
+        {{- /* It has no checksum above: a restart would start every settle time again. */}}
+        {{- if $s.inventory.file }}
+        - name: inventory
+          configMap:
+            name: {{ $s.inventory.configMap | quote }}
+            items:
+              - key: {{ $s.inventory.key | quote }}
+                path: {{ $s.inventory.file }}
+        {{- end }}
         {{- if $s.workloadCluster.remote }}
         - name: workload-cluster
           secret:

@@ -1,7 +1,14 @@
 {{- $s := include "settings" . | fromYaml }}
 {{- if $s.staticPod }}
 {{- /* A static pod can refer to no API object, so its config is in an annotation. */}}
-{{- $annotations := dict "machine-approver/config" (toYaml $s.config) -}}
+{{- $annotations := dict "machine-approver/config" (toYaml $s.config) }}
+{{- if $s.inventory.inline }}
+  {{- $_ := set $annotations "machine-approver/inventory" (include "inventory.file" .Values.inventory) }}
+  {{- /* The kubelet adds a few of its own, and all must fit in 256 KiB. */}}
+  {{- if gt (merge $annotations $s.podAnnotations | toJson | len) 260000 }}
+    {{- fail "inventory: with config and podAnnotations, the inline list is too large for the pod's annotations. Remove it from the values, and use inventory.hostPath" }}
+  {{- end }}
+{{- end -}}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -36,6 +43,20 @@ spec:
           - path: config.yaml
             fieldRef:
               fieldPath: metadata.annotations['machine-approver/config']
+    {{- if $s.inventory.inline }}
+    - name: inventory
+      downwardAPI:
+        items:
+          - path: {{ $s.inventory.file }}
+            fieldRef:
+              fieldPath: metadata.annotations['machine-approver/inventory']
+    {{- else if $s.inventory.file }}
+    # The folder, not the file, so that a replaced inventory is seen.
+    - name: inventory
+      hostPath:
+        path: {{ $s.inventory.hostDir | quote }}
+        type: Directory
+    {{- end }}
     # The folder, not the file, so that a replaced kubeconfig is seen.
     - name: host
       hostPath:
