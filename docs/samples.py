@@ -9,7 +9,7 @@ import re
 import shlex
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from subprocess import DEVNULL
@@ -19,6 +19,7 @@ import yaml
 from approver.sandbox import objects, programs
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.kubelet_port import KUBELET_PORT, serving_tls
 from approver.sandbox.machine_sets import MachineSetController, machine_set, sets_of
 from approver.sandbox.resources import (
     CONFIG_MAPS,
@@ -38,8 +39,6 @@ ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 KUBECTL = "kubernetes-client==1.34.3"
 WIDTH = 110
 COMMAND_TIMEOUT = 90
-KUBELET_PORT = 10250
-TLS_INTERNAL_ERROR = bytes.fromhex("15 0303 0002 02 50")  # An alert record: fatal, number 80.
 
 NAME = "machine-approver"  # Of the namespace, the Deployment, its ConfigMap and its account.
 DEPLOYMENT = manifest(ResourceType("apps/v1", "Deployment", namespaced=True), NAME, NAME)
@@ -58,6 +57,8 @@ class Terminal:
 
     def __init__(self, plane: ControlPlane, kubectl: Path) -> None:
         self.samples: dict[str, str] = {}
+        self.folder = plane.workspace.new_path("home")
+        self.folder.mkdir()
         self._programs = {"machine-approver": OUR_COMMAND, "kubectl": (str(kubectl),)}
         self._env = plane.workspace.environment() | {
             "KUBECONFIG": str(plane.kubeconfig()),
@@ -74,6 +75,7 @@ class Terminal:
             *self._programs[program],
             *words,
             env=self._env,
+            cwd=self.folder,
             stdin=DEVNULL,
             stdout=device,
             stderr=device,
@@ -158,17 +160,8 @@ async def come_up(cluster: Cluster, node: str, request: Object) -> None:
     await cluster.issued(await cluster.create(objects.serving_csr(node, [node, ip_of(node)])))
 
 
-@asynccontextmanager
-async def kubelet_without_certificate(node: str) -> AsyncIterator[None]:
-    """Answers as a real one does. asyncio's TLS server would hang up without sending the alert."""
-
-    async def refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(ConnectionError):
-            if await reader.read(65536):
-                writer.write(TLS_INTERNAL_ERROR)
-
-    async with await asyncio.start_server(refuse, ip_of(node), KUBELET_PORT):
-        yield
+def kubelet_without_certificate(node: str) -> AbstractAsyncContextManager[int]:
+    return serving_tls(ip_of(node), lambda: None, DOCS, KUBELET_PORT)
 
 
 async def nodes_do_not_join(cluster: Cluster, terminal: Terminal) -> None:
@@ -231,6 +224,22 @@ async def outage(cluster: Cluster, terminal: Terminal) -> None:
             await terminal.record("recover", "machine-approver recover worker-1 --yes")
 
 
+async def preview(cluster: Cluster, terminal: Terminal) -> None:
+    """On a cluster that has no Machines, and uses the serving policy."""
+    await cluster.reset()
+    await cluster.uninstall(MACHINES)
+    await cluster.create(manifest(CONFIG_MAPS, NAME, NAME))
+    await configure(cluster, "servingPolicy: {}")
+    nodes = [f"worker-{number}" for number in (1, 2, 3, 4)]
+    await cluster.create_all(objects.node(each, addresses_of(each)) for each in nodes)
+    hosts = [{"name": each, "addresses": [ip_of(each)]} for each in (*nodes, "worker-5")]
+    hosts[2]["addresses"], hosts[3]["name"] = [ip_of("worker-30")], "worker-4.corp.example"
+    (terminal.folder / "inventory.yaml").write_text(yaml.safe_dump({"hosts": hosts}))
+    (terminal.folder / "config.yaml").write_text(CONFIG)
+    command = "machine-approver preview --config config.yaml --inventory inventory.yaml"
+    await terminal.record("preview", command, exit_code=3)
+
+
 async def retire(cluster: Cluster, terminal: Terminal) -> None:
     await cluster.install(sets_of(MACHINES))
     await cluster.create(machine_set("workers-a", 3))
@@ -252,6 +261,7 @@ async def capture() -> dict[str, str]:
         await terminal.record("doctor", "machine-approver doctor", exit_code=3)
         await outage(cluster, terminal)
         await retire(cluster, terminal)
+        await preview(cluster, terminal)
         return terminal.samples
 
 

@@ -24,7 +24,7 @@ COMMANDS = {
     "config": "check a config file",
     "inventory": "make an inventory of hosts from a spreadsheet or Ansible, or check one",
     "probe": "query the health or metrics of a controller on this host",
-    "demo": "replay a scale-up or an outage on a real, local control plane",
+    "demo": "replay a scenario, such as an outage, on a real, local control plane",
 }
 
 EXIT_ERROR = 1

@@ -39,28 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from dataclasses import replace
-
     from approver.cli.output import print_data
     from approver.cli.preview_view import show_preview
     from approver.cli.setup import run_read_only
-    from approver.commands.preview import preview
+    from approver.commands.preview import candidate_setup, preview
     from approver.config import load_config
     from approver.hosts.inventory_file import load_inventory
 
     # They are read first, so that a mistake in one is reported before the cluster is listed.
-    policy = load_config(args.new_config) if args.new_config else None
-    inventory = load_inventory(args.new_inventory) if args.new_inventory else None
+    config = args.new_config and (load_config(args.new_config), args.new_config)
+    inventory = args.new_inventory and (load_inventory(args.new_inventory), args.new_inventory)
 
     async def compare(context: "CommandContext") -> "Preview":
         await context.load()
-        candidate = context.setup
-        if policy:
-            candidate = replace(candidate, policy=policy, config_origin=f"file {args.new_config}")
-        if inventory:
-            origin = f"file {args.new_inventory}"
-            candidate = replace(candidate, inventory=inventory, inventory_origin=origin)
-        return await preview(context, candidate)
+        return await preview(context, candidate_setup(context.setup, config, inventory))
 
     result = run_read_only(args, compare)
     if args.output in DATA_FORMATS:

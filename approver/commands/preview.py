@@ -4,9 +4,10 @@ import asyncio
 import math
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from approver.commands.cached_facts import ProbingFactProvider
 from approver.commands.context import PROBED_AT_ONCE, CommandContext
@@ -20,6 +21,7 @@ from approver.model.fields import format_time
 from approver.model.inventory import Inventory
 from approver.model.node import Node
 from approver.model.pkcs10 import Content, Names
+from approver.model.policy import Policy, ServingPolicy
 from approver.model.request import NODE_PREFIX, Kind, Request
 from approver.rules import questions as q
 from approver.rules.reasons import Reason
@@ -36,7 +38,7 @@ _ASSUMED = (
 
 
 class Judged(Struct, frozen=True, kw_only=True, rename="camel"):
-    passes: bool | None  # None if no check fails, but one could not be made.
+    passes: bool | None  # None if it may, but a check could not be made.
     reason: Reason
     rule: str
     detail: str
@@ -79,6 +81,24 @@ class Preview(Struct, frozen=True, kw_only=True, rename="camel"):
     @property
     def broken_nodes(self) -> set[str]:
         return {each.node for each in self.changes if each.breaks}
+
+
+def candidate_setup(
+    deployed: Setup, config: tuple[Policy, Path] | None, inventory: tuple[Inventory, Path] | None
+) -> Setup:
+    candidate = deployed
+    if inventory:
+        origin = f"file {inventory[1]}"
+        candidate = replace(candidate, inventory=inventory[0], inventory_origin=origin)
+    if config:
+        return replace(candidate, policy=config[0], config_origin=f"file {config[1]}")
+    is_from_chart = deployed.deployed and deployed.deployed.is_from_chart
+    is_first_inventory = inventory and not deployed.inventory
+    if is_from_chart and is_first_inventory and deployed.policy.serving_policy == ServingPolicy():
+        policy = structs.replace(deployed.policy, serving_policy=None)
+        origin = f"{deployed.config_origin} without servingPolicy, which the preset turns off"
+        return replace(candidate, policy=policy, config_origin=origin)
+    return candidate
 
 
 async def preview(context: CommandContext, candidate: Setup) -> Preview:
@@ -223,7 +243,9 @@ def _judged(context: CommandContext, verdict: Verdict) -> Judged:
     if reason in _PASSING:
         return Judged(passes=True, reason=reason, rule=rule, detail="", next_step="")
     hints = near_listed_hosts(context.setup.inventory, verdict, look_for_typos=False)
-    is_unsure = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
+    # A serving request needs only one of several rules, such as a renewal that was not tried.
+    unverified = [each.reason is Reason.UNVERIFIED for each in verdict.failures]
+    is_unsure = any(unverified) if verdict.request.kind is Kind.SERVING else all(unverified)
     return Judged(
         passes=None if is_unsure else False,
         reason=reason,

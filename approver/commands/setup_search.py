@@ -28,6 +28,7 @@ from approver.hosts.machines import MachineScope
 from approver.model.facts import Known, Unknown
 from approver.model.inventory import Inventory
 from approver.model.policy import Policy
+from approver.reporting.pause_report import reports_an_inventory
 
 __all__ = ["ControllerFlags", "SetupOptions", "SetupSearch"]
 
@@ -86,7 +87,7 @@ class SetupSearch:
             )
         policy, origin = await self._policy(chosen)
         is_missing = self._is_config_missing and not options.config
-        inventory, inventory_origin = await self._inventory(chosen)
+        inventory, inventory_origin = await self._inventory(found, chosen)
 
         installations = found.installations()
         namespace, lease = self._locate(found, chosen, flags)
@@ -215,21 +216,28 @@ class SetupSearch:
             return Policy(), DEFAULTS
         return found
 
-    async def _inventory(self, chosen: Candidate | None) -> tuple[Inventory | Unknown | None, str]:
+    async def _inventory(
+        self, found: Approvers, chosen: Candidate | None
+    ) -> tuple[Inventory | Unknown | None, str]:
         if path := self._options.inventory:
             return load_inventory(path), f"file {path}"
-        if chosen is None or not chosen.flags.inventory:
+        hidden = [each for each in found.unmatched_leases if reports_an_inventory(each.lease)]
+        deployed: tuple[Inventory, str] | Unknown
+        if chosen and chosen.flags.inventory:
+            try:
+                deployed = await _deployed_inventory(chosen)
+            except InventoryError as error:
+                self._inventory_error = str(error)
+                deployed = Unknown(str(error))
+        elif hidden:
+            deployed = Unknown(f"Lease {hidden[0]} shows that there is one, but not where")
+        else:
             return None, ""
-        try:
-            found = await _deployed_inventory(chosen)
-        except InventoryError as error:
-            self._inventory_error = str(error)
-            found = Unknown(str(error))
-        if isinstance(found, Unknown):
-            problem = f"The deployed inventory cannot be used ({found.why})"
+        if isinstance(deployed, Unknown):
+            problem = f"The deployed inventory cannot be used ({deployed.why})"
             self._report(f"{problem}. Pass --inventory FILE.")
-            return found, "unknown"
-        return found
+            return deployed, "unknown"
+        return deployed
 
     def _report(self, problem: str) -> None:
         """The defaults may allow more than the deployed setup does, so nothing is approved."""

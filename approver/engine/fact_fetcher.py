@@ -75,8 +75,7 @@ class FactFetcher:
                 async with self._dials:
                     return await self._prober.probe(question)
             case q.TlsProbe():
-                async with self._dials:
-                    return await self._tls_prober.probe(question)
+                return await self._tls_prober.probe(question)
             case q.ServedCertificate():
                 async with self._dials:
                     return await kubelet_probes.read_certificate(question)

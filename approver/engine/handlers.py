@@ -53,8 +53,7 @@ class EventHandlers:
             self._requeue_nodes_using(each for node in versions for each in node.lookup_keys)
 
     def _host_changed(self, source: HostSource, *versions: Host | None) -> None:
-        hosts = source.affected_by(list(filter(None, versions)))
-        self._requeue_nodes_using(each for host in hosts for each in host.lookup_keys)
+        self._requeue_nodes_using(source.affected_by(list(filter(None, versions))))
 
     def _egress_changed(self, *versions: EgressIP | None) -> None:
         assignments = (each for egress in filter(None, versions) for each in egress.assigned)

@@ -23,6 +23,7 @@ from approver.rules.questions import (
 )
 
 DIAL_TIMEOUT = 3
+MAX_HANDSHAKES = 256  # For hosts that answer, and as many again for those that do not.
 
 
 class TcpProber:
@@ -51,9 +52,16 @@ class TlsProber:
 
     def __init__(self) -> None:
         self._history: TTLCache[TlsProbe, Handshakes] = TTLCache(math.inf, ttl=3 * PROBE_INTERVAL)
+        self._answering_nodes: TTLCache[str, bool] = TTLCache(math.inf, ttl=3 * PROBE_INTERVAL)
+        # Anyone who has the bootstrap credential can ask for thousands of hosts that are off. A
+        # host that answers must not queue behind those, or its settle time would keep restarting.
+        self._slots = {each: asyncio.Semaphore(MAX_HANDSHAKES) for each in (True, False)}
 
     async def probe(self, endpoint: TlsProbe) -> Fact[Handshakes]:
-        last = await _shake_hands(endpoint)
+        async with self._slots[endpoint.node in self._answering_nodes]:
+            last = await _shake_hands(endpoint)
+        if last is Handshake.INTERNAL_ERROR:
+            self._answering_nodes[endpoint.node] = True
         now = time.monotonic()
         before = self._history.get(endpoint, Handshakes(last, now, -math.inf))
         has_certificate = last in (Handshake.NODE_CERTIFICATE, Handshake.OTHER_CERTIFICATE)

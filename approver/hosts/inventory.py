@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 
 from approver.hosts.source import HostSource
+from approver.model.host import Host
 from approver.model.inventory import Inventory, ListedHost
 from approver.rules.questions import LiveHost
 from approver.runtime.steps import run_at_once
@@ -18,6 +19,7 @@ class InventorySource(HostSource):
 
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = Inventory()
+        self._changed_shared: list[str] = []  # Announced once, with the first host that changes.
         self.store = Store[ListedHost]("inventory")
         self.stores = [self.store]
         run_at_once(self.replace_in_steps(inventory))
@@ -28,9 +30,20 @@ class InventorySource(HostSource):
     async def read_live(self, wanted: LiveHost) -> ListedHost | None:
         return self.inventory.hosts.get(wanted.name)
 
+    def affected_by(self, changed: Sequence[Host]) -> Iterable[str]:
+        """Not the shared addresses: thousands of hosts may have one, and each has many users."""
+        listed = [each for each in changed if isinstance(each, ListedHost)]
+        shared, self._changed_shared = self._changed_shared, []
+        return [*shared, *(each for host in listed for each in (host.name, *host.unshared))]
+
     def replace_in_steps(self, inventory: Inventory) -> Generator[None, None, None]:
         """No decision sees half of a change. Yields after each host, so the caller can pause."""
         old, self.inventory = self.inventory, inventory
+        self._changed_shared = [
+            each
+            for each in old.shared_addresses | inventory.shared_addresses
+            if (each in old.by_address) != (each in inventory.by_address)
+        ]
         self.store.mark_synced(time.monotonic(), math.inf)
         for name, host in inventory.hosts.items():
             self.store.put(name, host)

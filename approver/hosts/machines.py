@@ -72,9 +72,9 @@ class MachineSource(HostSource):
         found = await self._client.find(path)
         return None if found is None else read_machine(found)
 
-    def affected_by(self, changed: Sequence[Host]) -> Iterable[Host]:
+    def affected_by(self, changed: Sequence[Host]) -> Iterable[str]:
         # The copy in the other API may be the only one that has the node's name.
-        return [*changed, *self._copies_of(changed).values()]
+        return super().affected_by([*changed, *self._copies_of(changed).values()])
 
     async def wait_for_first_list(self) -> None:
         for informer in self.informers.values():

@@ -24,9 +24,9 @@ class HostSource(ABC):
     async def read_live(self, wanted: LiveHost) -> Host | None:
         """Reads one host past the cache, or returns None if it is gone. Raises KubeError."""
 
-    def affected_by(self, changed: Sequence[Host]) -> Iterable[Host]:
-        """The hosts whose nodes must be evaluated again when these change."""
-        return changed
+    def affected_by(self, changed: Sequence[Host]) -> Iterable[str]:
+        """The names and addresses whose users must be evaluated again when these hosts change."""
+        return [each for host in changed for each in host.lookup_keys]
 
     async def wait_for_first_list(self) -> None:
         """Returns once the first attempt to fill the stores has ended, even if it failed."""

@@ -26,7 +26,7 @@ class ConfigFile:
 
     async def follow(self, on_change: Callable[[], None]) -> None:
         for path in self._paths:
-            async for current in changes(path, self._stamp):
+            async for current in changes(path, self._stamp, self._reject):
                 self._stamp = current
                 await self._reload(on_change)
 
@@ -37,13 +37,16 @@ class ConfigFile:
             if given is None and self._given is not None:
                 raise ConfigError(f"{path} is missing or empty; for the defaults, write {{}} to it")
         except ConfigError as error:
-            self.rejected = True
-            log.error("config rejected: keeping the last good one", problem=str(error))
+            self._reject(error)
             return
         if stamp(self._paths) == self._stamp:
             self._given, self.policy, self.rejected = given, given or Policy(), False
             log.info("config loaded", path=str(path))
             on_change()
+
+    def _reject(self, problem: object) -> None:
+        self.rejected = True
+        log.error("config rejected: keeping the last good one", problem=str(problem))
 
     def _load(self) -> Policy | None:
         content = read_config(self._paths[0]) if self._paths else None

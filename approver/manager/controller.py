@@ -24,7 +24,7 @@ from approver.reporting.events import EventRecorder
 from approver.reporting.gauges import Gauges
 from approver.reporting.health import Health
 from approver.reporting.metrics import OutcomeMetrics
-from approver.reporting.pause_report import pause_report
+from approver.reporting.pause_report import inventory_report, pause_report
 from approver.reporting.waiting_nodes import WaitingNodes
 from approver.rules.reasons import Reason
 from approver.runtime.logsink import LogSink
@@ -59,7 +59,9 @@ class Controller:
         )
         engine = self.engine = Engine(workload, hosts, options)
         election = settings.election
-        self._elector = _elector_for(engine, lease_client, election) if election else None
+        self._elector = (
+            _elector_for(engine, lease_client, election, bool(inventory)) if election else None
+        )
 
         self.registry = CollectorRegistry()
         self._waiting = WaitingNodes()
@@ -121,9 +123,12 @@ class Controller:
             tasks.create_task(operator.run(engine.errors), name="clusteroperator")
 
 
-def _elector_for(engine: Engine, client: Client, election: Election) -> Elector:
+def _elector_for(
+    engine: Engine, client: Client, election: Election, has_inventory: bool
+) -> Elector:
     def annotations() -> dict[str, str]:
-        return pause_report(election.identity, engine.obeyed_pause())
+        pause = pause_report(election.identity, engine.obeyed_pause())
+        return pause | inventory_report(has_inventory)
 
     elector = Elector(client, election, engine.leadership_changed, annotations)
     engine.pause.store.on_change.append(lambda _old, _new: elector.renew_now())

@@ -15,7 +15,7 @@ from approver.hosts.inventory_file import (
     parse_in_steps,
     read_inventory_file,
 )
-from approver.runtime.files import Stamp, changes, stamp
+from approver.runtime.files import POLL, Stamp, changes, stamp
 from approver.runtime.steps import run_in_slices
 
 log = structlog.get_logger()
@@ -29,12 +29,11 @@ class InventoryFile(Collector):
         self._log_loaded()
 
     async def follow(self) -> None:
-        async for current in changes(self._path, self._first_stamp):
+        async for current in changes(self._path, self._first_stamp, self._reject):
             try:
                 await self._reload(current)
             except InventoryError as error:
-                self._is_rejected = True
-                log.error("inventory rejected: keeping the last good one", problem=str(error))
+                self._reject(error)
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
@@ -49,13 +48,30 @@ class InventoryFile(Collector):
         )
 
     async def _reload(self, expected: Stamp) -> None:
-        content = await asyncio.to_thread(read_inventory_file, self._path)
-        if stamp([self._path]) != expected:
+        content = await self._read(expected)
+        if content is None or stamp([self._path]) != expected:
             return
         inventory = await run_in_slices(parse_in_steps(content, self._path, self.source.inventory))
         await run_in_slices(self.source.replace_in_steps(inventory))
         self._is_rejected = False
         self._log_loaded()
+
+    async def _read(self, expected: Stamp) -> bytes | None:
+        """Tries until the file changes, since a read can also fail for want of a descriptor."""
+        has_failed = False
+        while stamp([self._path]) == expected:
+            try:
+                return await asyncio.to_thread(read_inventory_file, self._path)
+            except InventoryError as error:
+                if not has_failed:
+                    self._reject(error)
+                has_failed = True
+            await asyncio.sleep(POLL)
+        return None
+
+    def _reject(self, problem: object) -> None:
+        self._is_rejected = True
+        log.error("inventory rejected: keeping the last good one", problem=str(problem))
 
     def _log_loaded(self) -> None:
         log.info("inventory loaded", path=str(self._path), hosts=len(self.source.inventory.hosts))

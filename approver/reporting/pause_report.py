@@ -1,16 +1,27 @@
 """The leader reports on its Lease which pause it obeys, so that `pause` and `resume` can wait.
 
-The Lease is used because every leader may already update it.
+It also says whether it has an inventory, for a command that cannot see its Deployment. The Lease is
+used because every leader may already update it.
 """
 
 from approver.model.fields import Json, text
 
 _OBEYED_PAUSE = "machine-approver/obeyed-pause"
 _REPORTED_BY = "machine-approver/reported-by"
+_HAS_INVENTORY = "machine-approver/has-inventory"
 
 
 def pause_report(identity: str, pause_uid: str) -> dict[str, str]:
     return {_OBEYED_PAUSE: pause_uid, _REPORTED_BY: identity}
+
+
+def inventory_report(has_inventory: bool) -> dict[str, str]:
+    return {_HAS_INVENTORY: str(has_inventory).lower()}
+
+
+def reports_an_inventory(lease: Json) -> bool:
+    """Whether its last leader had one. That still counts while no replica is running."""
+    return text(lease, "metadata", "annotations", _HAS_INVENTORY) == "true"
 
 
 def read_pause_report(lease: Json) -> str | None:

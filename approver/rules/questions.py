@@ -71,7 +71,7 @@ class Handshake(StrEnum):
     """How a TLS handshake ended. Each value completes a sentence about the host."""
 
     NO_ANSWER = "does not answer"
-    INTERNAL_ERROR = "sends the alert internal_error"  # So does a kubelet without a certificate.
+    INTERNAL_ERROR = "answers as a kubelet without a certificate"  # With that TLS alert.
     OTHER_FAILURE = "accepts the connection, but does not answer as a new kubelet does"
     NODE_CERTIFICATE = "shows a node's certificate"
     OTHER_CERTIFICATE = "shows a certificate that is not a node's"
@@ -88,6 +88,7 @@ class Handshakes(Struct, frozen=True):
 class TlsProbe(Question[Handshakes], frozen=True):
     ip: str
     port: int
+    node: str  # The node that is joining.
 
     def __str__(self) -> str:
         return f"{self.ip} port {self.port}"

@@ -96,6 +96,20 @@ async def test_nothing_rests_on_a_deployed_inventory_that_cannot_be_read(
     assert (await as_json("status", site.flag))["waiting"][0]["reason"] == "Approvable"
 
 
+async def test_a_lease_shows_that_an_approver_out_of_sight_has_an_inventory(
+    site, start_approver, in_process, config_flag
+):
+    site.list("w1")
+    approver = await start_approver(site.flag, "--leader-elect")
+    await approver.logged(event="leading")
+    await approver.terminate()
+    config = config_flag("servingPolicy: {}")
+    for words in (["recover", config], ["preview", config.replace("--", "--deployed-")]):
+        refused = await in_process(*words)
+        assert (refused.returncode, "inventory FILE" in refused.stderr) == (1, True)
+    assert (await in_process("recover", config, site.flag)).returncode == 0
+
+
 async def test_recover_lets_a_silent_host_join_only_by_name(cluster, site, command, config_flag):
     site.list("off")
     request = await cluster.create(client_csr("off", age=minutes(1)))
@@ -135,5 +149,8 @@ async def test_doctor_compares_the_inventory_with_the_cluster(
     assert incomplete.endswith("that the inventory lacks: w1")
     assert no_address.endswith("of their own: w1")
     assert "bootstrap tokens, which the approver does not accept" in tokens
+    service = await cluster.api.request("GET", "/api/v1/namespaces/default/services/kubernetes")
+    site.path.write_text(f"hosts: [{{name: w1, addresses: [{service['spec']['clusterIP']}]}}]")
+    assert (await warnings("{}"))[0].endswith("so it can pose as the API server.")
     *_, last = await warnings("nodeClientCert: {requesters: [{username: a}]}")
     assert last.startswith("kube-controller-manager approves every join")

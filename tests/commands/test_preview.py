@@ -5,9 +5,10 @@ import pytest
 from approver.sandbox import pki
 from approver.sandbox.kubelet_port import serving_tls
 from approver.sandbox.objects import client_csr, host_addresses, node, serving_csr
-from tests.commands.deployments import lease, openshifts
+from tests.commands.deployments import lease, openshifts, preset
 from tests.commands.dumps import as_list, run  # noqa: F401
 from tests.controller.helpers import A, B, C, minutes, new_machine
+from tests.rules.test_renewal import CA
 from tests.rules.world import host
 
 # ruff: noqa: F811 (`run` is a fixture)
@@ -105,6 +106,19 @@ def test_it_works_on_a_dump(run, write):
     )
     code, result = preview(write("config", "servingPolicy: {resolveDNS: true}"))
     assert (code, result["changes"][0]["candidate"]["passes"]) == (3, None)
+
+
+def test_a_first_inventory_ends_the_policy_of_the_kubernetes_preset(run, write):
+    objs = [*preset("kubernetes"), running("w1", A, age=NOW), serving_csr("w1", [A], age=NOW)]
+    code, out, _ = run("preview", write("from", as_list(objs)), write("inventory", []))
+    assert (code, "without servingPolicy, which the preset turns off" in out) == (3, True)
+
+
+def test_a_renewal_that_a_dump_cannot_try_may_pass_today(run, write):
+    objs = [CA, running("w1", A, kubelet_port=1, age=NOW), serving_csr("w1", [A], age=NOW)]
+    for ip, code in ((B, 0), (A, 3)):
+        flags = write("from", as_list(objs)), write("inventory", [host("w2", ip)])
+        assert run("preview", *flags)[0] == code
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ async def test_a_listed_host_joins_serves_and_recovers(cluster, site, start_appr
     assert [(each["rule"], each["host"], each["machine"]) for each in approvals] == [
         (rule, "w1", "") for rule in rules
     ]
-    assert "A kubelet without a certificate answers" in approvals[0]["evidence"]
+    assert "answers as a kubelet without a certificate" in approvals[0]["evidence"]
     served = conditions(await cluster.get(kubelet.serving_requests[0]))["Approved"]
     assert served["message"].endswith("under its inventory rule, for Host w1")
     total = "machine_approver_approvals_total"

@@ -23,6 +23,16 @@ def test_a_change_wakes_only_the_nodes_that_it_concerns():
     assert world.inventory.store.watched_since == watched_since  # No settle time starts again.
 
 
+def test_a_shared_address_wakes_its_users_only_when_it_comes_or_goes():
+    world, woken = World(hosts=[host("w1"), host("w2")]), set()
+    world.add(serving_csr("unlisted", [A]))
+    with EventHandlers(world.state, Store("pause"), woken).subscribed():
+        for first, second, is_woken in (([A], [], True), ([A], [A], False), ([], [], True)):
+            woken.clear()
+            world.list(host("w1", *first), host("w2", *second), shared=[A])
+            assert bool(woken) == is_woken
+
+
 def test_no_decision_sees_half_of_a_change():
     world = World(hosts=[host("w1", A), host("w2", B)])
     swapped = f"hosts: [{{name: w1, addresses: [{B}]}}, {{name: w2, addresses: [{A}]}}]"

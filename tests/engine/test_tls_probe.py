@@ -1,6 +1,7 @@
 import asyncio
 import math
 from contextlib import asynccontextmanager, nullcontext
+from itertools import islice
 
 import pytest
 import uvloop
@@ -50,7 +51,7 @@ def test_only_the_alert_counts_as_a_new_kubelet(run, listener, outcome, tmp_path
     async def probe():
         ip = next(unused_ips())
         async with listener(ip, tmp_path):
-            return await kubelet_probes.TlsProber().probe(TlsProbe(ip, KUBELET_PORT))
+            return await kubelet_probes.TlsProber().probe(TlsProbe(ip, KUBELET_PORT, "w1"))
 
     assert run(probe()).value.last is outcome
 
@@ -60,9 +61,23 @@ async def test_another_outcome_starts_the_time_again_and_a_certificate_is_rememb
 
     async def probe(credential):
         shown[0] = credential
-        return (await prober.probe(TlsProbe(ip, KUBELET_PORT))).value
+        return (await prober.probe(TlsProbe(ip, KUBELET_PORT, "w1"))).value
 
     async with serving_tls(ip, lambda: shown[0], tmp_path, KUBELET_PORT):
         first, second, third, last = [await probe(each) for each in (None, None, OF_A_NODE, None)]
     assert (second, second.showed_certificate_at) == (first, -math.inf)
     assert first.since < third.since == last.showed_certificate_at < last.since
+
+
+async def test_hosts_that_are_off_do_not_delay_one_that_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr(kubelet_probes, "MAX_HANDSHAKES", 1)
+    monkeypatch.setattr(kubelet_probes, "DIAL_TIMEOUT", 60)
+    prober, (up, dark, spare) = kubelet_probes.TlsProber(), islice(unused_ips(), 3)
+    async with presenting(None)(up, tmp_path), saying_nothing(spare, KUBELET_PORT):
+        await prober.probe(TlsProbe(up, KUBELET_PORT, "w1"))
+        hanging = asyncio.create_task(prober.probe(TlsProbe(spare, KUBELET_PORT, "spare")))
+        await asyncio.sleep(0)
+        for ip in (up, dark):
+            await prober.probe(TlsProbe(ip, KUBELET_PORT, "w1"))
+        assert not hanging.done()
+        hanging.cancel()

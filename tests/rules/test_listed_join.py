@@ -23,7 +23,7 @@ from tests.rules.test_recovery import (
 from tests.rules.world import DAY, MINUTE, A, B, C, World, host, machine
 
 GUARDED = "nodeRecovery: {mode: guarded}"
-AT_A, AT_B = q.TlsProbe(A, 10250), q.TlsProbe(B, 10250)
+AT_A, AT_B = q.TlsProbe(A, 10250, "w1"), q.TlsProbe(B, 10250, "w1")
 
 
 def ends(outcome, since=0, showed_certificate_at=-math.inf):
@@ -59,7 +59,7 @@ def test_it_joins_after_the_settle_time_whether_or_not_recovery_is_on(world, con
     assert_approved_after(world, request, SETTLE)
     result = world.verdict(request).result
     assert (result.rule, result.listed_host, result.machine) == ("inventory-join", "w1", None)
-    assert f"answers at {A} port 10250" in result.evidence
+    assert f"without a certificate at {A} port 10250" in result.evidence
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,9 @@ def test_another_requester_causes_no_connection(world, requester):
 def test_a_node_cannot_hide_a_certificate_by_reporting_its_address(world):
     world.answers[AT_B] = ends("NODE_CERTIFICATE")
     world.add(node("w2", [("InternalIP", B)]))
-    assert world.reason(settled_request(world)) == "NodeGone"
+    verdict = world.verdict(settled_request(world))
+    assert (verdict.reason, "waive" in verdict.next_step) == ("NodeGone", False)
+    assert verdict.detail.endswith(f"Node w2 also lists {B}")
 
 
 def test_a_certificate_at_a_shared_address_is_another_hosts(world):
@@ -160,6 +162,15 @@ def test_host_silent_is_waived_only_for_a_named_node(world, outcome, unnamed, na
     waive(world, "HostSilent", nodes=["w1"])
     assert world.reason(request) == named
     assert named != "Approved" or world.verdict(request).result.waived == ["HostSilent"]
+
+
+@pytest.mark.parametrize("outcome", [each.name for each in q.Handshake])
+def test_waiving_node_gone_accepts_a_certificate_as_the_answer_and_no_more(world, outcome):
+    world.configure(GUARDED)
+    world.answers[AT_A] = ends(outcome)
+    waive(world, "NodeGone", nodes=["w1"])
+    is_silent = outcome in ("NO_ANSWER", "OTHER_FAILURE")
+    assert world.reason(settled_request(world)) == ("HostSilent" if is_silent else "Approved")
 
 
 def test_the_waiver_leaves_the_other_checks(world):
@@ -239,7 +250,7 @@ def test_without_a_name_no_waiver_changes_what_a_join_needs(outcomes, shared, re
     world.configure(GUARDED)
     world.list(host("w1", A, B), shared=sorted(shared))
     world.add(node("w2", [("InternalIP", ip) for ip in reported]))
-    world.answers |= {q.TlsProbe(ip, 10250): ends(outcome) for ip, outcome in by_ip.items()}
+    world.answers |= {q.TlsProbe(ip, 10250, "w1"): ends(outcome) for ip, outcome in by_ip.items()}
     waive(world, *waived)
 
     answers = any(by_ip[ip] == "INTERNAL_ERROR" for ip in by_ip.keys() - shared - reported)

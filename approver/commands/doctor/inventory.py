@@ -7,18 +7,21 @@ from approver.commands.deployed import CLUSTER_ROLE_BINDINGS
 from approver.commands.doctor.finding import Finding, fail, ok, unknown, warn
 from approver.commands.near_listed_hosts import same_host_by_another_name
 from approver.commands.preview import unlisted_nodes
+from approver.engine.fact_fetcher import API_SERVICE, SERVICES
 from approver.model.address import INTERNAL_IP, values
 from approver.model.duration import MINUTE
 from approver.model.facts import Known, Unknown
 from approver.model.inventory import Inventory
 from approver.model.policy import Policy
+from approver.model.service import read_service_ips
 from approver.rules.checks import a_few
 from approver.rules.requesters import KUBEADM_BOOTSTRAPPERS
 
 LONGEST_SETTLE_FOR_KUBEADM = 4 * MINUTE
-KUBEADM_AUTO_APPROVAL = "kubeadm:node-autoapprove-bootstrap"
 
-_KUBEADM_BOOTSTRAP = "kubeadm:kubelet-bootstrap"
+# ClusterRoleBindings of kubeadm and of Talos: those that let a token ask, and that approve it.
+_LET_TOKENS_ASK = ("kubeadm:kubelet-bootstrap", "system-bootstrap-node-bootstrapper")
+_APPROVE_TOKENS = ("kubeadm:node-autoapprove-bootstrap", "system-bootstrap-approve-node-client-csr")
 
 
 async def check_inventory(context: CommandContext) -> AsyncIterator[Finding]:
@@ -38,9 +41,16 @@ async def check_inventory(context: CommandContext) -> AsyncIterator[Finding]:
             "A join takes all of nodeRecovery.settle, but kubeadm join waits only 5 minutes.",
             "Set nodeRecovery.settle to 4m or less.",
         )
+    service = await context.objects.find(SERVICES, API_SERVICE)
+    service_ips = read_service_ips(service.value) if isinstance(service, Known) else ()
+    for ip in sorted(inventory.by_address.keys() & service_ips):
+        yield warn(
+            f"Host {inventory.by_address[ip][0]} lists {ip}, so it can pose as the API server.",
+            "Remove the address of the kubernetes Service from the inventory.",
+        )
     for finding in _compare_with_nodes(context, inventory):
         yield finding
-    async for finding in _check_kubeadm(context, setup.policy):
+    async for finding in _check_tokens(context, setup.policy):
         yield finding
 
 
@@ -80,19 +90,21 @@ def _compare_with_nodes(context: CommandContext, inventory: Inventory) -> Iterat
         )
 
 
-async def _check_kubeadm(context: CommandContext, policy: Policy) -> AsyncIterator[Finding]:
-    async def exists(binding: str) -> bool:
-        return isinstance(await context.objects.find(CLUSTER_ROLE_BINDINGS, binding), Known)
+async def _check_tokens(context: CommandContext, policy: Policy) -> AsyncIterator[Finding]:
+    async def find(bindings: tuple[str, ...]) -> str:
+        for name in bindings:
+            if isinstance(await context.objects.find(CLUSTER_ROLE_BINDINGS, name), Known):
+                return name
+        return ""
 
-    if await exists(_KUBEADM_BOOTSTRAP) and not policy.node_client_cert.requesters:
+    if not policy.node_client_cert.requesters and await find(_LET_TOKENS_ASK):
         yield warn(
-            "Nodes join with kubeadm's bootstrap tokens, which the approver does not accept.",
+            "Nodes join with bootstrap tokens, which the approver does not accept.",
             f"Add {{username: 'system:bootstrap:*', groups: ['{KUBEADM_BOOTSTRAPPERS}']}} to "
             "nodeClientCert.requesters.",
         )
-    elif await exists(KUBEADM_AUTO_APPROVAL):
+    elif binding := await find(_APPROVE_TOKENS):
         yield warn(
             "kube-controller-manager approves every join with a bootstrap token, listed or not.",
-            f"To leave joins to the inventory, run: kubectl delete clusterrolebinding "
-            f"{KUBEADM_AUTO_APPROVAL}",
+            f"To leave joins to the inventory, run: kubectl delete clusterrolebinding {binding}",
         )

@@ -25,7 +25,7 @@ def judge_client(context: RuleContext, request: Request) -> RuleResult:
     context.preconditions += [enabled, *check_is_the_named_request(context, request)]
     may_recover = context.policy.node_recovery.mode is RecoveryMode.GUARDED
     if listed := listed_without_machine(context.view):
-        if may_recover and _has_joined_before(context, machine=None):
+        if may_recover and isinstance(context.view.node, Known):
             return judge_recovery(context, request)
         return judge_listed_join(context, request, listed)
     join = judge_join(context, request)  # It also finds the host, which may show an earlier join.

@@ -22,6 +22,7 @@ from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 
 _NEW_KUBELET = "A kubelet without a certificate answers at an address that only this host has"
 _NO_CERTIFICATE = "No address of the host shows a certificate"
+_NO_NODE_CERTIFICATE = "No address of the host shows a node's certificate"
 
 _WAIVE = (
     "make sure that the host is up and that the request is its kubelet's, and run: "
@@ -40,112 +41,121 @@ _IF_OTHER_CERTIFICATE = (
     "A kubelet makes a certificate of its own unless serverTLSBootstrap is true. Set that, and "
     f"restart the kubelet. Or {_WAIVE}"
 )
+_IF_ANOTHER_HOSTS = (
+    "The address seems to be another host's. If so, remove it from this host in the inventory. If "
+    "this host was renamed, reset its kubelet, and delete its old Node."
+)
 _IF_NODE_CERTIFICATE = (
     "If the Node was deleted while its kubelet ran, restart the kubelet, which registers it again "
     "without asking. Someone else then filed this request. If you are sure that it is from the "
     "node's own host, run: machine-approver recover NODE --waive NodeGone"
 )
 
+_CERTIFICATES = (Handshake.NODE_CERTIFICATE, Handshake.OTHER_CERTIFICATE)
+
 
 def judge_listed_join(context: RuleContext, request: Request, host: ListedHost) -> RuleResult:
     node = context.view.node
+    has_joined = isinstance(node, Known) or context.waivers.cover(Reason.NODE_GONE, host.name)
     checks = [
-        check_bootstrapper(request, context.policy, recovering=isinstance(node, Known)),
+        check_bootstrapper(request, context.policy, recovering=has_joined),
         check_no_node(host.name, node, f"Node {host} does not exist yet"),
         is_listed(host),
     ]
     if context.preconditions_passed and all_passed(checks):
         settle_time = SettleTime(context, request)
-        checks += settle_time.checks_with(*_check_handshakes(context, host, settle_time))
+        checks += settle_time.checks_with(*_HostChecks(context, host, settle_time).run())
         if all_passed(checks):
             checks.append(check_no_node_live(context))
             return grant_if_all_passed(RuleName.INVENTORY_JOIN, checks, host)
     return RuleResult(RuleName.INVENTORY_JOIN, checks, host)
 
 
-def _check_handshakes(
-    context: RuleContext, host: ListedHost, settle_time: SettleTime
-) -> list[Check]:
-    # Also an address that another Node reports, or that Node could hide a certificate from us.
-    endpoints = [
-        TlsProbe(ip, DEFAULT_KUBELET_PORT)
-        for ip in values(host.addresses, INTERNAL_IP)
-        if ip not in host.shared and is_dialable(ip, context.view.dial_loopback)
-    ]
-    answers = _probe(context, endpoints)
-    if isinstance(answers, Unknown):
-        return [_not_probed(answers)]
-    # Without a name, `recover` after an outage would hand out the names of hosts that are off.
-    is_waived = context.waivers.cover_named_node(Reason.HOST_SILENT, host.name)
-    no_certificate = _check_no_certificate(answers, settle_time, is_waived)
-    if not no_certificate.passed:
-        return [no_certificate]
-    new_kubelet = _check_new_kubelet(context, host, answers, settle_time, is_waived)
-    if new_kubelet.passed and settle_time.is_over:
-        last = _probe(context, endpoints, since=settle_time.end)
-        if isinstance(last, Unknown):
-            return [_not_probed(last)]
-    return [no_certificate, context.unless_waived(new_kubelet) if is_waived else new_kubelet]
+class _HostChecks:
+    """What the TLS handshakes at the host's addresses must show. They can postpone the end."""
 
+    def __init__(self, context: RuleContext, host: ListedHost, settle_time: SettleTime) -> None:
+        self._context, self._host, self._settle_time = context, host, settle_time
+        view, ips = context.view, values(host.addresses, INTERNAL_IP)
+        self._why_not_own = {ip: why_not_its_own(view, ip, host) for ip in ips}
+        # Also an address that another Node reports, or that Node could hide a certificate from us.
+        self._endpoints = [
+            TlsProbe(ip, DEFAULT_KUBELET_PORT, host.name)
+            for ip in ips
+            if ip not in host.shared and is_dialable(ip, view.dial_loopback)
+        ]
+        # Without a name, `recover` after an outage would hand out the names of hosts that are off.
+        self._may_be_silent = context.waivers.cover_named_node(Reason.HOST_SILENT, host.name)
+        self._may_have_certificate = context.waivers.cover(Reason.NODE_GONE, host.name)
 
-def _probe(
-    context: RuleContext, endpoints: list[TlsProbe], since: float = 0
-) -> dict[TlsProbe, Handshakes] | Unknown:
-    """Unknown unless every endpoint has been tried."""
-    if endpoints:
-        context.requeue_in(PROBE_INTERVAL)
-    answers = {}
-    for endpoint, fact in [(each, context.ask(each, PROBE_INTERVAL, since)) for each in endpoints]:
-        if not isinstance(fact, Known):
-            return Unknown(fact.why)
-        answers[endpoint] = fact.value
-    return answers
+    def run(self) -> list[Check]:
+        answers = self._probe()
+        if isinstance(answers, Unknown):
+            return [_not_probed(answers)]
+        checks = [self._check_no_certificate(answers)]
+        if all_passed(checks):
+            checks.append(self._check_kubelet_answers(answers))
+        if all_passed(checks) and self._settle_time.is_over:
+            last = self._probe(since=self._settle_time.end)
+            if isinstance(last, Unknown):
+                return [_not_probed(last)]
+        return checks
 
+    def _probe(self, since: float = 0) -> dict[TlsProbe, Handshakes] | Unknown:
+        """Unknown unless every endpoint has been tried."""
+        if self._endpoints:
+            self._context.requeue_in(PROBE_INTERVAL)
+        facts = {each: self._context.ask(each, PROBE_INTERVAL, since) for each in self._endpoints}
+        answers = {}
+        for endpoint, fact in facts.items():
+            if not isinstance(fact, Known):
+                return Unknown(fact.why)
+            answers[endpoint] = fact.value
+        return answers
 
-def _check_no_certificate(
-    answers: dict[TlsProbe, Handshakes], settle_time: SettleTime, is_waived: bool
-) -> Check:
-    """A kubelet that has one may still have its identity, and then it files no competing request.
+    def _check_no_certificate(self, answers: dict[TlsProbe, Handshakes]) -> Check:
+        """A kubelet that has one may still have its identity, and files no competing request."""
+        if self._may_have_certificate:
+            return self._waived(Reason.NODE_GONE, _NO_CERTIFICATE)
+        # Waiving HostSilent lets in a kubelet that signs its own, but not one that was a node.
+        refused = [Handshake.NODE_CERTIFICATE] if self._may_be_silent else _CERTIFICATES
+        for endpoint, answer in answers.items():
+            if answer.last in refused:
+                return self._shows_certificate(endpoint, answer.last)
+            if not self._may_be_silent:
+                self._settle_time.start_no_sooner_than(answer.showed_certificate_at)
+        wanted = _NO_NODE_CERTIFICATE if self._may_be_silent else _NO_CERTIFICATE
+        return passed(wanted, if_failed=Reason.NODE_GONE)
 
-    The waiver is for kubelets that sign their own. It does not cover one issued to a node.
-    """
-    for endpoint, answer in answers.items():
-        seen = f"The host {answer.last} at {endpoint}"
-        if answer.last is Handshake.NODE_CERTIFICATE:
-            return failed(Reason.NODE_GONE, _NO_CERTIFICATE, seen, _IF_NODE_CERTIFICATE)
-        if is_waived:
-            continue
-        if answer.last is Handshake.OTHER_CERTIFICATE:
-            return failed(Reason.NODE_GONE, _NO_CERTIFICATE, seen, _IF_OTHER_CERTIFICATE)
-        settle_time.start_no_sooner_than(answer.showed_certificate_at)
-    wanted = "No address of the host shows a node's certificate" if is_waived else _NO_CERTIFICATE
-    return passed(wanted, if_failed=Reason.NODE_GONE)
+    def _shows_certificate(self, endpoint: TlsProbe, shown: Handshake) -> Check:
+        seen = f"The host {shown} at {endpoint}"
+        step = (
+            _IF_NODE_CERTIFICATE if shown is Handshake.NODE_CERTIFICATE else _IF_OTHER_CERTIFICATE
+        )
+        if other_owner := self._why_not_own[endpoint.ip]:
+            seen, step = f"{seen}, and {other_owner}", _IF_ANOTHER_HOSTS
+        return failed(Reason.NODE_GONE, _NO_CERTIFICATE, seen, step)
 
+    def _check_kubelet_answers(self, answers: dict[TlsProbe, Handshakes]) -> Check:
+        if self._may_be_silent:
+            return self._waived(Reason.HOST_SILENT, _NEW_KUBELET)
+        own = {key: each for key, each in answers.items() if not self._why_not_own[key.ip]}
+        if not own:
+            cause = "; ".join(self._why_not_own.values()) or "it has no IP address in the inventory"
+            seen = f"No answer can show that host {self._host} is up: {cause}"
+            return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_NO_ADDRESS)
+        # A certificate gets this far only if NodeGone is waived.
+        up = [key for key in own if own[key].last in (Handshake.INTERNAL_ERROR, *_CERTIFICATES)]
+        if not up:
+            seen = ". ".join(f"The host {each.last} at {key}" for key, each in own.items())
+            return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_SILENT)
+        endpoint = min(up, key=lambda each: own[each].since)
+        self._settle_time.start_no_sooner_than(own[endpoint].since)
+        seen = f"The host {own[endpoint].last} at {endpoint}"
+        return passed(_NEW_KUBELET, seen, if_failed=Reason.HOST_SILENT)
 
-def _check_new_kubelet(
-    context: RuleContext,
-    host: ListedHost,
-    answers: dict[TlsProbe, Handshakes],
-    settle_time: SettleTime,
-    is_waived: bool,
-) -> Check:
-    if is_waived:
-        return failed(Reason.HOST_SILENT, _NEW_KUBELET, "HostSilent is waived")
-    ips = values(host.addresses, INTERNAL_IP)
-    why_not = {ip: why_not_its_own(context.view, ip, host) for ip in ips}
-    own = {endpoint: each for endpoint, each in answers.items() if not why_not[endpoint.ip]}
-    if not own:
-        cause = "; ".join(why_not.values()) or "the inventory lists no IP address for it"
-        seen = f"No answer can show that host {host} is up: {cause}"
-        return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_NO_ADDRESS)
-    since = {key: each.since for key, each in own.items() if each.last is Handshake.INTERNAL_ERROR}
-    if not since:
-        seen = ". ".join(f"The host {each.last} at {endpoint}" for endpoint, each in own.items())
-        return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_SILENT)
-    endpoint = min(since, key=since.__getitem__)
-    settle_time.start_no_sooner_than(since[endpoint])
-    seen = f"A kubelet without a certificate answers at {endpoint}"
-    return passed(_NEW_KUBELET, seen, if_failed=Reason.HOST_SILENT)
+    def _waived(self, reason: Reason, wanted: str) -> Check:
+        return self._context.unless_waived(failed(reason, wanted, f"{reason} is waived"))
 
 
 def _not_probed(fact: Unknown) -> Check:
