@@ -15,6 +15,7 @@ from structlog.typing import EventDict, Processor
 
 from approver.cli.main import EXIT_ERROR
 from approver.cli.text import printable
+from approver.runtime.log_scope import CLUSTER_FIELD, MAX_VALUE, current_scope
 from approver.runtime.logsink import LogSink
 
 AUDIT_EVENTS = ("approved", "approval unconfirmed")
@@ -56,6 +57,8 @@ class _SinkHandler(logging.Handler):
         self._sink = sink
 
     def emit(self, record: logging.LogRecord) -> None:
+        if (scope := current_scope.get()) and not scope.admits_line():
+            return
         try:
             self._sink.put(self.format(record))
         except Exception:  # A library's faulty log call must not crash the approver.
@@ -77,7 +80,7 @@ def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
         structlog.processors.format_exc_info,
     ]
     structlog.configure(
-        processors=[*processors, render_for_sink],
+        processors=[_drop_past_the_clusters_limit, *processors, _name_the_cluster, render_for_sink],
         wrapper_class=structlog.make_filtering_bound_logger("debug" if debug else "info"),
         logger_factory=lambda: _SinkLogger(sink),
         cache_logger_on_first_use=True,
@@ -88,6 +91,7 @@ def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
                 *processors,
+                _name_the_cluster,
                 render,
             ]
         )
@@ -97,6 +101,21 @@ def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
     # The first logs errors that it also raises. The second logs every bad request to the port.
     for noisy in ("kubernetes_asyncio", "aiohttp.server"):
         logging.getLogger(noisy).setLevel(logging.WARNING if debug else logging.CRITICAL)
+
+
+def _drop_past_the_clusters_limit(_logger: object, _method: str, fields: EventDict) -> EventDict:
+    scope = current_scope.get()
+    if scope and fields["event"] not in AUDIT_EVENTS and not scope.admits_line():
+        raise structlog.DropEvent
+    return fields
+
+
+def _name_the_cluster(_logger: object, _method: str, fields: EventDict) -> EventDict:
+    if (scope := current_scope.get()) is None:
+        return fields
+    if fields["event"] not in AUDIT_EVENTS:
+        fields = {k: v[:MAX_VALUE] if isinstance(v, str) else v for k, v in fields.items()}
+    return {CLUSTER_FIELD: scope.cluster, **fields}
 
 
 def _render_text(_logger: object, _method: str, fields: EventDict) -> str:

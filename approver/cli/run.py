@@ -5,6 +5,8 @@ examples:
   machine-approver --api-group-version=cluster.x-k8s.io --cluster-name=prod \\
       --workload-cluster-kubeconfig=prod.kubeconfig \\
       --leader-elect-resource-namespace=kube-system
+  machine-approver --fleet --kubeconfig management.kubeconfig --cluster-selector=tier=edge \\
+      --leader-elect-resource-namespace=machine-approver
 """
 
 import argparse
@@ -26,6 +28,7 @@ from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 from approver.errors import UserError
 
 if TYPE_CHECKING:
+    from approver.fleet.clusters import FleetScope
     from approver.kube.lease import Election
     from approver.manager.settings import Settings
 
@@ -57,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _add_connection_flags(parser.add_argument_group("connection"))
     add_machine_flags(parser, default=GROUPS[0])
+    _add_fleet_flags(parser.add_argument_group("a fleet"))
     _add_election_flags(parser.add_argument_group("leader election"))
     _add_metrics_flags(parser.add_argument_group("metrics"))
     _add_log_flags(parser.add_argument_group("logs"))
@@ -84,9 +88,10 @@ def read_settings(args: argparse.Namespace) -> "Settings":
     from approver.manager.settings import Settings
     from approver.manager.tls import TlsSettings
 
+    fleet = fleet_scope(args)
     tls = TlsSettings(args.metrics_cert_dir, args.tls_min_version, tuple(args.tls_cipher_suites))
     listen = _listen(args)
-    updates_cluster_operator = not (args.disable_status_controller or args.dry_run)
+    updates_cluster_operator = not (args.disable_status_controller or args.dry_run or fleet)
     release_version = os.environ.get("RELEASE_VERSION") or "unknown"
     source = cache(find_source)  # One kubeconfig that serves both clusters is loaded once.
     workload, management = (
@@ -97,6 +102,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         workload=workload,
         management=management,
         machines=machine_scope(args, default_groups=GROUPS[:1]),
+        fleet=fleet,
         config=Path(args.config) if args.config else None,
         inventory=Path(args.inventory) if args.inventory else None,
         namespace=args.leader_elect_resource_namespace or DEFAULT_NAMESPACE,
@@ -110,6 +116,37 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         tls=tls if listen and args.metrics_bind_address else None,
         probe_socket=args.probe_socket,
         release_version=release_version if updates_cluster_operator else None,
+    )
+
+
+def fleet_scope(args: argparse.Namespace) -> "FleetScope | None":
+    from approver.fleet.clusters import FleetScope
+
+    if not args.fleet:
+        if args.cluster_selector:
+            raise UserError("--cluster-selector needs --fleet.")
+        return None
+    for flag, instead in (
+        ("workload-cluster-kubeconfig", "Each Cluster's kubeconfig is read from its Secret."),
+        ("management-cluster-kubeconfig", "Pass the management cluster's as --kubeconfig."),
+        ("cluster-name", "Choose Clusters with --cluster-selector or --machine-namespace."),
+        ("inventory", "An inventory is for a single cluster."),
+    ):
+        if getattr(args, flag.replace("-", "_")):
+            raise UserError(f"--{flag} cannot be used with --fleet. {instead}")
+    [(group, version), *others] = machine_scope(args, default_groups=GROUPS[1:]).apis
+    if others or group != GROUPS[1]:
+        raise UserError(f"With --fleet, --api-group-version can name only {GROUPS[1]}, once.")
+    return FleetScope(args.machine_namespace, args.cluster_selector, version)
+
+
+def _add_fleet_flags(group: argparse._ArgumentGroup) -> None:
+    add_switch(group, "--fleet", help="serve every Cluster of a Cluster API management cluster")
+    group.add_argument(
+        "--cluster-selector",
+        default="",
+        metavar="SELECTOR",
+        help="with --fleet, serve only the Clusters that have these labels",
     )
 
 

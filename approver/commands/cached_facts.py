@@ -20,6 +20,7 @@ class CachedFactProvider:
     def __init__(self, state: ClusterState, objects: Objects, live: FactProvider | None) -> None:
         self._state, self._objects, self._live = state, objects, live
         self._service_ips: Fact[Any] | None = None
+        self._tokens: TTLCache[object, Fact[Any]] = TTLCache(math.inf, ttl=q.PROBE_INTERVAL)
         self._matcher = Matcher()
 
     async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
@@ -37,6 +38,10 @@ class CachedFactProvider:
                 return Known(node) if node else Absent()
             case q.MatchNames():
                 return await self._matcher.match(question)
+            case q.JoinToken() | q.AllJoinTokens() if self._live:
+                if question not in self._tokens:
+                    self._tokens[question] = (await self._live.fetch(question)).fact
+                return self._tokens[question]
             case q.NodeLease():  # The rule goes on without it, as it does if the RBAC is missing.
                 return Absent("The node's Lease was not read")
             case q.ApiServiceIPs() if self._live:  # The answer is the same for every node.

@@ -181,7 +181,11 @@ async def open_cluster(
     machines = MachineSource(setup.scope, connection.management)
     client, objects = connection.workload, LiveObjects(connection.workload)
     live = ConnectedCluster(
-        client, setup.host_sources(machines), dial_loopback=setup.dial_loopback, keep_abandoned=True
+        client,
+        setup.host_sources(machines),
+        dial_loopback=setup.dial_loopback,
+        policy=lambda: setup.policy,
+        keep_abandoned=True,
     )
     async with (
         aclosing(live),

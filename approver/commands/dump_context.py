@@ -40,6 +40,7 @@ async def open_dump(
         setup.host_sources(machines),
         lambda: Now(at, time.monotonic()),
         keep_abandoned=True,
+        policy=lambda: setup.policy,
         dial_loopback=setup.dial_loopback,
     )
     dump.fill(state.reflectors | machines.reflectors)

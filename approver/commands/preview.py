@@ -214,6 +214,8 @@ def _context_for(context: CommandContext, setup: Setup, requests: list[Request])
         setup.host_sources(context.machines),
         loaded.now,
         keep_abandoned=True,
+        policy=lambda: setup.policy,
+        tenancy=loaded.tenancy,
         dial_loopback=setup.dial_loopback,
     )
     for resource, reflector in state.reflectors.items():

@@ -26,9 +26,10 @@ from approver.engine.evaluation import Evaluator
 from approver.engine.handlers import EventHandlers
 from approver.engine.node_lookup import BatchedNodeLookup
 from approver.engine.outcomes import LeadershipChanged, OutcomeStream
-from approver.engine.pause import Pause
+from approver.engine.pause import AnyPause, Pause
 from approver.engine.reconciler import Reconciler
 from approver.engine.state import EGRESS_IPS
+from approver.engine.tenancy import Tenancy
 from approver.engine.write_gate import NoRestrictions, Plan, WriteGate
 from approver.engine.writer import Writer
 from approver.hosts.source import HostSource
@@ -40,7 +41,7 @@ from approver.rules.waivers import NO_WAIVERS, Waivers
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.logsink import LogSink
 from approver.runtime.queue import WorkQueue
-from approver.runtime.store import Store
+from approver.runtime.store import Cache
 from approver.runtime.tasks import owning_tasks
 
 
@@ -55,13 +56,21 @@ class EngineOptions:
     workers: int = 32
     waivers: Waivers = NO_WAIVERS
     plan: Plan = field(default_factory=NoRestrictions)
+    other_pauses: Sequence[AnyPause] = ()  # Call `requeue_all` when one ends.
+    tenancy: Tenancy | None = None  # For a cluster of a fleet.
 
 
 class Engine:
     """It runs once. To start again, create a new one."""
 
     def __init__(self, client: Client, hosts: Sequence[HostSource], options: EngineOptions) -> None:
-        self.cluster = ConnectedCluster(client, hosts, dial_loopback=options.dial_loopback)
+        self.cluster = ConnectedCluster(
+            client,
+            hosts,
+            dial_loopback=options.dial_loopback,
+            policy=options.policy,
+            tenancy=options.tenancy,
+        )
         state = self.cluster.state
         self.outcomes = OutcomeStream()
         self.errors = ErrorTracker()
@@ -69,12 +78,13 @@ class Engine:
             is_urgent=state.has_node_or_host, is_expiring=state.has_csr_near_timeout
         )
         self.pause = Pause(client, options.pause_namespace)
+        pauses = self.pause, *options.other_pauses
         self.gate = WriteGate(
-            options.is_leader, self.pause, options.log_sink, options.dry_run, options.plan
+            options.is_leader, pauses, options.log_sink, options.dry_run, options.plan
         )
         # No node can join while one of these is stale.
-        self.readiness_stores = [*state.client_rule_stores, self.pause.store]
-        self.reported_stores: list[Store[Any]] = [*state.host_stores]
+        self.readiness_stores: list[Cache] = [*state.client_rule_stores, self.pause.store]
+        self.reported_stores: list[Cache] = [*state.host_stores]
         self._options, self._has_run = options, False
         self._evaluator = Evaluator(
             state, options.policy, self.cluster.facts, waivers=options.waivers
@@ -105,9 +115,23 @@ class Engine:
         self.gate.close()
         await self._writer.drain()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no approval is in flight."""
+        return self._writer.is_idle
+
+    @property
+    def has_listed(self) -> bool:
+        """Whether the first attempt to fill each of its own caches has ended, even if it failed."""
+        return all(informer.first_list_ended.is_set() for informer in self._informers)
+
+    async def wait_for_first_lists(self) -> None:
+        for informer in self._informers:
+            await informer.first_list_ended.wait()
+
     def obeyed_pause(self) -> str:
         """The uid of the pause, once no approval is in flight any more. Otherwise it is empty."""
-        pauses = self.pause.store.all() if self._writer.is_idle else ()
+        pauses = self.pause.store.all() if self.is_idle else ()
         return next((each.uid for each in pauses), "")
 
     def leadership_changed(self) -> None:
@@ -128,11 +152,14 @@ class Engine:
         node_lookup = BatchedNodeLookup(cluster.client, self.queue, cluster.state.nodes)
         fetcher = BackgroundFetcher(cluster.facts, self.queue.add, self.errors, tasks)
         evaluator = replace(self._evaluator, background=(node_lookup, fetcher))
-        reconciler = Reconciler(self.queue, evaluator, self._writer, self.gate, self.outcomes)
+        reconciler = Reconciler(
+            self.queue, evaluator, self._writer, self.gate, self.outcomes, cluster.client.quota
+        )
 
         for informer in self._informers:
             tasks.create_task(self._watch(informer), name=informer.store.name)
-        tasks.create_task(self._watch_egress_ips(), name="egress IPs")
+        if EGRESS_IPS in cluster.informers:
+            tasks.create_task(self._watch_egress_ips(), name="egress IPs")
         tasks.create_task(self.pause.run_reads(), name="pause")
         tasks.create_task(node_lookup.run(), name="node lookup")
         for number in range(options.workers):
@@ -149,8 +176,7 @@ class Engine:
 
     async def _work(self, reconciler: Reconciler) -> None:
         # Before the first lists, every node would be reported as Unverified.
-        for informer in self._informers:
-            await informer.first_list_ended.wait()
+        await self.wait_for_first_lists()
         for source in self.cluster.state.hosts:
             await source.wait_for_first_list()
         await reconciler.work()

@@ -7,11 +7,11 @@ from typing import Any
 
 import structlog
 
-from approver.engine import kubelet_probes
+from approver.engine import kubelet_probes, tenancy
 from approver.engine.matcher import Matcher
 from approver.engine.resolver import Resolver
 from approver.engine.state import NODES
-from approver.hosts.source import HostSource
+from approver.hosts.source import HostSource, JoinTokens
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
 from approver.kube.lease import leases
@@ -38,15 +38,20 @@ log = structlog.get_logger()
 
 class FactFetcher:
     def __init__(
-        self, client: Client, hosts: Sequence[HostSource], catch_up: Callable[[], Awaitable[None]]
+        self,
+        client: Client,
+        hosts: Sequence[HostSource],
+        catch_up: Callable[[], Awaitable[None]],
+        is_tenant: bool = False,
     ) -> None:
         self.ovn_found = asyncio.Event()
         self._client, self._catch_up = client, catch_up
         self._host_sources = {source.kind: source for source in hosts}
         assert len(self._host_sources) == len(hosts), "each host source has a kind of its own"
-        self._prober, self._resolver = kubelet_probes.TcpProber(), Resolver()
+        self._prober = kubelet_probes.TcpProber()
+        self._resolver = Resolver(tenancy.MAX_LOOKUPS) if is_tenant else Resolver()
         self._tls_prober, self._matcher = kubelet_probes.TlsProber(), Matcher()
-        self._dials = asyncio.Semaphore(MAX_DIALS)
+        self._dials = asyncio.Semaphore(tenancy.MAX_DIALS if is_tenant else MAX_DIALS)
         self._background_reads = asyncio.Semaphore(MAX_BACKGROUND_READS)
         self._forbidden: set[Resource] = set()
 
@@ -68,6 +73,8 @@ class FactFetcher:
                 return Absent() if host is None else Known(host)
             case q.LiveLease(name):
                 return await self._last_renewal(name)
+            case q.AllJoinTokens(kind):
+                return Known(await self._join_tokens(kind).read_all())
             case q.CaughtUp():
                 await self._catch_up()
                 return Known(None)
@@ -90,6 +97,9 @@ class FactFetcher:
         match question:
             case q.NodeLease(name):
                 return await self._last_renewal(name)
+            case q.JoinToken(kind, namespace, config):
+                token_id = await self._join_tokens(kind).read(namespace, config)
+                return Absent() if token_id is None else Known(token_id)
             case q.NetworkType():
                 network = await self._find_custom(NETWORKS, "cluster")
                 if _network_type(network) == OVN:
@@ -102,6 +112,11 @@ class FactFetcher:
                 service = await self._find_if_allowed(SERVICES, API_SERVICE, consequence)
                 return _read(service, read_service_ips)
         raise NotImplementedError(question)
+
+    def _join_tokens(self, kind: str) -> JoinTokens:
+        tokens = self._host_sources[kind].join_tokens
+        assert tokens, "a source whose hosts have a bootstrap_config can read it"
+        return tokens
 
     async def _last_renewal(self, node: str) -> Fact[float]:
         consequence = "recovery goes by a Node's heartbeat alone, without its Lease"

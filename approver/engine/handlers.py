@@ -13,7 +13,7 @@ from approver.model.host import Host
 from approver.model.node import Node
 from approver.model.request import Request, State
 from approver.runtime.queue import WorkQueue
-from approver.runtime.store import OnChange, Store
+from approver.runtime.store import Cache, OnChange, Store
 
 
 class EventHandlers:
@@ -24,7 +24,7 @@ class EventHandlers:
     def subscribed(self) -> Iterator[None]:
         """Host sources outlive an engine, so the handlers are removed when the block ends."""
         state = self._state
-        handlers: list[tuple[Store[Any], OnChange[Any]]] = [
+        handlers: list[tuple[Cache, OnChange[Any]]] = [
             (state.requests, self._request_changed),
             (state.nodes, self._node_changed),
             (state.egress_ips, self._egress_changed),
@@ -32,7 +32,9 @@ class EventHandlers:
             (self._pause, lambda *_: self.requeue_all()),
         ]
         for source in state.hosts:
-            handlers += [(store, partial(self._host_changed, source)) for store in source.stores]
+            handlers += [
+                (store, partial(self._host_changed, source, store)) for store in source.stores
+            ]
         with ExitStack() as stack:
             for store, handler in handlers:
                 stack.enter_context(store.subscribed(handler, on_freshness=self.requeue_all))
@@ -46,14 +48,17 @@ class EventHandlers:
             self._queue.add(request.node)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if self._state.nodes.is_replacing:  # Quadratic for shared addresses. `requeue_all` follows.
+            return
         if old and new and (old.addresses, old.ready) == (new.addresses, new.ready):
             self._requeue_if_unissued([new.name])  # A heartbeat does not affect other nodes.
         else:
             versions = filter(None, (old, new))
             self._requeue_nodes_using(each for node in versions for each in node.lookup_keys)
 
-    def _host_changed(self, source: HostSource, *versions: Host | None) -> None:
-        self._requeue_nodes_using(source.affected_by(list(filter(None, versions))))
+    def _host_changed(self, source: HostSource, cache: Cache, *versions: Host | None) -> None:
+        if not cache.is_replacing:
+            self._requeue_nodes_using(source.affected_by(list(filter(None, versions))))
 
     def _egress_changed(self, *versions: EgressIP | None) -> None:
         assignments = (each for egress in filter(None, versions) for each in egress.assigned)

@@ -7,7 +7,7 @@ stall, so each approval also needs a recent consistent read, which all approvals
 import asyncio
 import math
 import time
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from approver.kube.client import Client
 from approver.kube.errors import KubeError
@@ -35,8 +35,17 @@ def pause_in(namespace: str) -> Resource:
     return Resource("configmaps", "", "v1", namespace, NAME)
 
 
+class AnyPause(Protocol):
+    """Something that can stop all of an engine's approvals. `Pause` describes the methods."""
+
+    def blocker(self) -> Check | None: ...
+    def is_proven_absent(self) -> bool: ...
+    async def confirm_absent(self) -> Check | None: ...
+
+
 class Pause:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, next_step: str = "") -> None:
+        self._next_step = next_step
         self.store = Store[ConfigMap](f"configmaps/{NAME}")
         reflector = Reflector(self.store, lambda obj, _: read_configmap(obj))
         self.informer = Informer(client, pause_in(namespace), reflector)
@@ -56,7 +65,7 @@ class Pause:
         if stale := self.store.stale_reason(time.monotonic()):  # There may be a pause.
             return _unreadable(stale)
         for found in self.store.all():
-            return _paused_by(found)
+            return self._paused_by(found)
         return None
 
     def is_proven_absent(self) -> bool:
@@ -97,17 +106,16 @@ class Pause:
             self._absent_as_of = -math.inf
             if not self.exists:
                 self.informer.compare_soon()
-            return _paused_by(read_configmap(found))
+            return self._paused_by(read_configmap(found))
         self._absent_as_of = began
         return None
 
     def _forget_blocker(self, _old: ConfigMap | None, _new: ConfigMap | None) -> None:
         self._blocked_until = -math.inf
 
-
-def _paused_by(found: ConfigMap) -> Check:
-    seen = f"Approvals are paused by the ConfigMap {NAME} in namespace {found.namespace}"
-    return failed(Reason.PAUSED, _WANTED, seen)
+    def _paused_by(self, found: ConfigMap) -> Check:
+        seen = f"Approvals are paused by the ConfigMap {NAME} in namespace {found.namespace}"
+        return failed(Reason.PAUSED, _WANTED, seen, self._next_step)
 
 
 def _unreadable(why: str) -> Check:

@@ -14,7 +14,9 @@ from approver.engine.outcomes import Evaluated, EvaluationFailed, OutcomeStream,
 from approver.engine.write_gate import WriteGate
 from approver.engine.writer import Writer, WriteResult
 from approver.kube.errors import KubeError
+from approver.kube.quota import Quota
 from approver.rules.checks import Check, failed
+from approver.rules.next_steps import for_cluster
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Action, Decision, Verdict, Wait
 from approver.runtime.queue import WorkQueue
@@ -48,7 +50,9 @@ class Reconciler:
         writer: Writer,
         gate: WriteGate,
         outcomes: OutcomeStream,
+        quota: Quota | None = None,
     ) -> None:
+        self._quota = quota
         self._queue, self._evaluator, self._writer = queue, evaluator, writer
         self._gate, self._outcomes = gate, outcomes
         # Both are keyed by the CSR's uid.
@@ -65,6 +69,8 @@ class Reconciler:
                     self._outcomes.publish(EvaluationFailed(node, error))
                     self._queue.retry(node, at_least=RESYNC_PERIOD[0])
             await asyncio.sleep(0)  # Evaluating may never yield, and a flood would block the loop.
+            if self._quota:
+                await self._quota.take_turn()
 
     async def _reconcile(self, node: str) -> None:
         evaluation = self._evaluator.start(node)
@@ -78,9 +84,12 @@ class Reconciler:
             if attempt.retry_after is not None:
                 retry_after = max(retry_after or 0.0, attempt.retry_after)
         if self._gate.is_active():
-            waits = [_with_blocker(wait, blockers) for wait in decision.waits]
+            cluster = self._evaluator.state.fleet_cluster
+            waits = [_with_blocker(wait, blockers, cluster) for wait in decision.waits]
             self._outcomes.publish(Evaluated(decision, blockers, waits))
         self._requeue(decision, evaluation, retry_after)
+        if self._quota:
+            self._quota.charge(evaluation.cpu_seconds)
 
     async def _approve(self, verdict: Verdict, evaluation: Evaluation) -> _Attempt:
         request = verdict.request
@@ -131,11 +140,14 @@ def _write_failed(why: str) -> Check:
     return failed(Reason.WRITE_FAILED, "The API server stores the approval", seen)
 
 
-def _with_blocker(wait: Wait, blockers: dict[str, Check]) -> Wait:
+def _with_blocker(wait: Wait, blockers: dict[str, Check], cluster: str) -> Wait:
     """A node that passes every rule and is still not approved is waiting too."""
     verdict = wait.verdict
     blocker = blockers.get(verdict.request.uid)
     if blocker is None or verdict.result is None:
         return wait
     result = replace(verdict.result, checks=[*verdict.result.checks, blocker])
-    return replace(wait, verdict=Verdict(verdict.request, Action.HOLD, blocker.reason, result))
+    step = blocker.next_step or for_cluster(blocker.reason.next_step, cluster)
+    return replace(
+        wait, verdict=Verdict(verdict.request, Action.HOLD, blocker.reason, result, step)
+    )

@@ -17,8 +17,8 @@ Found = Fact[frozenset[str]]
 class Resolver:
     """A node chooses its names, so it gets one thread at most, however slow they are."""
 
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(MAX_LOOKUPS, thread_name_prefix="resolver")
+    def __init__(self, threads: int = MAX_LOOKUPS) -> None:
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="resolver")
         self._under_way: dict[str, asyncio.Future[Found]] = {}  # By node, until the thread returns.
 
     async def resolve(self, question: Resolve) -> Found:

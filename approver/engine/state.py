@@ -1,11 +1,14 @@
 """One cluster's caches, and one node's view of them. Every lookup uses an index."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from approver.engine.competing_requests import PastCompetingRequests
 from approver.engine.request_reader import RequestReader
+from approver.engine.tenancy import MAX_REQUESTS_FOR_A_NODE, Tenancy
 from approver.hosts.source import HostSource
+from approver.kube.errors import OverLimitError
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource
 from approver.model.configmap import ConfigMap, read_configmap
@@ -15,9 +18,10 @@ from approver.model.facts import Absent, Fact, Known, Now, Unknown
 from approver.model.host import Host
 from approver.model.node import Node, read_node
 from approver.model.pkcs10 import Content
+from approver.model.policy import Policy
 from approver.model.request import Request, State
 from approver.rules.view import FindAnswer, View
-from approver.runtime.store import R, Store
+from approver.runtime.store import Cache, R, Store
 
 CSRS = Resource("certificatesigningrequests", "certificates.k8s.io", "v1")
 NODES = Resource("nodes", version="v1", page_size=100)  # Each is 15 KB, and more once decoded.
@@ -37,9 +41,12 @@ class ClusterState:
         *,
         keep_abandoned: bool,
         dial_loopback: bool = True,
+        policy: Callable[[], Policy] = Policy,
+        tenancy: Tenancy | None = None,
     ) -> None:
         """Without `keep_abandoned`, a request that is over an hour old on arrival is dropped."""
-        self.hosts, self.dial_loopback = hosts, dial_loopback
+        self.hosts, self.dial_loopback, self.tenancy = hosts, dial_loopback, tenancy
+        self._policy = policy
         # A settle time, in which one key must be the only one that asks, cannot start before this
         # replica became the leader. An engine sets this.
         self.active_since: float | None = None
@@ -53,7 +60,7 @@ class ClusterState:
         )
         self.host_stores = [store for source in hosts for store in source.stores]
         # Every client certificate depends on these.
-        self.client_rule_stores: list[Store[Any]] = [self.requests, self.nodes, *self.host_stores]
+        self.client_rule_stores: list[Cache] = [self.requests, self.nodes, *self.host_stores]
 
         self._clocks = now
         self._reader = RequestReader(now, keep_abandoned)
@@ -66,6 +73,14 @@ class ClusterState:
             KUBELET_CA: Reflector(self.kubelet_ca, lambda obj, _: read_configmap(obj)),
             EGRESS_IPS: Reflector(self.egress_ips, lambda obj, _: read_egress_ip(obj)),
         }
+        if tenancy:
+            del self.reflectors[KUBELET_CA], self.reflectors[EGRESS_IPS]  # Only renewals use them.
+            self.kubelet_ca.mark_synced(0, math.inf)
+            self.requests.on_change.append(self._limit_requests_for_a_node)
+
+    @property
+    def fleet_cluster(self) -> str:
+        return self.tenancy.cluster if self.tenancy else ""
 
     def now(self) -> Now:
         """A command that only reads has seen no request arrive, so it goes by the Date header."""
@@ -89,12 +104,19 @@ class ClusterState:
             owners_of=self._owners_of,
             find_answer=find_answer,
             dial_loopback=self.dial_loopback,
+            binds_tokens=self._policy().node_client_cert.bind_tokens,
+            fleet_cluster=self.fleet_cluster,
+            why_not_dialed=self.tenancy.why_not_dialed if self.tenancy else None,
         )
 
     def find_hosts(self, name_or_address: str) -> tuple[Host, ...]:
         found: tuple[Host, ...] = ()
         for source in self.hosts:
             found += source.find(name_or_address)
+        if self._policy().node_client_cert.bind_tokens:
+            for source in self.hosts:
+                found += source.find_by_object_name(name_or_address)
+            return tuple({_identity(host): host for host in found}.values())
         return found
 
     def has_node_or_host(self, name: str) -> bool:
@@ -110,6 +132,10 @@ class ClusterState:
             and not request.kubelet_may_hold_key(now + EXPIRING_WITHIN)
             for request in self.requests.find_latest("node", name, REQUESTS_CHECKED_FOR_EXPIRY)
         )
+
+    def _limit_requests_for_a_node(self, _old: Request | None, new: Request | None) -> None:
+        if new and len(self.requests.find("node", new.node)) > MAX_REQUESTS_FOR_A_NODE:
+            raise OverLimitError(f"it has over {MAX_REQUESTS_FOR_A_NODE:,} CSRs for one node")
 
     def _kubelet_ca(self, now: float) -> Fact[str]:
         found = _look_up(self.kubelet_ca, f"{KUBELET_CA.namespace}/{KUBELET_CA.only}", now)
@@ -135,6 +161,10 @@ class ClusterState:
                 *(store.watched_since for store in self.client_rule_stores),
             )
         )
+
+
+def _identity(host: Host) -> tuple[str, ...]:
+    return tuple(sorted(each.uid for each in host.copies or (host,)))
 
 
 def _pending_sans(request: Request) -> tuple[str, ...]:

@@ -9,10 +9,10 @@ take the audit line. The three methods for an approval check this at three momen
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from approver.engine.pause import Pause
+from approver.engine.pause import AnyPause
 from approver.rules.checks import Check, failed
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Verdict
@@ -51,13 +51,13 @@ class WriteGate:
     def __init__(
         self,
         is_leader: Callable[[], bool],
-        pause: Pause,
+        pauses: Sequence[AnyPause],
         log_sink: LogSink,
         dry_run: bool,
         plan: Plan,
     ) -> None:
         self.log_sink, self.dry_run = log_sink, dry_run
-        self._is_leader, self._pause, self._plan = is_leader, pause, plan
+        self._is_leader, self._pauses, self._plan = is_leader, pauses, plan
         self._is_shutting_down = False
 
     def is_active(self) -> bool:
@@ -79,7 +79,10 @@ class WriteGate:
         """The node need not be retried for this: it is requeued when the blocker ends."""
         if self.dry_run:
             return _DRY_RUN
-        return self._plan.blocker(verdict) or self._pause.blocker()
+        return self._plan.blocker(verdict) or self.pause_blocker()
+
+    def pause_blocker(self) -> Check | None:
+        return next(filter(None, (each.blocker() for each in self._pauses)), None)
 
     async def wait_for_log_and_pause(self) -> Check | None:
         """Returns the blocker, if any. No event marks its end, so the caller must retry."""
@@ -88,13 +91,16 @@ class WriteGate:
                 seen = f"The audit line cannot be written: {problem}"
                 return failed(Reason.AUDIT_LOG_BLOCKED, "The audit line can be written", seen)
             await asyncio.sleep(LOG_POLL)
-        return await self._pause.confirm_absent()
+        for pause in self._pauses:
+            if blocker := await pause.confirm_absent():
+                return blocker
+        return None
 
     def is_open(self, verdict: Verdict) -> bool:
         return (
             self.is_active()
             and self.known_blocker(verdict) is None
-            and self._pause.is_proven_absent()
+            and all(each.is_proven_absent() for each in self._pauses)
             and self.log_sink.is_keeping_up()
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from approver.hosts.join_tokens import JoinTokenReader
 from approver.hosts.source import HostSource
 from approver.kube.client import Client
 from approver.kube.informer import Informer
@@ -40,6 +41,7 @@ class MachineSource(HostSource):
             resource: Store[Machine](
                 f"machines.{resource.group}/{resource.version}".rstrip("/"),
                 lookup_key=lambda machine: machine.lookup_keys,
+                object_name=lambda machine: machine.object_names,
                 instance=lambda machine: filter(None, [machine.provider_id]),
             )
             for resource in scope.resources()
@@ -54,16 +56,16 @@ class MachineSource(HostSource):
             for resource, reflector in self.reflectors.items()
             if client
         }
+        self.join_tokens = JoinTokenReader(client, self._every_copy) if client else None
 
     def find(self, name_or_address: str) -> tuple[Machine, ...]:
-        found = self._find_in("lookup_key", [name_or_address])
-        if len(self.stores) == 1:
-            return tuple(found.values())
-        return merge_copies((self._copies_of(found.values()) | found).values())
+        return self._merged(self._find_in("lookup_key", [name_or_address]))
+
+    def find_by_object_name(self, name: str) -> tuple[Machine, ...]:
+        return self._merged(self._find_in("object_name", [name]))
 
     def all(self) -> tuple[Machine, ...]:
-        by_uid = {each.uid: each for store in self.by_api.values() for each in store.all()}
-        return merge_copies(by_uid.values())
+        return merge_copies(self._every_copy())
 
     async def read_live(self, wanted: LiveHost) -> Machine | None:
         assert self._client, "only a source with a client is given to an engine"
@@ -79,6 +81,14 @@ class MachineSource(HostSource):
     async def wait_for_first_list(self) -> None:
         for informer in self.informers.values():
             await informer.first_list_ended.wait()
+
+    def _every_copy(self) -> Iterable[Machine]:
+        return {each.uid: each for store in self.by_api.values() for each in store.all()}.values()
+
+    def _merged(self, found: dict[str, Machine]) -> tuple[Machine, ...]:
+        if len(self.stores) == 1:
+            return tuple(found.values())
+        return merge_copies((self._copies_of(found.values()) | found).values())
 
     def _copies_of(self, hosts: Iterable[Host]) -> dict[str, Machine]:
         return self._find_in("instance", [host.provider_id for host in hosts])

@@ -2,11 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Protocol
 
 from approver.model.host import Host
-from approver.rules.questions import LiveHost
-from approver.runtime.store import Store
+from approver.rules.questions import LiveHost, TokenHolders
+from approver.runtime.store import Cache
+
+
+class JoinTokens(Protocol):
+    """Both methods raise KubeError."""
+
+    async def read(self, namespace: str, config: str) -> str | None:
+        """The token's ID. Empty if the config has no token, and None if it does not exist."""
+
+    async def read_all(self) -> TokenHolders: ...
 
 
 class HostSource(ABC):
@@ -14,11 +23,16 @@ class HostSource(ABC):
 
     kind: str  # The `kind` of its hosts.
     # The caches of its hosts. An engine subscribes to them, and uses no host while one is stale.
-    stores: Sequence[Store[Any]]
+    stores: Sequence[Cache]
+    join_tokens: JoinTokens | None = None  # For hosts that have a `bootstrap_config`.
 
     @abstractmethod
     def find(self, name_or_address: str) -> tuple[Host, ...]:
-        """The cached hosts that have it among their `mentions`. It must not scan every host."""
+        """The cached hosts that have it among their `lookup_keys`. It must not scan every host."""
+
+    def find_by_object_name(self, name: str) -> tuple[Host, ...]:
+        """The cached hosts that have it among their `object_names`."""
+        return ()
 
     @abstractmethod
     async def read_live(self, wanted: LiveHost) -> Host | None:
@@ -26,7 +40,7 @@ class HostSource(ABC):
 
     def affected_by(self, changed: Sequence[Host]) -> Iterable[str]:
         """The names and addresses whose users must be evaluated again when these hosts change."""
-        return [each for host in changed for each in host.lookup_keys]
+        return [each for host in changed for each in (*host.lookup_keys, *host.object_names)]
 
     async def wait_for_first_list(self) -> None:
         """Returns once the first attempt to fill the stores has ended, even if it failed."""

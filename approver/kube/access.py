@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from yarl import URL
 
@@ -88,6 +89,18 @@ class Source(ABC):
     @abstractmethod
     async def load(self, files: TrackedFiles) -> Access:
         """Raises ValueError or OSError, with a message that quotes no secret."""
+
+
+class AccessProvider(Protocol):
+    """What a client needs of its credentials."""
+
+    @property
+    def target(self) -> str: ...
+
+    async def current(self) -> Access: ...
+
+    async def after_rejection(self, rejected: Access) -> Access:
+        """After a 401. Returns `rejected` itself if there is nothing newer to try."""
 
 
 def bearer(token: str) -> tuple[str, str]:

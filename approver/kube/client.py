@@ -8,7 +8,8 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from http import HTTPStatus
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -16,15 +17,25 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from approver.kube.access import Access, Source
+from approver.kube import quota as limits
+from approver.kube.access import Access, AccessProvider, Source
 from approver.kube.clock import ServerClock
 from approver.kube.connector import Guard, GuardedConnector, ProxyFailedError, request_guard
 from approver.kube.credentials import Credentials
 from approver.kube.decoding import Json, decode, decode_items
-from approver.kube.errors import KubeError, StatusError, TooLargeError, UnreachableError, has_code
+from approver.kube.errors import (
+    KubeError,
+    OverLimitError,
+    StatusError,
+    TooLargeError,
+    UnreachableError,
+    has_code,
+)
+from approver.kube.quota import Quota
 from approver.runtime.limiter import Backoff, TokenBucket
 
 Query = Mapping[str, str | int]
+ReplyCounts = Counter[tuple[str, str]]  # By method and status code.
 
 TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
 PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
@@ -32,9 +43,14 @@ PAGE_SIZE = 250
 PAGE_TRIES = 5
 PAGE_BACKOFF = Backoff(first=0.5, longest=5)
 MAX_REPLY_BYTES = 16 * 2**20  # Also for one watch event. etcd stores no object near this size.
+MAX_ERROR_BYTES = 64 * 2**10
+KEEP_IDLE = 15  # Seconds.
+# Longer than the time between two proofs, each of which would otherwise cost a TLS handshake.
+KEEP_IDLE_IN_A_FLEET = 40
 THROTTLED_FOR_AT_MOST = 15
 SHORTEST_THROTTLE = 0.5
 
+_STATUS_CODES = frozenset(HTTPStatus)
 _HEADERS = (("User-Agent", "machine-approver"), ("Content-Type", "application/json"))
 
 
@@ -44,15 +60,26 @@ def segment(name: str) -> str:
 
 
 class Client:
-    def __init__(self, credentials: Credentials, limiter: TokenBucket | None = None) -> None:
-        self.clock = ServerClock()
-        self.replies: Counter[tuple[str, str]] = Counter()  # By method and status code.
+    def __init__(
+        self,
+        credentials: AccessProvider,
+        limiter: TokenBucket | None = None,
+        quota: Quota | None = None,
+    ) -> None:
+        self.clock, self.quota = ServerClock(), quota
+        self.replies: ReplyCounts = Counter()
         self._credentials, self._limiter = credentials, limiter
+        self._max_bytes = limits.MAX_REPLY_BYTES if quota else MAX_REPLY_BYTES
         self._session = aiohttp.ClientSession(
-            connector=GuardedConnector(limit=0),  # The workers bound what is in flight.
+            connector=GuardedConnector(
+                limit=0,  # The workers bound what is in flight.
+                resolver=quota.resolver if quota else None,
+                keepalive_timeout=KEEP_IDLE_IN_A_FLEET if quota else KEEP_IDLE,
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressed watches arrive late, and compressed lists cost both sides CPU.
             skip_auto_headers=["Accept-Encoding"],
+            auto_decompress=quota is None,
         )
 
     async def __aenter__(self) -> Self:
@@ -67,8 +94,8 @@ class Client:
         return self._credentials.target
 
     def separate(self) -> "Client":
-        """A client with connections of its own and no limiter, which shares the counters."""
-        client = Client(self._credentials)
+        """A client with its own connections and no limiter. It shares the counters and quota."""
+        client = Client(self._credentials, quota=self.quota)
         client.replies = self.replies
         return client
 
@@ -83,7 +110,7 @@ class Client:
         """A read that is not `limited` skips the limiter, where a burst would make it late."""
         if limited:
             await self.wait_for_rate_limit()
-        return decode(await self._exchange("GET", path, query=query, accept=accept))
+        return self.decode(await self._exchange("GET", path, query=query, accept=accept))
 
     async def select(self, path: str, query: Query, limited: bool = True) -> list[Json]:
         """A consistent list of the few objects that a selector picks. It needs no `get` right."""
@@ -107,7 +134,7 @@ class Client:
         """For a caller that has waited for the rate limit. If `guard` raises, nothing is sent."""
         token = request_guard.set(guard)
         try:
-            return decode(await self._exchange(method, path, body=orjson.dumps(body)))
+            return self.decode(await self._exchange(method, path, body=orjson.dumps(body)))
         finally:
             request_guard.reset(token)
 
@@ -126,8 +153,8 @@ class Client:
         A page that fails after the first is tried again, so that a long list is not lost. Pages
         shrink where the objects are large.
         """
-        query, failures = dict(query or {}), 0
-        limit = size = size or PAGE_SIZE
+        query, failures, count = dict(query or {}), 0, 0
+        limit = size = limits.PAGE_SIZE if self.quota and not accept else size or PAGE_SIZE
         while True:
             if limited:
                 await self.wait_for_rate_limit()
@@ -135,18 +162,25 @@ class Client:
                 reply = await self._exchange(
                     "GET", path, query=query | {"limit": limit}, accept=accept, timeout=PAGE_TIMEOUT
                 )
-                page = _as_list(decode(reply), path)
+                page = _as_list(self.decode(reply), path)
             except KubeError as error:
                 if isinstance(error, TooLargeError) and limit > 1:
                     limit = max(1, limit // 8)
                     continue
+                if isinstance(error, TooLargeError) and self.quota:
+                    raise OverLimitError(str(error)) from None
                 failures += 1
                 if "continue" not in query or failures == PAGE_TRIES or not _is_transient(error):
                     raise
                 on_retry()
                 await asyncio.sleep(max(error.retry_after, PAGE_BACKOFF.delay(failures)))
                 continue
-            if len(reply) < MAX_REPLY_BYTES // 4:
+            if self.quota:
+                if len(page["items"]) > limit:
+                    raise OverLimitError(f"GET {path} sent more than the {limit} objects of a page")
+                count += len(page["items"]) or 1
+                limits.check_count(count, path.rpartition("/")[2])
+            if len(reply) < self._max_bytes // 4:
                 limit = min(size, 2 * limit)
             del reply
             yield page
@@ -166,22 +200,45 @@ class Client:
         async with self._open("GET", path, query=query, timeout=timeout) as response:
             rest = b""
             async for chunk in response.content.iter_any():
+                await self._pay_for(len(rest) + len(chunk))
                 *lines, rest = (rest + chunk).split(b"\n")
-                if len(rest) > MAX_REPLY_BYTES:
-                    raise TooLargeError(f"GET {path} sent over {MAX_REPLY_BYTES >> 20} MiB a line")
+                if len(rest) > self._max_bytes:
+                    raise TooLargeError(f"GET {path} sent over {self._max_bytes >> 20} MiB a line")
                 for line in lines:
                     yield line
             if rest:
                 yield rest
 
+    def decode(self, reply: bytes) -> Json:
+        if self.quota is None:
+            return decode(reply)
+        with self.quota.charging():
+            return decode(reply, limits.MAX_ODD_REPLY_BYTES)
+
+    def charging(self) -> AbstractContextManager[None]:
+        """Charges the quota, if there is one, for the work on a reply in this block."""
+        return self.quota.charging() if self.quota else nullcontext()
+
+    async def _pay_for(self, size: int) -> None:
+        if self.quota:
+            self.quota.charge_read(size)
+            await self.quota.take_turn()
+
     async def _exchange(self, method: str, path: str, **options: Any) -> bytes:
-        chunks, size = [], 0
         async with self._open(method, path, **options) as response:
-            async for chunk in response.content.iter_any():
-                chunks.append(chunk)
-                size += len(chunk)
-                if size > MAX_REPLY_BYTES:
-                    raise TooLargeError(f"{method} {path} sent over {MAX_REPLY_BYTES >> 20} MiB")
+            body = await self._read_up_to(self._max_bytes, response)
+            if len(body) > self._max_bytes:
+                raise TooLargeError(f"{method} {path} sent over {self._max_bytes >> 20} MiB")
+        return body
+
+    async def _read_up_to(self, limit: int, response: aiohttp.ClientResponse) -> bytes:
+        """If the body is longer, so is the result, but it is incomplete."""
+        chunks, size = [], 0
+        async for chunk in response.content.iter_any():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > limit:
+                break
+            await self._pay_for(len(chunk))
         return b"".join(chunks)
 
     @asynccontextmanager
@@ -241,11 +298,15 @@ class Client:
             timeout=timeout,
             allow_redirects=False,
         )
-        self.replies[method, str(response.status)] += 1
+        # A tenant's server must not add a thousand series to the metric.
+        is_usual = response.status in _STATUS_CODES or not self.quota
+        self.replies[method, str(response.status) if is_usual else "error"] += 1
         self.clock.observe(response.headers.get("Date", ""))
         if response.status >= 300:
             retry_after = response.headers.get("Retry-After", "")
-            raise StatusError(response.status, await response.read(), retry_after)
+            async with response:
+                body = await self._read_up_to(MAX_ERROR_BYTES, response)
+            raise StatusError(response.status, body, retry_after)
         return response
 
 

@@ -1,6 +1,7 @@
 """Turns a reply into a JSON object."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import msgspec
 import orjson
 
-from approver.kube.errors import UnreachableError
+from approver.kube.errors import TooLargeError, UnreachableError
 
 Json = dict[str, Any]
 
@@ -18,10 +19,13 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f]\w\w))", re.ASCII)
 
 
-def decode(reply: bytes) -> Json:
+def decode(reply: bytes, max_odd_bytes: float = math.inf) -> Json:
+    """A reply that needs the slow decoder, and is over `max_odd_bytes`, is a TooLargeError."""
     try:
         decoded = orjson.loads(reply)
     except orjson.JSONDecodeError:
+        if len(reply) > max_odd_bytes:
+            raise TooLargeError("a large reply of the API server is not ordinary JSON") from None
         decoded = _decode_as_go_would(reply)
     if not isinstance(decoded, dict):
         raise UnreachableError(

@@ -26,6 +26,10 @@ class TooLargeError(UnreachableError):
     """We stopped reading the reply."""
 
 
+class OverLimitError(UserError):
+    """A cluster has passed a limit of its quota. It is no KubeError, because no retry follows."""
+
+
 class StatusError(KubeError):
     def __init__(self, code: int, body: bytes, retry_after: str = "") -> None:
         self.code = code
@@ -34,7 +38,7 @@ class StatusError(KubeError):
         with suppress(ValueError, KeyError, TypeError):
             status = orjson.loads(body)
             self.detail = str(status["message"])[:_LONGEST_MESSAGE]
-            self.reason = status["reason"]
+            self.reason = str(status["reason"])
         if retry_after.isdecimal():
             self.retry_after = min(float(retry_after), _LONGEST_RETRY_AFTER)
         super().__init__(self._describe())

@@ -16,10 +16,11 @@ import structlog
 
 from approver.kube import freshness
 from approver.kube.client import Client
-from approver.kube.decoding import Json, decode
-from approver.kube.errors import KubeError, StatusError, has_code
+from approver.kube.decoding import Json
+from approver.kube.errors import KubeError, OverLimitError, StatusError, TooLargeError, has_code
 from approver.kube.freshness import OutOfDateError, Prover
 from approver.kube.progress import WatchProgress, revision_of, versions_of
+from approver.kube.quota import CacheSize, check_count
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource, VersionNotServedError
 from approver.runtime.error_tracker import ErrorTracker
@@ -65,9 +66,11 @@ class Informer(Generic[R]):
         self._errors = ErrorTracker()
         self._failures = 0  # Since a watch last worked. A list that works does not end a backoff.
         self._error: KubeError | None = None  # The last error that is worth reporting.
+        if client.quota:
+            self.store.on_change.append(CacheSize(self.store).on_change)
 
     async def run(self, errors: ErrorTracker, give_up_on: tuple[int, ...] = ()) -> None:
-        """Never returns, and raises only for a status code in `give_up_on`."""
+        """Never returns. It raises only for a status code in `give_up_on`, or past a quota."""
         self._errors = errors
         async with owning_tasks() as tasks:
             tasks.create_task(self._report_staleness(), name=f"staleness of {self.store.name}")
@@ -104,15 +107,23 @@ class Informer(Generic[R]):
         listed: dict[str, R] = {}
         progress = WatchProgress()
         if path is not None:
+            size = CacheSize(self.store)
             async for page in self._client.pages(
                 path, query, self.resource.page_size, on_retry=progress.require_comparison
             ):
-                progress.revision = progress.watch_position = revision_of(page)
-                progress.versions |= versions_of(page["items"])
-                self._reflector.collect(page.pop("items"), listed)
+                count, collected = len(page["items"]), dict[str, R]()
+                with self._client.charging():
+                    progress.revision = progress.watch_position = revision_of(page)
+                    progress.versions |= versions_of(page["items"])
+                    self._reflector.collect(page.pop("items"), collected)
+                    listed |= collected
+                if quota := self._client.quota:
+                    size.add(collected.values())
+                    await quota.admit(count)
         now = time.monotonic()
         if path or self.path:  # If the API is still not served, keep `watched_since`.
-            self.store.replace(listed, now)
+            with self._client.charging():
+                self.store.replace(listed, now)
         self.path, self._progress = path, progress
         self._prover = Prover(self.store, progress, path or "", query)
         self.state = InformerState.WATCHING if path else InformerState.ABSENT
@@ -176,6 +187,8 @@ class Informer(Generic[R]):
                 # We lost the permission, the API was removed, or our resourceVersion is unusable.
                 if has_code(error, 403, 404, 410, 504):
                     raise
+                if isinstance(error, TooLargeError) and self._client.quota:
+                    raise OverLimitError(str(error)) from None
                 self._progress.require_comparison()
                 await self._back_off(error)
 
@@ -208,7 +221,10 @@ class Informer(Generic[R]):
         }
         async with aclosing(client.lines(self.path, query, seconds + READ_GRACE)) as lines:
             async for line in lines:
-                event = decode(line)
+                event = client.decode(line)
+                if client.quota:
+                    await client.quota.admit(1)
+                    await client.quota.take_turn()
                 if event.get("type") == "ERROR":
                     raise _status_error(event.get("object"))
                 yield event
@@ -218,7 +234,10 @@ class Informer(Generic[R]):
             # An object came and went unseen, so the cache has not shown every change.
             self.store.watched_since = max(self.store.watched_since, time.monotonic())
         if self._progress.advance(event):
-            self._reflector.apply(event)
+            with self._client.charging():
+                self._reflector.apply(event)
+        if self._client.quota:
+            check_count(self._progress.tracked, self.store.name)
 
     def _succeeded(self) -> None:
         if self._failures:

@@ -42,6 +42,11 @@ class WatchProgress:
         self._changed = asyncio.Event()
         self._recordings: dict[int, dict[int, int]] = {}
 
+    @property
+    def tracked(self) -> int:
+        """How many objects it keeps something about."""
+        return max(map(len, (self.versions, *self._recordings.values())))
+
     def is_skipped(self, event: Json) -> bool:
         """Whether the event is new, but a comparison has already moved the cache past it."""
         if self.watch_position == self.revision or event.get("type") == "BOOKMARK":

@@ -26,10 +26,12 @@ class Resource:
     only: str = ""  # The name of the one object of interest.
     custom: bool = False  # Whether a cluster may lack it.
     page_size: int | None = None  # For objects so large that the usual page would be too.
+    selector: str = ""  # Of labels.
 
     @property
     def query(self) -> Query:
-        return named(self.only) if self.only else {}
+        by_labels = {"labelSelector": self.selector} if self.selector else {}
+        return {**(named(self.only) if self.only else {}), **by_labels}
 
     def path(self, version: str = "") -> str:
         root = f"/apis/{self.group}" if self.group else "/api"

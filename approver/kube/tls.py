@@ -28,7 +28,8 @@ def add_client_certificate(context: ssl.SSLContext, certificate: bytes, key: byt
     """With no `key`, the certificate's PEM must hold it."""
     try:
         with _as_file(certificate) as certificate_path, _as_file(key or certificate) as key_path:
-            context.load_cert_chain(certificate_path, key_path)
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(certificate_path, key_path, password=b"")
     except ssl.SSLError:
         raise ValueError("the client certificate and key are not a matching PEM pair") from None
 

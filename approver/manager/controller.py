@@ -5,8 +5,9 @@ Every task has a name, and if one fails, the process ends.
 
 import asyncio
 import time
+from collections.abc import Iterable
+from functools import partial
 
-import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from approver.engine.engine import Engine, EngineOptions
@@ -17,20 +18,17 @@ from approver.machinesets.strays import StrayMachines
 from approver.manager.configfile import ConfigFile
 from approver.manager.inventory_file import InventoryFile
 from approver.manager.settings import Settings
-from approver.model.configmap import ConfigMap
-from approver.reporting.audit_log import log_outcome
+from approver.reporting.audit_log import log_outcome, log_pause
 from approver.reporting.clusteroperator import ClusterOperator
-from approver.reporting.events import EventRecorder
+from approver.reporting.events import EventRecorder, event_counter
 from approver.reporting.gauges import Gauges
 from approver.reporting.health import Health
 from approver.reporting.metrics import OutcomeMetrics
 from approver.reporting.pause_report import inventory_report, pause_report
 from approver.reporting.waiting_nodes import WaitingNodes
-from approver.rules.reasons import Reason
 from approver.runtime.logsink import LogSink
+from approver.runtime.store import Cache
 from approver.runtime.tasks import owning_tasks
-
-log = structlog.get_logger()
 
 
 class Controller:
@@ -58,6 +56,7 @@ class Controller:
             workers=settings.workers,
         )
         engine = self.engine = Engine(workload, hosts, options)
+        self.errors = engine.errors
         election = settings.election
         self._elector = (
             _elector_for(engine, lease_client, election, bool(inventory)) if election else None
@@ -65,12 +64,12 @@ class Controller:
 
         self.registry = CollectorRegistry()
         self._waiting = WaitingNodes()
-        metrics = OutcomeMetrics(self.registry, workload.clock.now)
-        self._events = EventRecorder(workload, engine.gate, self.registry)
+        count = partial(OutcomeMetrics(self.registry).on_outcome, workload.clock.now)
+        self._events = EventRecorder(workload, engine.gate, event_counter(self.registry))
         engine.outcomes.subscribe(
-            log_outcome, metrics.on_outcome, self._waiting.on_outcome, self._events.on_outcome
+            log_outcome, count, self._waiting.on_outcome, self._events.on_outcome
         )
-        engine.pause.store.on_change.append(_log_pause)
+        engine.pause.store.on_change.append(log_pause)
 
         self._strays = StrayMachines(self._machines, management)
         clients = {"workload": workload, "management": management}
@@ -82,12 +81,7 @@ class Controller:
 
     def readiness_problems(self) -> list[str]:
         """The problems that block all approvals."""
-        now = time.monotonic()
-        stale = [store.name for store in self.engine.readiness_stores if store.stale_reason(now)]
-        problems = [f"not fresh: {', '.join(stale)}"] if stale else []
-        if blocked := self.engine.gate.log_sink.problem():
-            problems.append(f"audit log blocked: {blocked}")
-        return problems
+        return find_readiness_problems(self.engine.readiness_stores, self.engine.gate.log_sink)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once told to stop, it finishes the writes in flight before it releases the Lease."""
@@ -135,8 +129,9 @@ def _elector_for(
     return elector
 
 
-def _log_pause(old: ConfigMap | None, new: ConfigMap | None) -> None:
-    if old is None:
-        log.warning("paused", next_step=Reason.PAUSED.next_step)
-    elif new is None:
-        log.info("resumed")
+def find_readiness_problems(caches: Iterable[Cache], log_sink: LogSink) -> list[str]:
+    stale = [each.name for each in caches if each.stale_reason(time.monotonic())]
+    problems = [f"not fresh: {', '.join(stale)}"] if stale else []
+    if blocked := log_sink.problem():
+        problems.append(f"audit log blocked: {blocked}")
+    return problems

@@ -14,6 +14,7 @@ from approver.kube.client import Client
 from approver.kube.credentials import Credentials
 from approver.manager.configfile import ConfigFile
 from approver.manager.controller import Controller
+from approver.manager.fleet_controller import FleetController
 from approver.manager.inventory_file import InventoryFile
 from approver.manager.memory import release_memory_periodically, tune_garbage_collector
 from approver.manager.metrics_auth import MetricsAuthorizer
@@ -26,6 +27,7 @@ from approver.runtime.logsink import LogSink
 from approver.runtime.tasks import owning_tasks
 
 OPEN_FILES = 8192  # Probes of kubelets alone may take half of the usual soft limit of 1,024.
+OPEN_FILES_IN_A_FLEET = 2**17
 
 log = structlog.get_logger()
 
@@ -35,7 +37,7 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    _raise_file_limit()
+    _raise_file_limit(OPEN_FILES_IN_A_FLEET if settings.fleet else OPEN_FILES)
     tune_garbage_collector()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     config = ConfigFile(settings.config)
@@ -54,21 +56,16 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
         ]
         # It has its own connections, so that a burst of approvals cannot cost us the Lease.
         lease_client = await stack.enter_async_context(workload.separate())
-        controller = Controller(
-            settings,
-            config,
-            inventory,
-            log_sink,
-            workload=workload,
-            management=management,
-            lease_client=lease_client,
+        clients = {"management": management, "lease_client": lease_client}
+        controller = (
+            FleetController(settings, settings.fleet, config, log_sink, **clients)
+            if settings.fleet
+            else Controller(settings, config, inventory, log_sink, workload=workload, **clients)
         )
         certificate = _find_certificate(settings)
         if settings.listen:
             auth_client = await stack.enter_async_context(workload.separate())
-            authorizer = (
-                MetricsAuthorizer(auth_client, controller.engine.errors) if certificate else None
-            )
+            authorizer = MetricsAuthorizer(auth_client, controller.errors) if certificate else None
             app = build_app(controller.registry, controller.readiness_problems, authorizer)
             tls = certificate.context if certificate else None
             await stack.enter_async_context(serving(app, *settings.listen, tls))
@@ -83,7 +80,8 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
             cluster=workload.target,
             management_cluster=management.target,
         )
-        _warn_of_other_clusters(settings.machines)
+        if not settings.fleet:
+            _warn_of_other_clusters(settings.machines)
         async with owning_tasks() as tasks:
             tasks.create_task(release_memory_periodically(), name="memory")
             if certificate:
@@ -113,8 +111,8 @@ def _find_certificate(settings: Settings) -> ServingCertificate | None:
     return None
 
 
-def _raise_file_limit() -> None:
+def _raise_file_limit(wanted: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < OPEN_FILES:
-        raised = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))

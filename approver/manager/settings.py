@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from approver.fleet.clusters import FleetScope
 from approver.hosts.machines import MachineScope
 from approver.kube.credentials import Source
 from approver.kube.lease import Election
@@ -14,6 +15,7 @@ class Settings:
     workload: Source  # The cluster that has the CSRs, the Nodes and the Lease.
     management: Source  # The cluster that has the Machines.
     machines: MachineScope
+    fleet: FleetScope | None  # With one, `workload` is the management cluster too.
     config: Path | None
     inventory: Path | None
     namespace: str  # Of the Lease, and of the ConfigMap that pauses approvals.

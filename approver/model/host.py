@@ -31,6 +31,10 @@ class Host(Struct, frozen=True, gc=False, kw_only=True):
     # The Node that it is linked to. There are two only if its copies disagree.
     node_refs: tuple[str, ...] = ()
     provider_id: str = ""
+    # Only for Cluster API. Its own name and its infrastructureRef's, which count as the node's name
+    # if joins are bound to tokens, and the KubeadmConfig that has its token.
+    object_names: tuple[str, ...] = ()
+    bootstrap_config: str = ""
     deleting: bool = False
     failed: bool = False
     # Names a field that cannot be read. Such a host vouches for nothing.
@@ -51,8 +55,9 @@ class Host(Struct, frozen=True, gc=False, kw_only=True):
         """Every name and address by which a rule may look it up."""
         return [*self.node_refs, *(address.value for address in self.addresses)]
 
-    def has_name(self, name: str) -> bool:
-        return name in values(self.addresses, INTERNAL_DNS, HOSTNAME)
+    def has_name(self, name: str, or_as_object_name: bool = False) -> bool:
+        is_listed = name in values(self.addresses, INTERNAL_DNS, HOSTNAME)
+        return is_listed or (or_as_object_name and name in self.object_names)
 
     def lacks(self, names: Names) -> Names:
         """The SANs that are not among its addresses of the matching type."""
@@ -93,6 +98,7 @@ def _merge(one: H, other: H) -> H:
         addresses=tuple(dict.fromkeys(one.addresses + other.addresses)),
         unreadable_addresses=one.unreadable_addresses + other.unreadable_addresses,
         node_refs=tuple(dict.fromkeys(one.node_refs + other.node_refs)),
+        object_names=one.object_names + other.object_names,
         deleting=one.deleting or other.deleting,
         failed=one.failed or other.failed,
         defect=one.defect or other.defect,

@@ -6,13 +6,14 @@ from typing import ClassVar
 import msgspec
 from msgspec import Struct
 
-from approver.model.address import read_addresses
+from approver.model.address import is_node_name, read_addresses
 from approver.model.fields import Json, dig, short_text, text, timestamp
 from approver.model.host import Host
 from approver.model.owner import Membership, read_membership
 
 MACHINE_API = "machine.openshift.io"
 CLUSTER_API = "cluster.x-k8s.io"
+KUBEADM_BOOTSTRAP = "bootstrap.cluster.x-k8s.io"
 
 CLUSTER_LABELS = {
     MACHINE_API: "machine.openshift.io/cluster-api-cluster",
@@ -26,13 +27,14 @@ class Machine(Host, frozen=True, gc=False, kw_only=True):
 
     created: float
     membership: Membership | None = None
+    cluster: str = ""  # NAMESPACE/NAME of its Cluster, in Cluster API.
 
 
 def read_machine(obj: Json) -> Machine:
     metadata, status = obj["metadata"], obj.get("status")
     node_ref = short_text(status, "nodeRef", "name")
     addresses, unreadable = read_addresses(obj, allow_prefix=True)
-    return Machine(
+    machine = Machine(
         api_version=sys.intern(text(obj, "apiVersion")),
         namespace=sys.intern(text(metadata, "namespace")),
         name=text(metadata, "name"),
@@ -48,6 +50,22 @@ def read_machine(obj: Json) -> Machine:
         or any(dig(status, *path) for path in _FAILURE_FIELDS),
         membership=read_membership(obj),
         defect=_defect(obj),
+    )
+    return _with_cluster_api_fields(machine, obj) if machine.group == CLUSTER_API else machine
+
+
+def _with_cluster_api_fields(machine: Machine, obj: Json) -> Machine:
+    names = machine.name, short_text(obj, "spec", "infrastructureRef", "name")
+    config = dig(obj, "spec", "bootstrap", "configRef")
+    # v1beta2 has the first, and v1beta1 the second.
+    group = text(config, "apiGroup") or text(config, "apiVersion").partition("/")[0]
+    is_kubeadm = (group, text(config, "kind")) == (KUBEADM_BOOTSTRAP, "KubeadmConfig")
+    config_name = text(config, "name")
+    return msgspec.structs.replace(
+        machine,
+        cluster=sys.intern(f"{machine.namespace}/{short_text(obj, 'spec', 'clusterName')}"),
+        object_names=tuple(dict.fromkeys(filter(None, names))),
+        bootstrap_config=config_name if is_kubeadm and is_node_name(config_name) else "",
     )
 
 

@@ -42,6 +42,7 @@ class ClientCert(Section, frozen=True):
     disabled: bool = False
     requesters: tuple[Requester, ...] = ()
     window: Seconds = Seconds(2 * HOUR)
+    bind_tokens: bool = False
 
 
 class ServingCert(Section, frozen=True):

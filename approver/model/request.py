@@ -176,8 +176,8 @@ def read_request(
         node=node,
         created=created,
         requester=sys.intern(requester),
-        groups=_shared_set(*map(str, items(spec, "groups"))),
-        usages=_shared_set(*map(str, items(spec, "usages"))),
+        groups=_as_set(items(spec, "groups")),
+        usages=_as_set(items(spec, "usages")),
         content=content,
         expiration_seconds=expiration if isinstance(expiration, int) else None,
         state=state,
@@ -230,6 +230,13 @@ def preserved_fields(obj: Json) -> str:
 def _shared_text(value: str) -> str:
     """Not sys.intern, which in some versions of Python keeps a string for good."""
     return value
+
+
+def _as_set(members: list[object]) -> frozenset[str]:
+    """A large one is not shared, because that cache would keep it after its request is gone."""
+    texts = tuple(map(str, members))
+    is_small = len(texts) <= 16 and sum(map(len, texts)) <= MAX_PRESERVED
+    return _shared_set(*texts) if is_small else frozenset(texts)
 
 
 @lru_cache(maxsize=64)

@@ -3,6 +3,7 @@
 import structlog
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, Unconfirmed, WouldApprove
+from approver.model.configmap import ConfigMap
 from approver.model.fields import Json
 from approver.model.pkcs10 import Content
 from approver.rules.reasons import Reason
@@ -23,6 +24,15 @@ def log_outcome(outcome: Outcome) -> None:
             log.info("would approve", **_audit_fields(verdict))
         case EvaluationFailed(node, error):
             log.error("cannot decide", node=node, exc_info=error)
+
+
+def log_pause(
+    old: ConfigMap | None, new: ConfigMap | None, next_step: str = Reason.PAUSED.next_step
+) -> None:
+    if old is None:
+        log.warning("paused", next_step=next_step)
+    elif new is None:
+        log.info("resumed")
 
 
 def _audit_fields(verdict: Verdict) -> Json:

@@ -16,6 +16,7 @@ MAX_QUEUED = 1000  # For important Events, and as many for the rest.
 MAX_IN_A_ROW, COOL_DOWN = 5, 5 * MINUTE  # For each node.
 REPEAT_AFTER = 50 * MINUTE  # The API server deletes an Event after an hour.
 _MAX_REMEMBERED = 20_000
+_NORMAL = (Reason.APPROVED, Reason.SETTLING)
 _APPROVALS = (Reason.APPROVED, Reason.SECOND_KEY)
 
 
@@ -24,6 +25,10 @@ class PendingEvent(Struct, frozen=True):
     reason: Reason
     message: str
     is_important: bool
+
+    @property
+    def is_normal(self) -> bool:
+        return self.reason in _NORMAL
 
     @property
     def content_hash(self) -> int:
@@ -44,6 +49,9 @@ class EventQueue:
         self._queued: dict[bool, dict[str, _Queued]] = {True: {}, False: {}}
         self._written = TTLCache[str, int](_MAX_REMEMBERED, REPEAT_AFTER, clock)
         self._in_a_row = TTLCache[tuple[str, bool], int](_MAX_REMEMBERED, COOL_DOWN, clock)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queued.values()))
 
     def offer(self, event: PendingEvent, delay: float = 0.0) -> None:
         uid, queued = event.request.uid, self._queued[event.is_important]

@@ -1,6 +1,7 @@
 """Records Events on CSRs, for `kubectl describe csr`. No approval waits for one."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NoReturn
 
 import structlog
@@ -27,23 +28,24 @@ INTERVAL = 0.5  # Between any two Events.
 REPORT_WAIT_AFTER = 10.0  # In a scale-up, nearly every node waits for a moment.
 RETRY_AFTER_ERROR = 5.0
 MAX_MESSAGE = 1024
-_NORMAL = (Reason.APPROVED, Reason.SETTLING)
 
 log = structlog.get_logger()
 
 
 class EventRecorder:
-    def __init__(self, client: Client, gate: WriteGate, registry: CollectorRegistry) -> None:
+    def __init__(
+        self,
+        client: Client,
+        gate: WriteGate,
+        counter: Counter,
+        on_event: Callable[[PendingEvent], None] = lambda _: None,
+    ) -> None:
+        """`on_event` also gets each Event, at the time that it is written."""
         self._client, self._gate, self._queue = client, gate, EventQueue()
         self._waiting: dict[str, list[Request]] = {}  # By node, the requests that got an offer.
         self._was_forbidden, self._refusals = False, 0
-        events = Counter(
-            "machine_approver_events",
-            "Events on CSRs, by whether the API server accepted them.",
-            ["outcome"],
-            registry=registry,
-        )
-        self._written, self._failed = events.labels("written"), events.labels("failed")
+        self._written, self._failed = counter.labels("written"), counter.labels("failed")
+        self._on_event, self._has_events = on_event, asyncio.Event()
 
     def on_outcome(self, outcome: Outcome) -> None:
         match outcome:
@@ -57,12 +59,18 @@ class EventRecorder:
             case LeadershipChanged():
                 self._waiting.clear()
                 self._queue.clear()
+        if self._queue:
+            self._has_events.set()
 
     async def run(self) -> NoReturn:
         async with self._client.separate() as client:  # Events must not slow approvals down.
             while True:
+                if not self._queue:  # A fleet has hundreds of these, so an idle one must not poll.
+                    self._has_events.clear()
+                    await self._has_events.wait()
                 await asyncio.sleep(INTERVAL)
                 if event := self._queue.take():
+                    self._on_event(event)
                     await self._record(client, event)
 
     def _update_waits(self, node: str, waits: list[Wait]) -> None:
@@ -122,22 +130,32 @@ def _about_approval(request: Request, result: RuleResult) -> PendingEvent:
     return PendingEvent(request, Reason.SECOND_KEY, message, is_important=True)
 
 
-def _as_object(event: PendingEvent, now: float) -> Json:
+def event_counter(registry: CollectorRegistry) -> Counter:
+    meaning = "Events, by whether the API server accepted them."
+    return Counter("machine_approver_events", meaning, ["outcome"], registry=registry)
+
+
+def as_event(subject: Json, reason: str, message: str, is_normal: bool, now: float) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"generateName": "machine-approver-"},  # A CSR's name may be invalid here.
-        "involvedObject": {
-            "apiVersion": "certificates.k8s.io/v1",
-            "kind": "CertificateSigningRequest",
-            "name": event.request.name,
-            "uid": event.request.uid,
-        },
-        "type": "Normal" if event.reason in _NORMAL else "Warning",
-        "reason": event.reason.value,
-        "message": as_message(event.message, MAX_MESSAGE),
+        "involvedObject": subject,
+        "type": "Normal" if is_normal else "Warning",
+        "reason": str(reason),
+        "message": as_message(message, MAX_MESSAGE),
         "source": {"component": "machine-approver"},
         "firstTimestamp": format_time(now),
         "lastTimestamp": format_time(now),
         "count": 1,
     }
+
+
+def _as_object(event: PendingEvent, now: float) -> Json:
+    subject = {
+        "apiVersion": "certificates.k8s.io/v1",
+        "kind": "CertificateSigningRequest",
+        "name": event.request.name,
+        "uid": event.request.uid,
+    }
+    return as_event(subject, event.reason, event.message, event.is_normal, now)

@@ -2,40 +2,39 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, WouldApprove
 from approver.model.request import Kind, Request
 from approver.rules.verdict import RuleName, RuleResult, Verdict
+from approver.runtime.log_scope import CLUSTER_FIELD
 
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
+_LONGEST_IN_A_FLEET = 86400  # All clusters share the histogram, and each sets its own timestamps.
 
 
 class OutcomeMetrics:
-    def __init__(self, registry: CollectorRegistry, server_time: Callable[[], float]) -> None:
-        self._server_time = server_time
-        self._approvals = Counter(
-            "machine_approver_approvals",
-            "Approvals written, by the rule that allowed them.",
-            ["kind", "path"],
-            registry=registry,
+    def __init__(self, registry: CollectorRegistry, by_cluster: bool = False) -> None:
+        """With `by_cluster`, the counters have a label for the cluster. The histogram has none."""
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            names = [CLUSTER_FIELD, *labels] if by_cluster else labels
+            return Counter(f"machine_approver_{name}", meaning, names, registry=registry)
+
+        self._approvals = counter(
+            "approvals", "Approvals written, by the rule that allowed them.", "kind", "path"
         )
-        self._dry_run_approvals = Counter(
-            "machine_approver_dry_run_approvals",
-            "Approvals that --dry-run would have written.",
-            ["kind", "path"],
-            registry=registry,
+        self._dry_run_approvals = counter(
+            "dry_run_approvals", "Approvals that --dry-run would have written.", "kind", "path"
         )
-        self._second_keys = Counter(
-            "machine_approver_second_keys",
-            "Joins approved while another key's request for that node was live.",
-            registry=registry,
+        self._second_keys = counter(
+            "second_keys", "Joins approved while another key's request for that node was live."
         )
-        self._faults = Counter(
-            "machine_approver_decision_faults",
+        self._faults = counter(
+            "decision_faults",
             "Evaluations of a node that ended in a bug of the approver instead of a verdict.",
-            registry=registry,
         )
         self._delay = Histogram(
             "machine_approver_time_to_approval_seconds",
@@ -44,23 +43,52 @@ class OutcomeMetrics:
             buckets=_DELAY_BUCKETS,
             registry=registry,
         )
-        for rule in RuleName:  # A series that first appears at 1 has no increase to alert on.
+        self._clusters: set[str] = set()
+        # A series that first appears at 1 has no increase to alert on.
+        for rule in () if by_cluster else RuleName:
             self._approvals.labels(rule.kind, rule)
         for kind in Kind:
             self._delay.labels(kind)
 
-    def on_outcome(self, outcome: Outcome) -> None:
+    def add_cluster(self, cluster: str) -> None:
+        """Creates only the series that an alert uses."""
+        self._clusters.add(cluster)
+        self._second_keys.labels(cluster)
+        self._faults.labels(cluster)
+
+    def remove_cluster(self, cluster: str) -> None:
+        self._clusters.remove(cluster)
+        self._second_keys.remove(cluster)
+        self._faults.remove(cluster)
+        for rule in RuleName:
+            for counter in (self._approvals, self._dry_run_approvals):
+                with suppress(KeyError):
+                    counter.remove(cluster, rule.kind, rule)
+
+    def on_outcome(
+        self, server_time: Callable[[], float], outcome: Outcome, cluster: str = ""
+    ) -> None:
+        def count(counter: Counter, *labels: str) -> None:
+            if not cluster:
+                (counter.labels(*labels) if labels else counter).inc()
+            elif cluster in self._clusters:
+                counter.labels(cluster, *labels).inc()
+
         match outcome:
             case Approved(Verdict(request=request, result=RuleResult() as result)):
-                self._approvals.labels(request.kind, result.rule).inc()
-                self._delay.labels(request.kind).observe(self._time_since_creation(request))
+                count(self._approvals, request.kind, result.rule)
+                delay = _time_since_creation(request, server_time())
+                self._delay.labels(request.kind).observe(
+                    min(delay, _LONGEST_IN_A_FLEET) if cluster else delay
+                )
                 if result.other_key_requests:
-                    self._second_keys.inc()
+                    count(self._second_keys)
             case WouldApprove(Verdict(request=request, result=RuleResult() as result)):
-                self._dry_run_approvals.labels(request.kind, result.rule).inc()
+                count(self._dry_run_approvals, request.kind, result.rule)
             case EvaluationFailed():
-                self._faults.inc()
+                count(self._faults)
 
-    def _time_since_creation(self, request: Request) -> float:
-        # Timestamps have whole seconds. For a request that arrived by watch, our clock is finer.
-        return max(time.monotonic() - request.first_seen, self._server_time() - request.created - 1)
+
+def _time_since_creation(request: Request, server_time: float) -> float:
+    # Timestamps have whole seconds. For a request that arrived by watch, our clock is finer.
+    return max(time.monotonic() - request.first_seen, server_time - request.created - 1)

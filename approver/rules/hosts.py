@@ -14,7 +14,7 @@ Search = tuple[list[Check], Host | None]
 
 def for_client_certificate(view: View) -> Search:
     host = listed_without_machine(view)
-    return ([is_listed(host)], host) if host else by_internal_dns(view)
+    return ([is_listed(host)], host) if host else by_name(view)
 
 
 def listed_without_machine(view: View) -> ListedHost | None:
@@ -26,19 +26,28 @@ def is_listed(host: ListedHost) -> Check:
     return passed(f"The inventory lists {host}", if_failed=Reason.NOT_IN_INVENTORY)
 
 
-def by_internal_dns(view: View) -> Search:
-    """Exactly one usable host lists the node's name as an InternalDNS address."""
+def by_name(view: View) -> Search:
+    """Exactly one usable host has the node's name."""
     link = f"the InternalDNS address {view.name}"
+    if view.binds_tokens:
+        link = (
+            f"the name {view.name} in Cluster API, as its own, its infrastructure's or an address"
+        )
     if isinstance(view.hosts, Unknown):
         return _unreadable(view, link, view.hosts)
-    address = Address(INTERNAL_DNS, view.name)
-    named = [host for host in view.hosts.value if address in host.addresses]
+    named = [host for host in view.hosts.value if _can_join_as(view, host)]
     usable = [host for host in named if host.is_usable]
     if named and not usable:
         wanted = f"The {named[0].kind} has not failed and is not being deleted"
         seen = f"{named[0].kind} {listing(named)} has failed or is being deleted"
         return [failed(Reason.MACHINE_NOT_LIVE, wanted, seen)], None
     return _exactly_one(view, usable, link)
+
+
+def _can_join_as(view: View, host: Host) -> bool:
+    if view.binds_tokens:  # Some providers publish no address until the node has joined.
+        return bool(host.object_names) and host.has_name(view.name, or_as_object_name=True)
+    return Address(INTERNAL_DNS, view.name) in host.addresses
 
 
 def by_node_ref(view: View) -> Search:
@@ -55,9 +64,9 @@ def by_node_ref(view: View) -> Search:
 def check_node_ref_not_stolen(view: View) -> list[Check]:
     """Cluster API sets nodeRef by the providerID that a Node reports, and a Node can report any."""
     name, hosts = view.name, view.hosts.value if isinstance(view.hosts, Known) else ()
-    named = [host for host in hosts if host.has_name(name)]
+    named = [host for host in hosts if host.has_name(name, view.binds_tokens)]
     linked = _linked_to(name, hosts)
-    if not (named and linked) or any(host.has_name(name) for host in linked):
+    if not (named and linked) or any(host in named for host in linked):
         return []
     wanted = f"Node {name} is linked to the {named[0].kind} that has its name"
     seen = (

@@ -39,6 +39,7 @@ _OF_THE_POLICY = (
 _NODE_ARGUMENT = re.compile(
     r"(machine-approver recover |machine-approver explain |system:node:)\w[\w.-]*"
 )
+_ENDS_IN_COMMAND = re.compile(r"machine-approver [a-z]+( \S*[^\s.])*$")
 _CSR_ARGUMENT = re.compile(r"(get csr|delete csr|--csr|certificate approve) \w[\w.-]*")
 
 
@@ -66,7 +67,13 @@ def choose_next_step(context: RuleContext, request: Request, result: RuleResult)
             )
         case Reason.ADDRESS_MISMATCH:
             step = _for_address_mismatch(request, result, failures)
-    return _with_earlier_waivers(step or reason.next_step, result)
+    step = _with_earlier_waivers(step or reason.next_step, result)
+    return for_cluster(step, context.view.fleet_cluster)
+
+
+def for_cluster(step: str, cluster: str) -> str:
+    """In a fleet, a command needs the Cluster's NAMESPACE/NAME. A command always ends its step."""
+    return f"{step} --cluster {cluster}" if cluster and _ENDS_IN_COMMAND.search(step) else step
 
 
 def common_step(steps: Iterable[str]) -> str:
@@ -114,6 +121,11 @@ def _for_unknown_requester(context: RuleContext, request: Request) -> str:
 
 
 def _for_client_without_host(context: RuleContext, result: RuleResult) -> str:
+    if context.view.binds_tokens and result.rule is not RuleName.RECOVERY:
+        return (
+            "Give the host the name of its Machine or of that Machine's infrastructure, or wait "
+            f"for the Machine to list the name. If the host has no Machine, {_APPROVE_BY_HAND}"
+        )
     if not context.view.has_no_host:  # NoMachine cannot be waived then.
         return (
             "A Machine mentions this name, but not as an InternalDNS address. Make its provider "

@@ -53,6 +53,25 @@ class NodeLease(Question[float], frozen=True):
     name: str
 
 
+class JoinToken(Question[str], frozen=True):
+    """The ID of the join token in a KubeadmConfig, which is empty if it has none."""
+
+    kind: str
+    namespace: str
+    config: str
+
+
+class TokenHolders(Struct, frozen=True):
+    by_id: dict[str, dict[str, str]]  # The uids and names of the Machines that have the token.
+    read_until: float  # On the monotonic clock.
+
+
+class AllJoinTokens(Question[TokenHolders], frozen=True):
+    """Those of all the cluster's Machines, live or not. One answer serves a whole burst."""
+
+    kind: str
+
+
 class CaughtUp(Question[None], frozen=True):
     """Answered once a new watch has brought every earlier request into the cache."""
 

@@ -133,6 +133,22 @@ class Reason(StrEnum):
         "If your hosts take this long to boot, raise nodeClientCert.window. To let this node in "
         "once, run: machine-approver recover NODE --waive OutsideWindow",
     )
+    WRONG_TOKEN = (
+        "WrongToken",
+        "Another host may be using this node's name. If this is the Machine's own host, it did not "
+        "boot with the Machine's bootstrap data: replace the Machine.",
+    )
+    SHARED_TOKEN = (
+        "SharedToken",
+        "Remove the token from the KubeadmConfigTemplate, so that each Machine gets its own, and "
+        "replace the Machines that share it.",
+    )
+    NO_JOIN_TOKEN = (
+        "NoJoinToken",
+        "Only a Machine that joins with a kubeadm token of its own can be bound to it. Remove "
+        "nodeClientCert.bindTokens from the config, or check the request yourself and run: "
+        "kubectl certificate approve CSR_NAME",
+    )
     SECOND_KEY = (
         "SecondKey",
         "A kubelet that restarts while it joins asks twice. If this one did not restart, someone "
@@ -221,6 +237,10 @@ class Reason(StrEnum):
     PAUSED = (
         "Paused",
         "Approvals are paused. To resume them, run: machine-approver resume",
+    )
+    CLUSTER_PAUSED = (
+        "ClusterPaused",
+        "Remove spec.paused and the annotation cluster.x-k8s.io/paused from the Cluster.",
     )
     DRY_RUN = (
         "DryRun",

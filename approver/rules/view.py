@@ -33,6 +33,10 @@ class View(Struct, frozen=True, kw_only=True):
     owners_of: Callable[[str], Iterable[Host | Node]]  # Finds those that list a name or address.
     find_answer: FindAnswer
     dial_loopback: bool
+    binds_tokens: bool  # A Machine's object names then count as names of its node.
+    # In a fleet: the Cluster's NAMESPACE/NAME, and why an address and port may not be dialed.
+    fleet_cluster: str = ""
+    why_not_dialed: Callable[[str, int], str] | None = None
 
     @property
     def hosts(self) -> Known[tuple[Host, ...]] | Unknown:

@@ -11,11 +11,18 @@ class TokenBucket:
         self._tokens = float(burst)  # Below zero while callers are waiting.
         self._counted_at = 0.0
 
-    def reserve(self, now: float) -> float:
-        """Takes a token, and returns how long to wait before using it."""
+    def reserve(self, now: float, tokens: float = 1) -> float:
+        """Takes the tokens, and returns how long to wait before using them."""
         earned = (now - self._counted_at) * self._rate
-        self._tokens, self._counted_at = min(self._burst, self._tokens + earned) - 1, now
+        self._tokens, self._counted_at = min(self._burst, self._tokens + earned) - tokens, now
         return max(0.0, -self._tokens / self._rate)
+
+    def take(self, now: float) -> bool:
+        """Takes a token only if there is one now."""
+        if self.reserve(now):
+            self._tokens += 1
+            return False
+        return True
 
 
 class Backoff:

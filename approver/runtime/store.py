@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 
 class Versioned(Protocol):
@@ -18,6 +18,24 @@ R = TypeVar("R", bound=Versioned)
 OnChange: TypeAlias = Callable[[R | None, R | None], None]  # Called with the old and the new.
 
 
+class Cache(Protocol):
+    """What an engine needs of a store, or of one cluster's part of a store."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def synced_at(self) -> float | None: ...
+    @property
+    def watched_since(self) -> float: ...
+    @property
+    def is_replacing(self) -> bool: ...
+    def __len__(self) -> int: ...
+    def stale_reason(self, now: float) -> str | None: ...
+    def subscribed(
+        self, on_change: OnChange[Any], on_freshness: Callable[[], None]
+    ) -> AbstractContextManager[None]: ...
+
+
 class Store(Generic[R]):
     """Records by key. The caller gives all times, on the monotonic clock."""
 
@@ -26,9 +44,11 @@ class Store(Generic[R]):
         self.on_change: list[OnChange[R]] = []
         self.on_synced: list[Callable[[], None]] = []
         self.on_stale: list[Callable[[], None]] = []
+        self._on_replaced: list[Callable[[], None]] = []
         self.synced_at: float | None = None  # As of when it is known to be current.
         # Since when every change was seen. An object that came and went earlier left no trace.
         self.watched_since = math.inf
+        self.is_replacing = False  # While it reports the differences that a new list has.
         self._records: dict[str, R] = {}
         self._terms = indexes
         self._indexes: dict[str, dict[str, dict[str, R]]] = {index: {} for index in indexes}
@@ -37,6 +57,13 @@ class Store(Generic[R]):
 
     def __len__(self) -> int:
         return len(self._records)
+
+    def add_index(self, name: str, terms: Callable[[R], Iterable[str]]) -> None:
+        assert not self._records, "an index is added before the first record"
+        self._terms[name], self._indexes[name] = terms, {}
+
+    def count_terms(self, record: R) -> int:
+        return sum(1 for terms in self._terms.values() for _ in terms(record))
 
     def get(self, key: str) -> R | None:
         return self._records.get(key)
@@ -60,18 +87,20 @@ class Store(Generic[R]):
 
     @contextmanager
     def subscribed(
-        self, on_change: OnChange[R], on_freshness: Callable[[], None]
+        self, on_change: OnChange[R] | None, on_freshness: Callable[[], None]
     ) -> Iterator[None]:
-        """During the block, reports each change, and each time it becomes fresh or stale."""
-        self.on_change.append(on_change)
-        self.on_synced.append(on_freshness)
-        self.on_stale.append(on_freshness)
+        """Reports each change, and each time that it becomes fresh or stale or is replaced."""
+        handlers: list[tuple[list[Any], object]] = [
+            (each, on_freshness) for each in (self.on_synced, self.on_stale, self._on_replaced)
+        ]
+        handlers += [(self.on_change, on_change)] if on_change else []
+        for subscribers, handler in handlers:
+            subscribers.append(handler)
         try:
             yield
         finally:
-            self.on_change.remove(on_change)
-            self.on_synced.remove(on_freshness)
-            self.on_stale.remove(on_freshness)
+            for subscribers, handler in handlers:
+                subscribers.remove(handler)
 
     def put(self, key: str, new: R | None) -> None:
         """Stores the record, or with None removes it."""
@@ -94,11 +123,16 @@ class Store(Generic[R]):
 
     def replace(self, listed: Mapping[str, R], now: float) -> None:
         """Swaps in a whole list, and reports every difference, including what is gone."""
-        self.watched_since = now
-        for key in self._records.keys() - listed.keys():
-            self.put(key, None)
-        for key, record in listed.items():
-            self.put(key, record)
+        self.watched_since, self.is_replacing = now, True
+        try:
+            for key in self._records.keys() - listed.keys():
+                self.put(key, None)
+            for key, record in listed.items():
+                self.put(key, record)
+        finally:
+            self.is_replacing = False
+        for handler in self._on_replaced:
+            handler()
 
     def stale_reason(self, now: float) -> str | None:
         """Why the contents cannot be relied on, or None if they can."""

@@ -41,6 +41,11 @@ def node_user(name: str) -> User:
     return User(f"system:node:{name}", ("system:nodes", "system:authenticated"))
 
 
+def token_user(token_id: str) -> User:
+    """Who a kubeadm bootstrap token authenticates as."""
+    return User(f"system:bootstrap:{token_id}", ("system:bootstrappers", "system:authenticated"))
+
+
 BOOTSTRAPPER = service_account("openshift-machine-config-operator", "node-bootstrapper")
 
 

@@ -69,6 +69,15 @@ OPENSHIFT_RULES = (
 """What OpenShift grants to cluster-machine-approver."""
 INCUMBENT_RULES = OPENSHIFT_RULES  # Its name in the first release, which must keep working.
 
+GET_KUBEADM_CONFIGS = Rule(("get",), "bootstrap.cluster.x-k8s.io", "kubeadmconfigs")
+GET_SECRETS = Rule(("get",), "", "secrets")
+FLEET_RULES = (
+    Rule(READ, "cluster.x-k8s.io", "clusters"),
+    GET_SECRETS,
+    Rule(("create",), "", "events"),
+)
+"""What a fleet's approver also needs in its management cluster."""
+
 _STANDARD_GRANTS = ((BOOTSTRAPPER, FILE_CSRS), *((APPROVER, rule) for rule in OPENSHIFT_RULES))
 _LABEL = "sandbox-grant"
 

@@ -71,7 +71,9 @@ class World:
         self.inventory = InventorySource(Inventory())
         sources = [self.machines] if hosts is None else [self.machines, self.inventory]
         self.list(*hosts or ())
-        self.state = ClusterState(sources, lambda: self.now, keep_abandoned=keep_abandoned)
+        self.state = ClusterState(
+            sources, lambda: self.now, keep_abandoned=keep_abandoned, policy=lambda: self.policy
+        )
         self.state.active_since = 0
         self.waivers = NO_WAIVERS
         self._reflectors = {

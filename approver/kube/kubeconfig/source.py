@@ -10,7 +10,7 @@ from urllib.parse import quote
 import structlog
 from yarl import URL
 
-from approver.kube.access import Access, Identity, Source, TrackedFiles, bearer
+from approver.kube.access import Access, Headers, Identity, Source, TrackedFiles, bearer
 from approver.kube.kubeconfig.auth_provider import PROVIDERS, AuthProvider
 from approver.kube.kubeconfig.exec_plugin import run_plugin
 from approver.kube.kubeconfig.merging import MergedKubeconfig, SelectedContext
@@ -56,7 +56,7 @@ class Kubeconfig(Source):
         url = parse_url(cluster.server, "server")
         if url.scheme not in HTTP_SCHEMES:
             raise ValueError(f"server is {url.scheme}://, not https://")
-        server = str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+        server = server_of(url)
         if self._for_command and self._server_in_use not in ("", server):
             raise ValueError(f"its server changed to {server} while the command ran")
         if context.name != self._context_in_use and self._server_in_use not in ("", server):
@@ -81,7 +81,7 @@ class Kubeconfig(Source):
         access = Access(
             server=server,
             origin=f"context {context.name}",
-            headers=(*_authorization(identity, user, url), *_impersonation(user)),
+            headers=headers_for(identity, user, url),
             tls=tls,
             server_name=cluster.tls_server_name or None,
             proxy=proxy,
@@ -133,13 +133,23 @@ class Kubeconfig(Source):
         )
 
 
-def _read_pem(files: TrackedFiles, field: str, path: str, data: str) -> bytes | None:
-    if not data:
-        return files.read(Path(path)) if path else None
+def server_of(url: URL) -> str:
+    return str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+
+
+def headers_for(identity: Identity, user: UserEntry, server: URL) -> Headers:
+    return *_authorization(identity, user, server), *_impersonation(user)
+
+
+def decode_pem(field: str, data: str) -> bytes | None:
     try:
-        return b64decode(data)
+        return b64decode(data) if data else None
     except ValueError:
         raise ValueError(f"{field}-data is not base64") from None
+
+
+def _read_pem(files: TrackedFiles, field: str, path: str, data: str) -> bytes | None:
+    return files.read(Path(path)) if path and not data else decode_pem(field, data)
 
 
 def _read_token(files: TrackedFiles, user: UserEntry) -> str:

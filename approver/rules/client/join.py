@@ -8,6 +8,7 @@ from approver.model.request import Request
 from approver.rules import hosts
 from approver.rules.checks import Check, all_passed, check_that, failed, listing, passed, unverified
 from approver.rules.client.competing_requests import check_no_competing_request
+from approver.rules.client.own_token import check_is_a_token, check_own_token
 from approver.rules.context import LIVE_READ_MAX_AGE, RuleContext
 from approver.rules.questions import LiveNode
 from approver.rules.reasons import Reason
@@ -24,12 +25,13 @@ _ASK_AGAIN = (
 
 def judge_join(context: RuleContext, request: Request) -> RuleResult:
     name = request.node
-    host_checks, host = hosts.by_internal_dns(context.view)
+    host_checks, host = hosts.by_name(context.view)
     # Either fails a check below that cannot be waived, and that check is the one to report.
     has_joined = isinstance(context.view.node, Known) or bool(host and host.node_refs)
     checks = [
         check_bootstrapper(request, context.policy, recovering=has_joined),
         check_no_node(name, context.view.node, f"Node {name} does not exist yet"),
+        *check_is_a_token(context, request),
         *host_checks,
     ]
     if host is not None:
@@ -38,6 +40,8 @@ def judge_join(context: RuleContext, request: Request) -> RuleResult:
     # A waiver removes the evidence that the host is new, so only one key may be asking.
     if any(check.waived for check in checks):
         checks.append(check_no_competing_request(context, request))
+    if host is not None and context.preconditions_passed and all_passed(checks):
+        checks += check_own_token(context, request, host)
     if not (context.preconditions_passed and all_passed(checks)):
         return RuleResult(RuleName.JOIN, checks, host)
 

@@ -12,6 +12,7 @@ from approver.model.request import Request
 from approver.rules.checks import Check, all_passed, failed, passed, unverified
 from approver.rules.client.join import check_no_node, check_no_node_live
 from approver.rules.client.open_port import DEFAULT_KUBELET_PORT, why_not_its_own
+from approver.rules.client.own_token import check_is_a_token
 from approver.rules.client.settle_time import SettleTime
 from approver.rules.context import RuleContext
 from approver.rules.hosts import is_listed
@@ -60,6 +61,7 @@ def judge_listed_join(context: RuleContext, request: Request, host: ListedHost) 
     checks = [
         check_bootstrapper(request, context.policy, recovering=has_joined),
         check_no_node(host.name, node, f"Node {host} does not exist yet"),
+        *check_is_a_token(context, request),
         is_listed(host),
     ]
     if context.preconditions_passed and all_passed(checks):

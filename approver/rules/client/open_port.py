@@ -74,7 +74,10 @@ def _endpoints(view: View, host: Host | None) -> dict[TcpProbe, str]:
     if owner is None or port is None:
         return {}
     ips = values(owner.addresses, INTERNAL_IP)[:MAX_ADDRESSES]
-    return {TcpProbe(ip, port): why_not_its_own(view, ip, host) for ip in ips}
+    forbidden = view.why_not_dialed or (lambda _ip, _port: "")
+    return {
+        TcpProbe(ip, port): why_not_its_own(view, ip, host) or forbidden(ip, port) for ip in ips
+    }
 
 
 def _not_probed(fact: Unknown) -> Check:

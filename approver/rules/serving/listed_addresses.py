@@ -29,7 +29,7 @@ def judge_by_inventory(
     """`by_machine` is what the rule for the node's Machine found, if it has one."""
     checks, machine = [is_listed(host), _check_node_exists(view)], by_machine.host
     lister = f"Host {host} in the inventory"
-    if machine is not None and is_same_host(host, machine):
+    if machine is not None and _is_same_host(view, host, machine):
         if by_machine.passed:
             return by_machine
         lister += f", with {machine.kind} {machine},"
@@ -46,10 +46,10 @@ def judge_by_inventory(
     return grant_if_all_passed(RuleName.INVENTORY, checks, host)
 
 
-def is_same_host(host: ListedHost, machine: Host) -> bool:
+def _is_same_host(view: View, host: ListedHost, machine: Host) -> bool:
     """A nodeRef is not enough: a Node can get any new Machine's by reporting its providerID."""
     return (
-        machine.has_name(host.name)
+        machine.has_name(host.name, view.binds_tokens)
         or not {each.value for each in machine.addresses}.isdisjoint(host.unshared)
         or (bool(host.provider_id) and host.provider_id.lower() == machine.provider_id.lower())
     )

@@ -1,0 +1,194 @@
+"""Keeps one Cluster's engine running. Nothing that goes wrong in it leaves this class."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
+
+import structlog
+from prometheus_client import Counter
+
+from approver.engine.engine import Engine, EngineOptions
+from approver.fleet.cluster_events import ClusterEvents
+from approver.fleet.clusters import ClusterPause
+from approver.fleet.credentials import (
+    ClusterCredentials,
+    KubeconfigRefusedError,
+    NoKubeconfigError,
+    ServerChangedError,
+)
+from approver.fleet.machines import ClusterMachines, FleetMachines
+from approver.fleet.states import MemberState
+from approver.kube.client import Client, ReplyCounts
+from approver.kube.errors import KubeError, OverLimitError
+from approver.kube.quota import Quota
+from approver.model.cluster import Cluster
+from approver.model.configmap import ConfigMap
+from approver.reporting.audit_log import log_outcome, log_pause
+from approver.reporting.events import EventRecorder
+from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.waiting_nodes import WaitingNodes
+from approver.runtime.limiter import Backoff, TokenBucket
+from approver.runtime.log_scope import LogScope, current_scope
+from approver.runtime.store import Store
+from approver.runtime.tasks import owning_tasks
+
+WORKLOAD_PAUSE_NAMESPACE = "kube-system"
+REQUESTS_PER_SECOND, REQUEST_BURST = 100, 2000
+CHECK_EVERY = 10.0
+READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
+AWAIT_SECRET = Backoff(first=0.5, longest=15)
+RESTART = Backoff(first=5, longest=60)
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shared:
+    """What all the members of a fleet use."""
+
+    management: Client
+    clusters: Store[Cluster]
+    machines: FleetMachines
+    options: EngineOptions
+    new_limiter: Callable[[], TokenBucket]
+    workload_replies: ReplyCounts
+    metrics: OutcomeMetrics
+    event_counter: Counter
+    cluster_events: ClusterEvents
+
+
+class Member:
+    def __init__(self, cluster: Cluster, shared: Shared) -> None:
+        self.cluster = cluster
+        self.engine: Engine | None = None
+        self.waiting = WaitingNodes()
+        self.log_scope = LogScope(str(cluster))
+        self._shared, self._machines = shared, ClusterMachines(shared.machines, str(cluster))
+        self._quota, self._limiter = Quota(), shared.new_limiter()
+        self._why_stopped = MemberState.STARTING, ""
+        self._logged: MemberState | None = None
+        self._has_event_for = MemberState.SERVED
+        self._changed = asyncio.Event()
+
+    def state(self) -> tuple[MemberState, str]:
+        """With what is wrong, if anything is."""
+        engine, now = self.engine, time.monotonic()
+        if engine is None or not engine.has_listed:
+            return self._why_stopped
+        own = engine.cluster.state.requests, engine.cluster.state.nodes, engine.pause.store
+        for store in own:
+            if stale := store.stale_reason(now):
+                return MemberState.UNREACHABLE, engine.errors.lasting(0).get(store.name, stale)
+        if self.cluster.paused:
+            return MemberState.CLUSTER_PAUSED, ""
+        return MemberState.PAUSED if engine.pause.exists else MemberState.SERVED, ""
+
+    def update(self, cluster: Cluster) -> None:
+        was_paused, self.cluster = self.cluster.paused, cluster
+        if cluster.paused != was_paused:
+            self._changed.set()
+            if self.engine:
+                self.engine.requeue_all()
+
+    async def run(self) -> NoReturn:
+        current_scope.set(self.log_scope)
+        failures = 0
+        while True:
+            began, backoff = time.monotonic(), RESTART
+            try:
+                await self._serve()
+            except ServerChangedError:
+                self._why_stopped, backoff = (MemberState.STARTING, ""), AWAIT_SECRET
+            except (NoKubeconfigError, KubeError) as error:
+                self._why_stopped, backoff = (MemberState.NO_KUBECONFIG, str(error)), AWAIT_SECRET
+            except KubeconfigRefusedError as error:
+                self._why_stopped = MemberState.KUBECONFIG_REFUSED, str(error)
+                backoff = AWAIT_SECRET
+            except OverLimitError as error:
+                self._why_stopped = MemberState.OVER_LIMIT, str(error)
+            except Exception as error:  # A tenant's server can send anything.
+                self._why_stopped = MemberState.FAILED, type(error).__name__
+                log.exception("engine failed")
+            self._report_state()
+            failures = 1 if time.monotonic() - began > 10 * CHECK_EVERY else failures + 1
+            await asyncio.sleep(backoff.delay(failures))
+
+    async def _serve(self) -> NoReturn:
+        shared, cluster = self._shared, self.cluster
+        credentials = ClusterCredentials(shared.management, cluster.namespace, cluster.name)
+        await credentials.read()
+        if self._why_stopped[0] in (MemberState.NO_KUBECONFIG, MemberState.KUBECONFIG_REFUSED):
+            self._why_stopped = MemberState.STARTING, ""
+        async with Client(credentials, self._limiter, self._quota) as client:
+            client.replies = shared.workload_replies
+            engine, events = self._new_engine(client)
+            try:
+                async with owning_tasks() as tasks, engine.running():
+                    self.engine = engine
+                    if not shared.options.dry_run:
+                        tasks.create_task(events.run(), name="events")
+                    tasks.create_task(self._report_when_listed(engine), name="first lists")
+                    await self._watch_over(credentials)
+            finally:
+                self.engine, self.waiting = None, WaitingNodes()
+
+    def _new_engine(self, client: Client) -> tuple[Engine, EventRecorder]:
+        shared = self._shared
+        options = replace(
+            shared.options,
+            pause_namespace=WORKLOAD_PAUSE_NAMESPACE,
+            other_pauses=(
+                ClusterPause(shared.clusters, self.cluster),
+                *shared.options.other_pauses,
+            ),
+            tenancy=self._machines.tenancy,
+        )
+        engine = Engine(client, [self._machines], options)
+        to_cluster = partial(shared.cluster_events.about_request, self.cluster)
+        events = EventRecorder(client, engine.gate, shared.event_counter, to_cluster)
+        count = partial(shared.metrics.on_outcome, client.clock.now, cluster=str(self.cluster))
+        engine.outcomes.subscribe(log_outcome, count, self.waiting.on_outcome, events.on_outcome)
+        engine.pause.store.on_change.append(self._pause_changed)
+        return engine, events
+
+    def _pause_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
+        log_pause(old, new, MemberState.PAUSED.next_step_for(str(self.cluster)))
+
+    async def _report_when_listed(self, engine: Engine) -> None:
+        await engine.wait_for_first_lists()
+        self._changed.set()
+
+    async def _watch_over(self, credentials: ClusterCredentials) -> NoReturn:
+        """Reports the state, and reads the Secret again when that is due."""
+        while True:
+            self._changed.clear()
+            due = credentials.read_again_at
+            if self._report_state() is MemberState.UNREACHABLE:
+                due = min(due, credentials.read_at + READ_SECRET_WHILE_UNREACHABLE)
+            if time.monotonic() >= due:
+                due = time.monotonic() + CHECK_EVERY
+                with suppress(NoKubeconfigError, KubeError):  # The last good one may still work.
+                    await credentials.read()
+                    due = credentials.read_again_at
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(CHECK_EVERY, due - time.monotonic())):
+                    await self._changed.wait()
+
+    def _report_state(self) -> MemberState:
+        state, problem = self.state()
+        if state is not self._logged and state is not MemberState.STARTING:
+            self._logged = state
+            fields = {"problem": problem, "next_step": state.next_step_for(str(self.cluster))}
+            with self.log_scope.unlimited():
+                (log.info if state is MemberState.SERVED else log.warning)(
+                    "cluster state", state=state.value, **{k: v for k, v in fields.items() if v}
+                )
+        # A follower writes no Event, and must write this one if it becomes the leader.
+        is_news = state not in (self._has_event_for, MemberState.STARTING)
+        if is_news and self._shared.cluster_events.about_state(self.cluster, state, problem):
+            self._has_event_for = state
+        return state

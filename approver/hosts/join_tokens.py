@@ -1,0 +1,94 @@
+"""Reads which bootstrap token Cluster API gave to each Machine.
+
+A KubeadmConfig holds the whole token. Only its ID, which is no secret, leaves `_token_id`.
+"""
+
+import asyncio
+import math
+import re
+import time
+from collections.abc import Callable, Iterable
+
+from cachetools import TTLCache
+
+from approver.kube.client import Client
+from approver.kube.errors import KubeError
+from approver.kube.resource import Resource
+from approver.model.duration import MINUTE
+from approver.model.fields import Json, text
+from approver.model.machine import KUBEADM_BOOTSTRAP, Machine
+from approver.rules.questions import TokenHolders
+from approver.runtime.limiter import TokenBucket
+
+KUBEADM_CONFIGS = Resource("kubeadmconfigs", KUBEADM_BOOTSTRAP, custom=True)
+READS_AT_ONCE = 8
+JOINED_FOR = 10 * MINUTE
+
+_TOKEN = re.compile(r"([a-z0-9]{6})\.[a-z0-9]{16}")
+
+
+class JoinTokenReader:
+    """For the Machines of one cluster. It needs only `get`, so it cannot watch."""
+
+    def __init__(
+        self,
+        client: Client,
+        machines: Callable[[], Iterable[Machine]],
+        limiter: TokenBucket | None = None,
+    ) -> None:
+        self._client, self._machines, self._limiter = client, machines, limiter
+        self._version = ""
+        # By uid. A host that has joined gets no new token, so its ID need not be read each time.
+        self._of_joined: TTLCache[str, str] = TTLCache(math.inf, ttl=JOINED_FOR)
+
+    async def read(self, namespace: str, config: str) -> str | None:
+        """Empty if the config has no token, and None if it does not exist. Raises KubeError."""
+        if self._limiter:
+            await asyncio.sleep(self._limiter.reserve(time.monotonic()))
+        try:
+            self._version = self._version or await self._served_version()
+            configs = Resource(KUBEADM_CONFIGS.plural, KUBEADM_BOOTSTRAP, self._version, namespace)
+            found = await self._client.find(configs.path_of(config))
+        except KubeError:
+            self._version = ""  # An upgrade of Cluster API may have removed it.
+            raise
+        return None if found is None else _token_id(found)
+
+    async def read_all(self) -> TokenHolders:
+        """Raises KubeError if any config cannot be read."""
+        unread = [each for each in self._machines() if each.bootstrap_config]
+        holders: dict[str, dict[str, str]] = {}
+
+        async def work() -> None:
+            while unread:
+                machine = unread.pop()
+                if token_id := await self._read_for(machine):
+                    holders.setdefault(token_id, {})[machine.uid] = str(machine)
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(READS_AT_ONCE):
+                    tasks.create_task(work())
+        except* KubeError as errors:
+            raise errors.exceptions[0] from None
+        return TokenHolders(holders, read_until=time.monotonic())
+
+    async def _read_for(self, machine: Machine) -> str | None:
+        token_id = self._of_joined.get(machine.uid)
+        if token_id is None:
+            token_id = await self.read(machine.namespace, machine.bootstrap_config)
+            if machine.node_refs and token_id is not None:
+                self._of_joined[machine.uid] = token_id
+        return token_id
+
+    async def _served_version(self) -> str:
+        path = await KUBEADM_CONFIGS.locate(self._client)
+        if path is None:
+            raise KubeError(f"the API {KUBEADM_BOOTSTRAP} is not served")
+        return path.split("/")[3]
+
+
+def _token_id(config: Json) -> str:
+    token = text(config, "spec", "joinConfiguration", "discovery", "bootstrapToken", "token")
+    match = _TOKEN.fullmatch(token)
+    return match[1] if match else ""

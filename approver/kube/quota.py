@@ -1,0 +1,96 @@
+"""What one API server may cost a process that serves many. Only a fleet's clients have a quota.
+
+The server belongs to a tenant, so it may send anything at any speed. What comes too fast is slowed
+down. What is too large or too much raises OverLimitError, which stops that cluster's engine.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from approver.kube.errors import OverLimitError
+from approver.kube.resolver import OneThreadResolver
+from approver.runtime.limiter import TokenBucket
+from approver.runtime.store import Store
+
+MAX_REPLY_BYTES = 2 * 2**20  # Also for one watch event.
+MAX_ODD_REPLY_BYTES = 128 * 2**10  # For a reply that only the slow JSON decoder accepts.
+PAGE_SIZE = 50  # A page is read in one step, in which no other cluster is served.
+MAX_OBJECTS = 20_000  # Of one resource.
+MAX_CACHE_BYTES = 64 * 2**20  # For one resource, by the estimate of `CacheSize`.
+OBJECTS_PER_SECOND, OBJECT_BURST = 100, 2 * MAX_OBJECTS
+CPU_SHARE, CPU_BURST = 0.25, 1  # Of one core, and in seconds.
+
+_SLICE = 0.001  # Seconds of CPU, after which the other clusters get a turn.
+# Reading from the socket happens outside the client's code, so its cost is estimated.
+_SECONDS_PER_READ, _SECONDS_PER_BYTE = 50e-6, 5e-9
+_BYTES_PER_VALUE, _BYTES_PER_INDEX_TERM = 48, 250
+
+
+class Quota:
+    """It outlives a cluster's engine, so that a restart does not refill it."""
+
+    def __init__(self) -> None:
+        self.resolver = OneThreadResolver()
+        self._cpu = TokenBucket(CPU_SHARE, CPU_BURST)
+        self._objects = TokenBucket(OBJECTS_PER_SECOND, OBJECT_BURST)
+        self._cpu_repaid_at = self._objects_repaid_at = self._since_last_turn = 0.0
+
+    def charge(self, cpu_seconds: float) -> None:
+        now = time.monotonic()
+        self._since_last_turn += cpu_seconds
+        self._cpu_repaid_at = now + self._cpu.reserve(now, cpu_seconds)
+
+    def charge_read(self, size: int) -> None:
+        self.charge(_SECONDS_PER_READ + size * _SECONDS_PER_BYTE)
+
+    @contextmanager
+    def charging(self) -> Iterator[None]:
+        """For a block that does not await."""
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self.charge(time.thread_time() - began)
+
+    async def take_turn(self) -> None:
+        """Lets the other clusters run, and for longer if this one has had more than its share."""
+        debt = self._cpu_repaid_at - time.monotonic()
+        if debt > 0 or self._since_last_turn > _SLICE:
+            self._since_last_turn = 0.0
+            await asyncio.sleep(max(debt, 0))
+
+    async def admit(self, objects: int) -> None:
+        """Waits until that many more objects may be cached. It bounds what churn leaves behind."""
+        if delay := self._objects.reserve(time.monotonic(), objects):
+            await asyncio.sleep(delay)
+
+
+def check_count(count: int, resource: str) -> None:
+    if count > MAX_OBJECTS:
+        raise OverLimitError(f"it has over {MAX_OBJECTS:,} {resource}")
+
+
+class CacheSize:
+    """Estimates the memory that a store's records take. It raises OverLimitError past the limit."""
+
+    def __init__(self, store: Store[Any]) -> None:
+        self._store, self._bytes = store, 0
+
+    def add(self, records: Iterable[object]) -> None:
+        self._bytes += sum(map(self._size_of, records))
+        if self._bytes > MAX_CACHE_BYTES:
+            raise OverLimitError(f"its {self._store.name} take over {MAX_CACHE_BYTES >> 20} MiB")
+
+    def on_change(self, old: object | None, new: object | None) -> None:
+        self._bytes -= 0 if old is None else self._size_of(old)
+        self.add([] if new is None else [new])
+
+    def _size_of(self, record: object) -> int:
+        written = msgspec.json.encode(record)
+        terms = self._store.count_terms(record)
+        return len(written) + _BYTES_PER_VALUE * written.count(b",") + _BYTES_PER_INDEX_TERM * terms

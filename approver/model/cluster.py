@@ -1,0 +1,32 @@
+"""A Cluster of Cluster API. Its fields here are the same in v1beta1 and v1beta2."""
+
+from msgspec import Struct
+
+from approver.model.fields import Json, dig, string_map, text
+
+PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
+
+
+class Cluster(Struct, frozen=True, gc=False, kw_only=True):
+    api_version: str
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    paused: bool
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def read_cluster(obj: Json) -> Cluster:
+    metadata = obj["metadata"]
+    return Cluster(
+        api_version=text(obj, "apiVersion"),
+        namespace=text(metadata, "namespace"),
+        name=text(metadata, "name"),
+        uid=text(metadata, "uid"),
+        version=text(metadata, "resourceVersion"),
+        paused=bool(dig(obj, "spec", "paused"))
+        or PAUSED_ANNOTATION in string_map(metadata, "annotations"),
+    )
