@@ -1,7 +1,5 @@
 """Three real API servers: `cluster` is the management cluster, and `east` and `west` are served."""
 
-from contextlib import AsyncExitStack
-
 import pytest
 import pytest_asyncio
 
@@ -11,27 +9,26 @@ from approver.sandbox.management import Management
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="session")
-async def workload_planes():
-    async with AsyncExitStack() as stack:
-        started = []
+async def east_plane():
+    async with ControlPlane.start() as plane:
+        yield plane
 
-        async def plane(number):
-            while len(started) <= number:
-                started.append(await stack.enter_async_context(ControlPlane.start()))
-            return started[number]
 
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def west_plane():
+    async with ControlPlane.start() as plane:
         yield plane
 
 
 @pytest.fixture
-async def east(workload_planes):
-    async with Cluster.on(await workload_planes(0)) as cluster:
+async def east(east_plane):
+    async with Cluster.on(east_plane) as cluster:
         yield cluster
 
 
 @pytest.fixture
-async def west(workload_planes):
-    async with Cluster.on(await workload_planes(1)) as cluster:
+async def west(west_plane):
+    async with Cluster.on(west_plane) as cluster:
         yield cluster
 
 
