@@ -5,16 +5,26 @@ import inspect
 import pytest
 
 from approver.model.facts import Absent, Known
-from approver.rules.questions import NodeLease, Resolve, ServedCertificate, TcpProbe
+from approver.rules.questions import (
+    AllJoinTokens,
+    JoinToken,
+    NodeLease,
+    Resolve,
+    ServedCertificate,
+    TcpProbe,
+)
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
 from tests.commands import test_inventory, test_recover, test_status_and_wait
 from tests.controller import test_blocked_log, test_switches, test_writes
+from tests.fleet import test_fleet
+from tests.rules import test_own_token as own
 from tests.rules.test_recovery import its_machine, lost_node
 from tests.rules.test_renewal import CA, presents
 from tests.rules.world import HOUR, MINUTE, A, B, World, changed, issued, machine, settled
 
 JOIN, SERVE = client_csr("w1"), serving_csr("w1", ["w1"])
+BY_TOKEN, BOUND = client_csr("w1", requester=own.OWN), own.BOUND
 RUNNING = node("w1", [("InternalIP", A)], kubelet_port=1)
 GUARDED, POLICY = "nodeRecovery: {mode: guarded}", "servingPolicy: {}"
 USUAL_ANSWERS = {NodeLease: Absent(), TcpProbe: Known(0), Resolve: Absent()}
@@ -54,6 +64,14 @@ BY_THE_RULES = {
     "MalformedMachine": scene(JOIN, changed(machine(), status={"nodeRef": 7})),
     "MachineTaken": scene(JOIN, its_machine()),
     "OutsideWindow": scene(JOIN, machine(), age=1),
+    "WrongToken": scene(JOIN, config=BOUND),
+    "SharedToken": scene(
+        BY_TOKEN,
+        own.its_machine(),
+        config=BOUND,
+        answers=own.ANSWERS | {AllJoinTokens: own.holders("w1", "w2")},
+    ),
+    "NoJoinToken": scene(BY_TOKEN, own.its_machine(), config=BOUND, answers={JoinToken: Known("")}),
     "NodeGone": scene(JOIN, its_machine(), config=GUARDED),
     "NodeAlive": scene(JOIN, its_machine(), RUNNING, config=GUARDED),
     "IdentityMismatch": scene(JOIN, machine(), lost_node(), config=GUARDED),
@@ -83,6 +101,7 @@ BY_ANOTHER_TEST = {
     "WriteFailed": test_writes.test_a_missing_right_to_approve_is_named_and_outlived,
     "AuditLogBlocked": test_blocked_log.is_held,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,
+    "ClusterPaused": test_fleet.test_a_cluster_comes_is_paused_and_goes_with_no_restart,
     "DryRun": test_switches.test_a_dry_run_decides_logs_and_counts_but_only_reads,
 }
 

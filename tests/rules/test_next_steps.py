@@ -12,6 +12,8 @@ from approver.sandbox.api import User
 from approver.sandbox.objects import client_csr, node, node_user, serving_csr
 from tests.commands import test_inventory, test_recover, test_status_and_wait
 from tests.controller import test_blocked_log, test_switches, test_writes
+from tests.fleet import test_fleet
+from tests.rules import test_own_token as own
 from tests.rules import test_waiting
 from tests.rules.following import (
     Administrator,
@@ -295,7 +297,41 @@ WITH_AN_INVENTORY = {
         )
     ],
 }
-for reason, cases in WITH_AN_INVENTORY.items():
+BY_TOKEN = client_csr("w1", requester=own.OWN)
+
+
+def bound(request, action, answers=(), machine=None):
+    objects = [machine or own.its_machine()]
+    return case(request, objects, action, config=own.BOUND, answers=own.ANSWERS | dict(answers))
+
+
+WITH_BOUND_TOKENS = {
+    "NoMachine": [
+        bound(
+            client_csr("x", requester=own.OWN), does("the name of its Machine", then_asks=BY_TOKEN)
+        )
+    ],
+    "WrongToken": [
+        bound(client_csr("w1", requester=own.OTHER), does("replace the", then_asks=BY_TOKEN))
+    ],
+    "SharedToken": [
+        bound(
+            BY_TOKEN,
+            does("Remove the token", answers=own.ANSWERS),
+            {q.AllJoinTokens: own.holders("w1", "w2")},
+        )
+    ],
+    "NoJoinToken": [
+        bound(
+            BY_TOKEN,
+            action,
+            {q.JoinToken: Known("")},
+            own.its_machine("w1", [("InternalDNS", "w1")]),
+        )
+        for action in (removes_the_key, approves_by_hand)
+    ],
+}
+for reason, cases in (*WITH_AN_INVENTORY.items(), *WITH_BOUND_TOKENS.items()):
     FOLLOWED.setdefault(reason, []).extend(cases)
 # Another failure always comes first, so only the manual shows these steps.
 NEVER_FIRST = {
@@ -313,6 +349,7 @@ OUTSIDE_THE_RULES = {
     "Unverified": test_status_and_wait.test_wait_does_not_pass_because_it_cannot_see_the_machines,
     "SecondKey": test_writes.test_a_join_beside_another_live_key_is_approved_and_reported,
     "Paused": test_switches.test_nothing_is_approved_while_the_pause_exists,
+    "ClusterPaused": test_fleet.test_a_cluster_comes_is_paused_and_goes_with_no_restart,
     "DryRun": test_switches.test_a_dry_run_decides_logs_and_counts_but_only_reads,
     "NotPlanned": test_recover.test_a_request_that_comes_after_the_plan_gets_no_waiver,
     "AuditLogBlocked": test_blocked_log.is_held,

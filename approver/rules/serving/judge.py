@@ -26,11 +26,10 @@ def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleR
         check_node_asks(request),
         *hosts.check_node_ref_not_stolen(context.view),
     ]
-    result = judge_by_host(context.view, names)
-    if isinstance(context.view.hosts, Unknown):  # The nodeRef might be a stolen one.
+    view, listed = context.view, context.view.listed
+    result = judge_by_inventory(view, names, listed) if listed else judge_by_host(view, names)
+    if isinstance(view.all_hosts, Unknown):  # The nodeRef might be a stolen one.
         return result
-    if listed := context.view.listed:
-        result = judge_by_inventory(context.view, names, listed, result)
     # The other rules open connections, which only a valid request by the node itself may cause.
     if not result.passed and context.preconditions_passed:
         if not listed:

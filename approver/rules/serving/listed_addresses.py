@@ -9,6 +9,7 @@ from approver.model.pkcs10 import Names
 from approver.rules.checks import Check, failed, listing, passed, unverified
 from approver.rules.hosts import is_listed
 from approver.rules.reasons import Reason
+from approver.rules.serving.host_addresses import judge_by_host
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 
@@ -23,13 +24,10 @@ _MOVE_THEM = (
 )
 
 
-def judge_by_inventory(
-    view: View, names: Names, host: ListedHost, by_machine: RuleResult
-) -> RuleResult:
-    """`by_machine` is what the rule for the node's Machine found, if it has one."""
-    checks, machine = [is_listed(host), _check_node_exists(view)], by_machine.host
-    lister = f"Host {host} in the inventory"
-    if machine is not None and _is_same_host(view, host, machine):
+def judge_by_inventory(view: View, names: Names, host: ListedHost) -> RuleResult:
+    checks, lister = [is_listed(host), _check_node_exists(view)], f"Host {host} in the inventory"
+    by_machine = None if view.hosts == Known(()) else judge_by_host(view, names)
+    if by_machine and (machine := by_machine.host) and _is_same_host(view, host, machine):
         if by_machine.passed:
             return by_machine
         lister += f", with {machine.kind} {machine},"
