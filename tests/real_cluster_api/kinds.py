@@ -60,6 +60,12 @@ class Builder:
             ]
         ]
 
+    def template_with_token(self, name, token):
+        """Every Machine that is made from it gets the same join token."""
+        join = {"joinConfiguration": {"discovery": {"bootstrapToken": {"token": token}}}}
+        resource = self.resource("KubeadmConfigTemplate")
+        return self._object(resource, name, spec={"template": {"spec": join}})
+
     def host(self, name):
         return self._object(HOSTS, name, spec={})
 
