@@ -27,6 +27,11 @@ PLAIN_MANIFESTS = {
         "--namespace=my-namespace",
         "--set=preset=cluster-api,clusterName=my-cluster",
     ],
+    "fleet": [
+        "fleet",
+        "--namespace=machine-approver",
+        "--set=preset=fleet,createNamespace=true",
+    ],
 }
 
 # The policies alone, as for a cluster that serves all that they need.

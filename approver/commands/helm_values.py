@@ -19,6 +19,7 @@ EVERY_PRESET = "{nodeRecovery: {mode: guarded}}"
 PRESET_CONFIGS = {
     "openshift": EVERY_PRESET,
     "cluster-api": EVERY_PRESET,
+    "fleet": EVERY_PRESET,
     "kubernetes": "{nodeRecovery: {mode: guarded}, servingPolicy: {}}",
     "static-pod": EVERY_PRESET,
 }
@@ -91,6 +92,9 @@ class _ValuesReader:
             has_own_key = any(key.value == "staticPod" for key, _ in _entries(document))
             self._find_inventory(values["inventory"], has_own_key or self.preset == "static-pod")
         has_inventory = self.inline_inventory or self.inventory_elsewhere
+        if has_inventory and self.preset == "fleet":
+            problem = "cannot be used with the preset fleet. An inventory is for a single cluster."
+            raise self._error(values["inventory"], f"inventory {problem}")
         preset = "" if has_inventory else self.preset  # Then no preset turns servingPolicy on.
         [added] = yaml.compose_all(PRESET_CONFIGS.get(preset, EVERY_PRESET))
         if self.config and not isinstance(self.config, yaml.MappingNode):

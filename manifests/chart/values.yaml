@@ -1,7 +1,7 @@
 # What all presets share. The keys that differ between them are in presets/, and whatever you set
 # wins over both. docs/chart-values.md describes every key.
 
-# openshift, cluster-api, kubernetes or static-pod. Required.
+# openshift, cluster-api, fleet, kubernetes or static-pod. Required.
 preset: ""
 
 image:
@@ -29,6 +29,8 @@ config: {}
 
 # Count only the Machines of this cluster. Required by the preset cluster-api.
 clusterName: ""
+# With the preset fleet, serve only the Clusters that have these labels, such as "tier=edge".
+clusterSelector: ""
 # Used when the approver runs in a management cluster and approves a workload cluster's CSRs.
 workloadCluster:
   kubeconfigSecret: "" # Default: CLUSTERNAME-kubeconfig, which Cluster API keeps.
@@ -48,6 +50,7 @@ extraEnv: []
 replicas: 2
 priorityClassName: system-cluster-critical
 # No limits: throttling or killing the approver in a burst would stall the burst.
+# A fleet needs about 64Mi, and 0.7Mi for each cluster. Raise the request above 90 clusters.
 resources:
   requests:
     cpu: 20m

@@ -154,6 +154,16 @@ def test_a_config_that_the_controller_would_refuse_fails_at_install(template, co
         ("preset: ''", "preset"),
         ("preset: OpenShift", "preset"),
         ("preset: cluster-api", "clusterName"),
+        ("clusterSelector: a=b", "clusterSelector is only for the preset fleet"),
+        ("fleet: true", "fleet"),
+        ("{preset: fleet, clusterSelector: 'a=$(POD_NAMESPACE)'}", "clusterSelector"),
+        ("{preset: fleet, clusterName: prod}", "clusterName cannot"),
+        ("{preset: fleet, workloadCluster: {kubeconfigSecret: a}}", "workloadCluster cannot"),
+        ("{preset: fleet, staticPod: {kubeconfigDir: /a}}", "staticPod cannot"),
+        ("{preset: fleet, machines: {apiGroups: [machine.openshift.io]}}", "apiGroups"),
+        ("{preset: fleet, inventory: {hosts: []}}", "inventory cannot"),
+        ("{preset: fleet, inventory: 'hosts: []'}", "inventory cannot"),
+        ("{preset: fleet, inventory: {existingConfigMap: a}}", "inventory cannot"),
         ("replicaCount: 1", "replicaCount"),
         ("replicas: two", "replicas"),
         ("dryRun: 'false'", "dryRun"),
@@ -197,7 +207,35 @@ def test_cluster_api_can_run_in_an_openshift_management_cluster(render):
     assert "runAsUser" not in objects["Deployment"]["spec"]["template"]["spec"]["securityContext"]
 
 
-def test_an_upgrade_that_reuses_the_first_release_s_values_gets_the_new_defaults(helm, tmp_path):
+@pytest.mark.parametrize(
+    ("values", "granted_in"),
+    [
+        ({"preset": "fleet"}, [None]),
+        ({"preset": "fleet", "machines": {"namespace": "a"}}, ["a"]),
+        ({"preset": "cluster-api", "clusterName": "prod"}, ["default"]),
+        ({"machines": {"apiGroups": ["cluster.x-k8s.io/v1beta2"], "namespace": "a"}}, ["a"]),
+        ({}, []),
+    ],
+)
+def test_kubeadm_configs_can_be_read_only_to_bind_tokens(template, values, granted_in):
+    def grants(is_on):
+        ended = template(json.dumps(values | {"config": {"nodeClientCert": {"bindTokens": is_on}}}))
+        assert ended.returncode == 0, ended.stderr
+        return [
+            (each["metadata"].get("namespace"), rule["verbs"])
+            for each in yaml.safe_load_all(ended.stdout)
+            for rule in each.get("rules", ())
+            if "kubeadmconfigs" in rule["resources"]
+        ]
+
+    assert grants(is_on=True) == [(namespace, ["get"]) for namespace in granted_in]
+    assert grants(is_on=False) == []
+
+
+@pytest.mark.parametrize("preset", ["openshift", "fleet"])
+def test_an_upgrade_that_reuses_the_first_release_s_values_gets_the_new_defaults(
+    helm, tmp_path, preset
+):
     """With --reuse-values, Helm renders the new templates with the old values.yaml."""
 
     def as_released(values, prefix=""):
@@ -209,7 +247,7 @@ def test_an_upgrade_that_reuses_the_first_release_s_values_gets_the_new_defaults
 
     values = shutil.copytree(CHART, tmp_path / "chart") / "values.yaml"
     values.write_text(yaml.dump(as_released(yaml.safe_load(values.read_text()))))
-    flag = "--set=preset=openshift,serviceMonitor.enabled=true"
+    flag = f"--set=preset={preset},serviceMonitor.enabled=true"
 
     reused, fresh = (
         subprocess.check_output([helm, "template", "prod", chart, flag], text=True)

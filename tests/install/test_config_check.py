@@ -33,6 +33,7 @@ def test_it_knows_what_each_preset_adds():
     "values",
     [
         "preset: kubernetes",
+        "{preset: fleet, inventory: null, config: {nodeClientCert: {bindTokens: true}}}",
         "{preset: openshift, replicas: 1, config: {nodeRecovery: {settle: 3m}}}",
         "{preset: kubernetes, config: {nodeRecovery: {mode: off}, servingPolicy: {names: [a]}}}",
         "{preset: openshift, config: {servingPolicy: &empty {}, nodeRecovery: *empty}}",
@@ -66,6 +67,8 @@ def test_it_finds_the_config_that_the_chart_renders(helm, written, values):
         ("preset: [openshift]", "preset: expected one of openshift"),
         ("preset: openshift\nservingPolicy: {}", "line 2: in Helm values, servingPolicy belongs"),
         ("preset: openshift\n<<: {config: {}}", "line 2: a merge key"),
+        ("preset: fleet\ninventory: {hosts: []}", "line 2: inventory cannot be used with the"),
+        ("preset: fleet\ninventory: {existingConfigMap: a}", "inventory cannot be used with the"),
         ("dryRun: true", "unknown key 'dryRun'"),
     ],
 )
@@ -96,3 +99,16 @@ def test_the_command_says_how_it_read_the_file(written, capsys, text, said):
     output = capsys.readouterr().out
     assert said in output
     assert ("nodeRecovery.mode: guarded" in output) == ("Helm values file" in output)
+
+
+def test_the_advice_for_bound_tokens_without_requesters_works(written, capsys):
+    def warnings(text):
+        assert config.execute(argparse.Namespace(file=written(text))) == 0
+        return capsys.readouterr().err
+
+    given = "nodeClientCert:\n  bindTokens: true\n"
+    followed = given + "  " + warnings(given).partition("Add this to nodeClientCert: ")[2]
+
+    assert warnings(followed) == ""
+    [requester] = load_config(written(followed)).node_client_cert.requesters
+    assert requester.matches("system:bootstrap:abcdef", frozenset({"system:bootstrappers"}))

@@ -65,21 +65,31 @@ class Prometheus:
         assert status == 200, body
         return json.loads(body)["data"]
 
-    def firing(self, inputs, minutes):
-        """For each of these minutes, the names of all that fires, less `MachineApprover`."""
+    def write(self, inputs):
+        """Begins a story, and returns the time of its first minute."""
         self._start += _BETWEEN_STORIES
         written = b"".join(_field(1, _time_series(*each, self._start)) for each in inputs)
         status, body = self._request("/api/v1/write", _snappy(written))
         assert status == 204, body
+        return self._start
 
+    def firing(self, inputs, minutes):
+        """For each of these minutes, the names of all that fires, less `MachineApprover`.
+
+        An alert about one cluster of a fleet is given as NAME:CLUSTER.
+        """
+        self.write(inputs)
         names = {minute: [] for minute in minutes}
         span = {"start": self._start, "end": self._start + 60 * max(minutes), "step": 60}
         for rule in self.rules:
             for result in self.ask("query_range", query=rule["query"], **span)["result"]:
                 true_at = {(at - self._start) // 60 for at, _ in result["values"]}
+                name = rule["name"].removeprefix("MachineApprover")
+                if cluster := result["metric"].get("workload_cluster"):
+                    name += f":{cluster}"
                 for minute in minutes:
                     if true_at >= set(range(minute - rule["duration"] // 60, minute + 1)):
-                        names[minute].append(rule["name"].removeprefix("MachineApprover"))
+                        names[minute].append(name)
         return {minute: " ".join(sorted(each)) for minute, each in names.items()}
 
     def _request(self, path, body=None):

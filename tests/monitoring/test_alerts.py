@@ -146,14 +146,15 @@ def for_promtool(name, inputs, firing):
     return {"name": name, "interval": "1m", "input_series": given, "promql_expr_test": checks}
 
 
-def test_alerts_and_runbook_entries_match(prometheus):
-    for rule in prometheus.rules:
+def test_alerts_and_runbook_entries_match(prometheus, fleet_prometheus):
+    rules = prometheus.rules + fleet_prometheus.rules
+    for rule in rules:
         link = rule["annotations"]["runbook_url"].removeprefix(f"{RUNBOOKS}/")
         page, _, anchor = link.partition("#")
         headings = re.findall(r"^#+ (.+)", (MANIFESTS.parent / "docs" / page).read_text(), re.M)
         assert anchor in [each.lower().replace(" ", "-") for each in headings], rule["name"]
     entries = re.findall(r"^## (\w+)$", (MANIFESTS.parent / "docs/alerts.md").read_text(), re.M)
-    assert set(entries) <= {rule["name"] for rule in prometheus.rules}
+    assert set(entries) <= {rule["name"] for rule in rules}
 
 
 def test_rules_name_only_reasons_that_exist(prometheus):

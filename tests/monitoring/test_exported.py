@@ -18,9 +18,12 @@ def documented():
     return dict(re.findall(rf"^\| `({METRIC})[^`]*` \|(.*)", pages, re.MULTILINE))
 
 
-def dashboard_queries():
+def dashboard_queries(of_fleet=False):
+    """The fleet's panels are inside a row."""
     dashboard = json.loads((MANIFESTS / "dashboard.json").read_text())
-    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    [row] = (each for each in dashboard["panels"] if each["type"] == "row")
+    panels = row["panels"] if of_fleet else [each for each in dashboard["panels"] if each != row]
+    targets = [target for panel in panels for target in panel["targets"]]
     return {
         each["expr"].replace("$__rate_interval", "2m"): each["legendFormat"] for each in targets
     }
@@ -39,6 +42,7 @@ async def test_all_that_is_named_is_exported_and_the_reverse(cluster, start_appr
     families = list(text_string_to_metric_families((await approver.get("/metrics"))[1]))
     by_name = {each.name + "_total" * (each.type == "counter"): each for each in families}
     rows = documented()
+    del rows["machine_approver_cluster_state"]  # Only a fleet has it.
 
     assert rows.keys() == {name for name in by_name if not name.startswith("process_")}
     labels = {name: set(re.findall(r"`(\w+)`", row)) for name, row in rows.items()}

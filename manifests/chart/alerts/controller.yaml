@@ -14,7 +14,7 @@
 - alert: MachineApproverWatchStale
   expr: |
     min by (namespace, job, resource) (machine_approver_watch_fresh{
-      SELECTOR,resource=~"certificatesigningrequests|nodes|machines[.].*|configmaps/.*"}) == 0
+      SELECTOR,resource=~"CACHES"}) == 0
   for: 5m
   labels:
     severity: warning
@@ -68,12 +68,12 @@
     description: Nothing is approved until ConfigMap machine-approver-pause is deleted.
 
 - alert: MachineApproverCannotDecide
-  expr: sum by (namespace, job) (increase(machine_approver_decision_faults_total{SELECTOR}[15m])) > 0
+  expr: sum by (PER_CLUSTER) (increase(machine_approver_decision_faults_total{SELECTOR}[15m])) > 0
   labels:
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovercannotdecide
     summary: machine-approver hit an internal error while evaluating a request.
     description: >-
-      A node's request cannot be evaluated, so the node may be missing from the other alerts.
+      WHICH_CLUSTER A node's request cannot be evaluated, so the node may be missing from the other alerts.
       The leader's log names it in a line that says "cannot decide".

@@ -2,7 +2,7 @@
 # leader, and drops `reason`, so that a node whose reason changes keeps its alert.
 - alert: MachineApproverNodeWaitingTooLong
   expr: |
-    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+    max by (PER_CLUSTER) (max_over_time(machine_approver_oldest_wait_seconds{
       SELECTOR,known="true"}[5m])) >= 30 * 60
   labels:
     severity: warning
@@ -10,12 +10,12 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapprovernodewaitingtoolong
     summary: A node has waited over 30 minutes for a certificate.
     description: >-
-      A node that has a Machine or a Node object, or is in the inventory, has waited
-      {{ $value | humanizeDuration }}. For its name and the reason, run: machine-approver status
+      WHICH_CLUSTER A node that has a Machine or a Node object, or is in the inventory, has waited
+      {{ $value | humanizeDuration }}. For its name and the reason, run: machine-approver status CLUSTER_FLAG
 
 - alert: MachineApproverRecoveryContested
   expr: |
-    max by (namespace, job) (max_over_time(machine_approver_waiting_nodes{
+    max by (PER_CLUSTER) (max_over_time(machine_approver_waiting_nodes{
       SELECTOR,known="true",reason="Contested"}[5m])) > 0
   labels:
     severity: warning
@@ -23,12 +23,12 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoverycontested
     summary: Two requests with different keys compete to recover one node, or to join as one listed host.
     description: >-
-      Its kubelet has restarted, or someone else is using the bootstrap credential. Neither is
-      approved. For the node's name, run: machine-approver status
+      WHICH_CLUSTER Its kubelet has restarted, or someone else is using the bootstrap credential. Neither is
+      approved. For the node's name, run: machine-approver status CLUSTER_FLAG
 
 - alert: MachineApproverRecoveryRefused
   expr: |
-    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+    max by (PER_CLUSTER) (max_over_time(machine_approver_oldest_wait_seconds{
       SELECTOR,known="true",reason=~"NodeAlive|NodeGone|IdentityMismatch|HostSilent"}[5m])) >= 5 * 60
   labels:
     severity: warning
@@ -36,13 +36,13 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverrecoveryrefused
     summary: A request to recover a node's identity, or to join as a listed host, fails a check.
     description: >-
-      It has waited {{ $value | humanizeDuration }}. For the node's name and the check, run:
-      machine-approver status
+      WHICH_CLUSTER It has waited {{ $value | humanizeDuration }}. For the node's name and the check, run:
+      machine-approver status CLUSTER_FLAG
 
 # Unknown nodes count too, because somebody approved the request.
 - alert: MachineApproverApprovedButNotIssued
   expr: |
-    max by (namespace, job) (max_over_time(machine_approver_oldest_wait_seconds{
+    max by (PER_CLUSTER) (max_over_time(machine_approver_oldest_wait_seconds{
       SELECTOR,reason=~"NotIssued|SigningFailed"}[5m])) >= 5 * 60
   labels:
     severity: warning
@@ -50,12 +50,12 @@
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovedbutnotissued
     summary: An approved request has not been issued a certificate.
     description: >-
-      The node has waited {{ $value | humanizeDuration }}. Check the signer, which is
+      WHICH_CLUSTER The node has waited {{ $value | humanizeDuration }}. Check the signer, which is
       kube-controller-manager.
 
 - alert: MachineApproverApprovalsFailing
   expr: |
-    max by (namespace, job) (max_over_time(machine_approver_waiting_nodes{
+    max by (PER_CLUSTER) (max_over_time(machine_approver_waiting_nodes{
       SELECTOR,reason="WriteFailed"}[5m])) > 0
   for: 10m # Longer than the look back, so that one failed write is not enough.
   labels:
@@ -63,15 +63,15 @@
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovalsfailing
     summary: machine-approver cannot write approvals to the API server.
-    description: Requests pass every check, but writing the approval fails. The leader's log has the error.
+    description: WHICH_CLUSTER Requests pass every check, but writing the approval fails. The leader's log has the error.
 
 - alert: MachineApproverSecondKey
-  expr: sum by (namespace, job) (increase(machine_approver_second_keys_total{SELECTOR}[1h])) > 0
+  expr: sum by (PER_CLUSTER) (increase(machine_approver_second_keys_total{SELECTOR}[1h])) > 0
   labels:
     severity: warning
   annotations:
     runbook_url: RUNBOOK_BASE/alerts.md#machineapproversecondkey
     summary: A node joined while a request with another key was pending for its name.
     description: >-
-      Its kubelet has restarted, or someone else is using the bootstrap credential. The leader's
+      WHICH_CLUSTER Its kubelet has restarted, or someone else is using the bootstrap credential. The leader's
       log names the node in a line that says "second key".

@@ -89,6 +89,12 @@ volumeMounts:
 {{- if .staticPod }}
 - --kubeconfig=/var/run/machine-approver/host/kubeconfig
 {{- end }}
+{{- if .fleet }}
+- --fleet
+{{- end }}
+{{- with .clusterSelector }}
+- {{ print "--cluster-selector=" . | quote }}
+{{- end }}
 {{- range .machines.apiGroups }}
 - --api-group-version={{ . }}
 {{- end }}
@@ -105,7 +111,7 @@ volumeMounts:
 {{- end }}
 - --leader-elect-resource-namespace=$(POD_NAMESPACE)
 {{- end }}
-- --leader-elect-resource-name=machine-approver-leader
+- --leader-elect-resource-name={{ .lease }}
 # A leader that loses the Lease waits rather than exits, so a short one costs nothing.
 - --leader-elect-lease-duration=30s
 - --leader-elect-renew-deadline=20s

@@ -1,12 +1,39 @@
 {{/*
-A ValidatingAdmissionPolicy and its bindings. Takes a dict: `s`, the settings; `name`; `groups` and
-`resources`; `actions`, by operation; `spec`, the template that holds the rest; and `param`, if the
-policy reads Infrastructure `cluster`.
+A ValidatingAdmissionPolicy and its bindings. Takes a dict: `s`, the settings; `release`, Helm's;
+`name`; `groups` and `resources`; `actions`, by operation; `spec`, the template that holds the rest;
+and `param`, if the policy reads Infrastructure `cluster`.
 */}}
 {{- define "guard" }}
 {{- $s := .s }}
-{{- /* Releases in different namespaces may share a name, and these objects have no namespace. */}}
-{{- $name := printf "%s.%s.%s" .name $s.name $s.namespace }}
+{{- if not $s.fleet }}
+  {{- /* Releases in different namespaces may share a name, and these objects have no namespace. */}}
+  {{- $name := printf "%s.%s.%s" .name $s.name $s.namespace }}
+  {{- $only := ternary ($s.machines.namespace | default $s.namespace) "" $s.workloadCluster.remote }}
+  {{- include "guard.objects" (merge (dict "fullName" $name "namespace" $only) .) }}
+{{- else }}
+  {{- /* A fleet's policies are named after what they cover, and belong to the first release. */}}
+  {{- $everywhere := print .name ".fleet.machine-approver" }}
+  {{- $name := list $everywhere $s.machines.namespace | compact | join "." }}
+  {{- $isCovered := false }}
+  {{- range list $everywhere $name | uniq }}
+    {{- with lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" . }}
+      {{- $owner := dig "metadata" "annotations" dict . }}
+      {{- if or (ne (get $owner "meta.helm.sh/release-name") $.release.Name) (ne (get $owner "meta.helm.sh/release-namespace") $.release.Namespace) }}
+        {{- $isCovered = true }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- if not $isCovered }}
+    {{- include "guard.objects" (merge (dict "fullName" $name "namespace" $s.machines.namespace) .) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+
+{{/* Takes that dict, with `fullName` and, if the policy covers only one, `namespace`. */}}
+{{- define "guard.objects" }}
+{{- $s := .s }}
+{{- $name := .fullName }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -21,10 +48,10 @@ spec:
   paramKind: {apiVersion: config.openshift.io/v1, kind: Infrastructure}
   {{- end }}
   matchConstraints:
-    {{- if $s.workloadCluster.remote }}
+    {{- with .namespace }}
     namespaceSelector:
       matchLabels:
-        kubernetes.io/metadata.name: {{ $s.machines.namespace | default $s.namespace | quote }}
+        kubernetes.io/metadata.name: {{ quote . }}
     {{- end }}
     resourceRules:
       - apiGroups: {{ toJson .groups }}

@@ -10,7 +10,9 @@ Takes a list: the value `inventory`, and the settings so far.
 {{- $given = ternary (dict "hosts" list) ($given | default dict) (kindIs "string" $given) }}
 {{- $inline := kindIs "slice" $given.hosts }}
 
-{{- if and $s.staticPod $given.existingConfigMap }}
+{{- if and $s.fleet (or $inline $given.sharedAddresses $given.existingConfigMap $given.hostPath) }}
+  {{- fail "inventory cannot be used with the preset fleet, because an inventory is for a single cluster. Remove it, or give that cluster a release of its own, with the preset cluster-api" }}
+{{- else if and $s.staticPod $given.existingConfigMap }}
   {{- fail "inventory.existingConfigMap: a static pod cannot mount a ConfigMap. Remove that value. Then pass the list with --set-file inventory=FILE, or copy it to each control-plane host and set inventory.hostPath" }}
 {{- else if and (not $s.staticPod) $given.hostPath }}
   {{- fail "inventory.hostPath is only for a static pod. Remove that value. Then pass the list with --set-file inventory=FILE, or set inventory.existingConfigMap" }}

@@ -12,6 +12,32 @@
 {{- end }}
 
 
+{{/* A KubeadmConfig holds a whole bootstrap token, so this is granted only with bindTokens. */}}
+{{- define "rights.joinTokens" }}
+- apiGroups: [bootstrap.cluster.x-k8s.io]
+  resources: [kubeadmconfigs]
+  verbs: [get]
+{{- end }}
+
+
+{{/* Wherever a fleet's Clusters are. It has no right to the management cluster's CSRs or Nodes. */}}
+{{- define "rights.fleet" }}
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [list, watch]
+{{- include "rights.machines" . }}
+# Each Cluster's NAME-kubeconfig. RBAC cannot narrow this by the ending of a name, or by a label.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- if not .dryRun }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+
 {{/* Throughout the cluster that it both runs in and serves. */}}
 {{- define "rights.cluster" }}
 - apiGroups: [certificates.k8s.io]
@@ -49,6 +75,12 @@
   verbs: [list, watch]
 {{- end }}
 {{- if and .metrics.enabled .metrics.tlsSecret }}
+{{- include "rights.scrapes" . }}
+{{- end }}
+{{- end }}
+
+
+{{- define "rights.scrapes" }}
 # To authenticate and authorize scrapes of /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
@@ -57,10 +89,9 @@
   resources: [subjectaccessreviews]
   verbs: [create]
 {{- end }}
-{{- end }}
 
 
-{{/* In its own namespace of that cluster. */}}
+{{/* In its own namespace of that cluster, or of a fleet's management cluster. */}}
 {{- define "rights.namespace" }}
 - apiGroups: [""]
   resources: [configmaps]
@@ -69,7 +100,7 @@
 {{- if not .dryRun }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [machine-approver-leader]
+  resourceNames: [{{ .lease }}]
   verbs: [get, update]
 # RBAC cannot narrow `create` by name.
 - apiGroups: [coordination.k8s.io]

@@ -14,6 +14,10 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- $_ = set $s "namespace" ($s.namespace | default .Release.Namespace) }}
 {{- $_ = set $s.metrics "enabled" (or $s.metrics.enabled $s.serviceMonitor.enabled) }}
 {{- $_ = set $s "clusterMonitoring" (and $s.openshift $s.clusterMonitoring (or $s.serviceMonitor.enabled $s.prometheusRule.enabled)) }}
+{{- /* A fleet's releases serve different Clusters, so all of them must lead. */}}
+{{- $_ = set $s "lease" (ternary (print $name "-fleet-leader") "machine-approver-leader" $s.fleet) }}
+{{- $_ = set $s "hasClusterAPI" (join " " $s.machines.apiGroups | contains "cluster.x-k8s.io") }}
+{{- $_ = set $s "bindsTokens" (dig "nodeClientCert" "bindTokens" false $s.config) }}
 {{- $_ = set $s.image "tag" ($s.image.tag | default .Chart.AppVersion) }}
 
 {{- $_ = set $s "inventory" (include "inventory.source" (list .Values.inventory $s) | fromYaml) }}
@@ -36,6 +40,8 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- define "laterDefaults" -}}
 affinity: {}
 clusterMonitoring: true
+clusterSelector: ""
+fleet: false
 podDisruptionBudget:
   maxUnavailable: 100%
 {{- end }}
@@ -43,6 +49,11 @@ podDisruptionBudget:
 
 {{/* Refuses what the schema cannot: values that are wrong together, or out of range. */}}
 {{- define "check" -}}
+{{- if .fleet }}
+  {{- include "check.fleet" . }}
+{{- else if .clusterSelector }}
+  {{- fail "clusterSelector is only for the preset fleet" }}
+{{- end }}
 {{- if and .workloadCluster.remote (not .clusterName) }}
   {{- fail "clusterName is required: without it, a node could be approved because of another cluster's Machine" }}
 {{- end }}
@@ -64,5 +75,21 @@ podDisruptionBudget:
   {{- if or (lt $seconds 1) (gt $seconds 600) }}
     {{- fail "config.nodeRecovery.settle must be from 1s to 10m" }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+
+{{- define "check.fleet" -}}
+{{- if .clusterName }}
+  {{- fail "clusterName cannot be used with the preset fleet. Remove it, and choose Clusters with clusterSelector or machines.namespace" }}
+{{- end }}
+{{- if or .workloadCluster.remote .workloadCluster.kubeconfigSecret (ne .workloadCluster.kubeconfigKey "value") (ne .workloadCluster.leaseNamespace "kube-system") }}
+  {{- fail "workloadCluster cannot be used with the preset fleet, which reads each Cluster's own Secret NAME-kubeconfig. Remove it, or use the preset cluster-api" }}
+{{- end }}
+{{- if .staticPod }}
+  {{- fail "staticPod cannot be used with the preset fleet. Remove it" }}
+{{- end }}
+{{- if or (not .hasClusterAPI) (gt (len .machines.apiGroups) 1) }}
+  {{- fail "machines.apiGroups: with the preset fleet, it can name only cluster.x-k8s.io, once" }}
 {{- end }}
 {{- end }}

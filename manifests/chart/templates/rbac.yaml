@@ -5,13 +5,25 @@ kind: ServiceAccount
 metadata:
   {{- include "metadata" $s | nindent 2 }}
 
+{{- $machineNamespace := $s.machines.namespace }}
 {{- if $s.workloadCluster.remote }}
-  {{- include "grant" (list $s "" ($s.machines.namespace | default $s.namespace) "rights.machines") }}
+  {{- $machineNamespace = $machineNamespace | default $s.namespace }}
+  {{- include "grant" (list $s "" $machineNamespace "rights.machines") }}
+{{- else if $s.fleet }}
+  {{- include "grant" (list $s "" $machineNamespace "rights.fleet") }}
+  {{- include "grant" (list $s "-lease-and-pause" $s.namespace "rights.namespace") }}
+  {{- if and $s.metrics.enabled $s.metrics.tlsSecret }}
+    {{- /* Releases in different namespaces may share a name, and this role has no namespace. */}}
+    {{- include "grant" (list $s (print "-scrapes." $s.namespace) "" "rights.scrapes") }}
+  {{- end }}
 {{- else }}
   {{- include "grant" (list $s "" "" "rights.cluster") }}
   {{- include "grant" (list $s "" $s.namespace "rights.namespace") }}
   {{- include "grant" (list $s "" "kube-node-lease" "rights.nodeLeases") }}
   {{- include "grant" (list $s "-events-and-service" "default" "rights.default") }}
+{{- end }}
+{{- if and $s.bindsTokens $s.hasClusterAPI }}
+  {{- include "grant" (list $s "-join-tokens" $machineNamespace "rights.joinTokens") }}
 {{- end }}
 {{- if and $s.openshift $s.hostNetwork }}
   {{- include "grant" (list $s "-host-network" $s.namespace "rights.hostNetwork") }}

@@ -1,0 +1,290 @@
+# Rendered from the chart by `make manifests`. See docs/install.md.
+---
+# Source: machine-approver/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/audit: restricted
+    pod-security.kubernetes.io/warn: restricted
+
+---
+# Source: machine-approver/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "fleet-machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+spec:
+  # A budget that keeps a replica blocks the drain of the last node that can run one.
+  maxUnavailable: 100%
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "fleet-machine-approver"
+    # A budget that selects a static pod cannot count its replicas, and then allows no eviction.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [static-pod]}
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "fleet-machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+---
+# Source: machine-approver/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "fleet-machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+data:
+  config.yaml: |
+    nodeRecovery:
+      mode: guarded
+
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "fleet-machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinesets]
+    verbs: [list, watch]
+  # Each Cluster's NAME-kubeconfig. RBAC cannot narrow this by the ending of a name, or by a label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "fleet-machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "fleet-machine-approver"
+subjects:
+  - kind: ServiceAccount
+    name: "fleet-machine-approver"
+    namespace: "machine-approver"
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "fleet-machine-approver-lease-and-pause"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [machine-approver-pause]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fleet-machine-approver-fleet-leader]
+    verbs: [get, update]
+  # RBAC cannot narrow `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+# Source: machine-approver/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "fleet-machine-approver-lease-and-pause"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "fleet-machine-approver-lease-and-pause"
+subjects:
+  - kind: ServiceAccount
+    name: "fleet-machine-approver"
+    namespace: "machine-approver"
+
+---
+# Source: machine-approver/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "fleet-machine-approver"
+  namespace: "machine-approver"
+  labels:
+    app.kubernetes.io/name: machine-approver
+    app.kubernetes.io/instance: "fleet-machine-approver"
+spec:
+  replicas: 2
+  # One at a time, the old one first: the new one may need its host or its port.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: machine-approver
+      app.kubernetes.io/instance: "fleet-machine-approver"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: fleet-machine-approver
+        app.kubernetes.io/name: machine-approver
+      annotations:
+        checksum/config: 06e862ace4c9a6efd980ff726097ee13e30d472e01fac6b6528f47daffa00d86
+    spec:
+      serviceAccountName: "fleet-machine-approver"
+      # The API server extends the life of this token, and of no other, so it outlasts an outage.
+      automountServiceAccountToken: true
+      priorityClassName: "system-cluster-critical"
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: machine-approver
+          image: "localhost/machine-approver:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/machine-approver]
+          args:
+            - --probe-socket=/var/run/machine-approver/tmp/probe.sock
+            - --config=/var/run/machine-approver/config/config.yaml
+            - --log-format=text
+            - --disable-status-controller
+            # At a loopback address, only our own node could answer.
+            - --dial-loopback=false
+            - --fleet
+            - --api-group-version=cluster.x-k8s.io
+            - --leader-elect-resource-namespace=$(POD_NAMESPACE)
+            - --leader-elect-resource-name=fleet-machine-approver-fleet-leader
+            # A leader that loses the Lease waits rather than exits, so a short one costs nothing.
+            - --leader-elect-lease-duration=30s
+            - --leader-elect-renew-deadline=20s
+            - --leader-elect-retry-period=5s
+            - --metrics-bind-address=0
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            # The keys inside a kubeconfig are written here to be loaded.
+            - name: TMPDIR
+              value: /var/run/machine-approver/tmp
+            # Not a flag of the probes, which an older image would refuse.
+            - name: PROBE_WAIT_SECONDS
+              value: "60"
+          # Over a socket in the pod: with a port of the host, two replicas could not share a node.
+          # Each run costs about 100 ms of CPU, so runs are rare, and each retries for PROBE_WAIT_SECONDS.
+          # When the startup probe passes, the kubelet probes readiness without waiting for its period.
+          startupProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 3
+            timeoutSeconds: 90
+            failureThreshold: 10
+          readinessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, readyz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 90
+            timeoutSeconds: 90
+            failureThreshold: 1
+          livenessProbe:
+            exec:
+              command: [/usr/bin/machine-approver, probe, healthz, --probe-socket=/var/run/machine-approver/tmp/probe.sock]
+            periodSeconds: 120
+            timeoutSeconds: 90
+            failureThreshold: 1
+            terminationGracePeriodSeconds: 5 # A frozen process cannot act on SIGTERM.
+          resources:
+            requests:
+              cpu: 20m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: tmp
+              mountPath: /var/run/machine-approver/tmp
+            - name: config
+              mountPath: /var/run/machine-approver/config
+              readOnly: true
+      volumes:
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+        - name: config
+          configMap:
+            name: "fleet-machine-approver"
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - preference:
+              matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+            weight: 100
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/instance: fleet-machine-approver
+                  app.kubernetes.io/name: machine-approver
+              topologyKey: kubernetes.io/hostname
+            weight: 100
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        # A pod stays on an unreachable node, but no new one is scheduled there.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}
