@@ -90,7 +90,8 @@ async def test_two_releases_share_a_fleet_a_namespace_and_one_set_of_policies(
     await management.add(EAST, kubeconfig, tier="edge")
     await management.add(WEST)
     assert "Warning" not in await install(site, "edge", BIND_TOKENS, REQUESTERS)
-    assert "No node can join" in await install(site, "rest", BIND_TOKENS)
+    notes = await install(site, "rest", BIND_TOKENS)
+    assert "No node can join" in notes
     pods = sorted(await site.pods(), key=name_of)
     edge, rest = [await RunningPod.start(site.cluster, pod) for pod in pods]
 
@@ -101,6 +102,8 @@ async def test_two_releases_share_a_fleet_a_namespace_and_one_set_of_policies(
     await rest.logged(event="leading")
     assert WEST not in edge.output()
     assert EAST not in rest.output()
+    [advice] = re.findall(r"machine-approver (status .*)", notes)
+    assert re.search(f"{WEST} +NoKubeconfig", await site.machine_approver(*advice.split()))
     assert edge.complaints() == []
     await eventually(
         lambda: site.cluster.api.items(EVENTS, fieldSelector="involvedObject.kind=Cluster"),

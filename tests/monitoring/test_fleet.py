@@ -126,7 +126,7 @@ def test_an_alert_about_one_cluster_names_it_and_only_in_a_fleet(prometheus, fle
         assert is_named == ("workload_cluster" in rule["query"]), rule["name"]
         assert not re.search(r"machine-approver status(?! --)", description), rule["name"]
     assert "workload_cluster" not in str(prometheus.rules)
-    assert not re.search(r"_CLUSTER|CLUSTER_|CACHES", f"{prometheus.rules}{fleet_prometheus.rules}")
+    assert not re.search(r"_CLUSTER|_FLAG|CACHES", f"{prometheus.rules}{fleet_prometheus.rules}")
 
 
 def test_every_state_but_served_has_an_alert(fleet_prometheus):

@@ -15,7 +15,8 @@
     "CACHES" "clusters[.].*|machines[.].*|configmaps/.*"
     "PER_CLUSTER" "namespace, job, workload_cluster"
     "WHICH_CLUSTER " (printf "This is about Cluster %s. " $cluster)
-    " CLUSTER_FLAG" (print " --cluster " $cluster)) }}
+    " CLUSTER_FLAG" (printf " --cluster %s -n %s" $cluster $s.namespace)
+    "RELEASE_FLAGS" (printf "-n %s --lease %s" $s.namespace $s.lease)) }}
   {{- /* A fleet does not export the gauges of cluster-machine-approver. */}}
   {{- $files = .Files.Glob "alerts/{controller,nodes,strays,fleet/*}.yaml" }}
 {{- end -}}

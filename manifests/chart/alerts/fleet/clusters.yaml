@@ -18,7 +18,7 @@
     summary: machine-approver cannot reach a workload cluster, or cannot serve it.
     description: >-
       A replica cannot approve node certificates in Cluster {{ $labels.workload_cluster }}. For the
-      cluster's state and the next step, run: machine-approver status --fleet
+      cluster's state and the next step, run: machine-approver status --fleet RELEASE_FLAGS
 
 - alert: MachineApproverClusterPausedTooLong
   expr: |
@@ -32,4 +32,4 @@
     summary: A workload cluster has been paused for an hour.
     description: >-
       Nothing is approved in Cluster {{ $labels.workload_cluster }}. To see which pause it has, run:
-      machine-approver status --fleet
+      machine-approver status --fleet RELEASE_FLAGS
