@@ -1,10 +1,11 @@
-"""Replays a scale-up, an outage or bare metal on a real, local control plane.
+"""Replays a scale-up, an outage, bare metal or a fleet on a real, local control plane.
 
 scenarios:
   scale-up    many Machines get their addresses late (the default; 750 nodes)
   outage      the API server is down until the certificates expire (6 nodes)
   backlog     the morning after a day's outage, in real time (750 nodes)
   bare-metal  no Machines: hosts from a spreadsheet join and recover (6 nodes)
+  fleet       one process serves 36 Clusters of Cluster API (96 nodes)
 
 examples:
   machine-approver demo --nodes 40
@@ -16,11 +17,12 @@ import sys
 
 from approver.cli.flags import EXIT_USAGE
 
-DEFAULT_NODES = {"scale-up": 750, "outage": 6, "backlog": 750, "bare-metal": 6}
+DEFAULT_NODES = {"scale-up": 750, "outage": 6, "backlog": 750, "bare-metal": 6, "fleet": 96}
 MAX_NODES = 5000
 LOWER_MAX_NODES = {
     "backlog": 1000,  # Each has 96 requests, and the sandbox lists them in one piece.
     "bare-metal": 1000,  # Each needs an address from one block of 1,024.
+    "fleet": 1000,  # Every three have a Cluster, and all Clusters share one API server.
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from approver.cli.demo_view import DemoView
-from approver.sandbox import backlog, bare_metal, comeback, outage, scale_up
+from approver.sandbox import backlog, bare_metal, comeback, fleet, outage, scale_up
 from approver.sandbox.control_plane import ControlPlane
 
 
@@ -84,11 +84,43 @@ async def _bare_metal(nodes: int) -> list[str]:
     return _summarize_comeback(view, report.comeback, since="API server back", first=imported)
 
 
+async def _fleet(nodes: int) -> list[str]:
+    view, ordinary = DemoView(), len(fleet.ordinary_clusters(nodes))
+    view.introduce(
+        f"A fleet of {ordinary + len(fleet.UNUSUAL):,} Clusters, served by one process",
+        "Nodes join one after another, each with its own Machine's bootstrap token.",
+        "One Cluster is added late, one is paused, one hangs, and one has an exec plugin.",
+        "A proxy shows each cluster its own labelled part of one API server.",
+    )
+    steps = {
+        "clusters": ("Ordinary Clusters served", ordinary),
+        **_certificate_steps(nodes),
+        "resumed": ("Served once added, resumed or back", 3),
+    }
+    async with ControlPlane.start() as plane:
+        with view.progress(steps) as show_progress:
+            report = await fleet.replay(plane, nodes, show_progress)
+    plugin = "RAN" if report.plugin_ran else "never ran"
+    figures = {
+        "Nodes with both certificates": f"{report.joined:,} of {report.nodes:,}",
+        "Request to approval, median": _seconds(report.median_wait),
+        "The Cluster that was added late": _course_of(report.late),
+        "The Cluster that was paused": _course_of(report.paused),
+        "The Cluster that hung": _course_of(report.hanging),
+        "The Cluster with an exec plugin": f"{report.plugin.state}; the plugin {plugin}",
+        "Controller's peak memory": _mebibytes(report.peak_memory),
+    }
+    success = "Every Cluster that could be served was, and no impostor got in."
+    view.summarize(figures, report.impostors, report.faults, success)
+    return report.faults
+
+
 SCENARIOS = {
     "scale-up": _scale_up,
     "outage": _outage,
     "backlog": _backlog,
     "bare-metal": _bare_metal,
+    "fleet": _fleet,
 }
 
 
@@ -127,6 +159,12 @@ def _summarize_comeback(
     success = "Every node returned, and no impostor got in."
     view.summarize(figures, report.impostors, report.faults, success)
     return report.faults
+
+
+def _course_of(cluster: fleet.UnusualCluster) -> str:
+    if cluster.approved_early:
+        return "served too early"
+    return f"{cluster.state or 'waited'}, {'then served' if cluster.joined else 'never served'}"
 
 
 def _seconds(value: float | None) -> str:

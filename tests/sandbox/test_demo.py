@@ -93,6 +93,26 @@ async def test_hosts_from_a_spreadsheet_join_and_return_and_no_impostor_does(dem
     assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
 
 
+@pytest.mark.parametrize("arguments", [["fleet", "--nodes=4"]], ids=["fleet"])
+async def test_one_process_serves_a_fleet_and_no_impostor_gets_in(demo, scratch):
+    assert await demo.exited(timeout=200) == 0, demo.output()
+
+    output = demo.output()
+    assert re.search(r"Nodes with both certificates +4 of 4\n", output)
+    assert re.search(r"added late +waited, then served\n", output)
+    assert re.search(r"was paused +ClusterPaused, then served\n", output)
+    assert re.search(r"that hung +\w+, then served\n", output)
+    assert re.search(r"exec plugin +KubeconfigRefused; the plugin never ran\n", output)
+    assert re.findall(r"held: (\w+)", output) == [
+        "AddressMismatch",
+        "AddressMismatch",
+        "NoMachine",
+        "WrongToken",
+    ]
+    assert max(map(len, output.splitlines())) <= 80
+    assert list(scratch.iterdir()) == command_lines_naming(scratch) == []
+
+
 @pytest.mark.parametrize(
     ("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
@@ -119,6 +139,7 @@ async def test_nothing_is_left_after_a_signal(demo, scratch, number, exit_code):
         ("outage --nodes many", "from 1 to 5000"),
         ("backlog --nodes 1001", "from 1 to 1000"),
         ("bare-metal --nodes 1001", "from 1 to 1000"),
+        ("fleet --nodes 1001", "from 1 to 1000"),
         ("outrage", "invalid choice"),
     ],
 )

@@ -1,0 +1,236 @@
+"""A replay of a Cluster API fleet that one process serves, in which four Clusters are unusual.
+
+The workload clusters are parts of one API server: see `partitions.py`.
+"""
+
+import asyncio
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from approver.sandbox.cluster import Cluster
+from approver.sandbox.control_plane import ControlPlane
+from approver.sandbox.feed import Feed
+from approver.sandbox.fleet_impostors import across_clusters
+from approver.sandbox.fleet_node import FleetNode, let_tokens_file_requests
+from approver.sandbox.impostors import Impostor, ImpostorOutcome
+from approver.sandbox.management import Management
+from approver.sandbox.partitions import Partitions
+from approver.sandbox.resources import CSRS, Object
+from approver.sandbox.slot import Approver
+from approver.sandbox.tracking import StalledError, Tally, Tracker, list_faults, replaying
+from approver.sandbox.waiting import for_each, in_background
+
+NODES_PER_CLUSTER = 3
+LONGEST_GAP, ALL_GAPS = 0.5, 48
+"""Seconds between joins, and in all. It takes 45 s for a cluster that hangs to be unreachable."""
+STALL_TIMEOUT = 60
+
+LATE, PAUSED, HANGING, PLUGIN = UNUSUAL = tuple(
+    f"team-c/{name}" for name in ("late", "paused", "hanging", "plugin")
+)
+"""Each has one node, besides those that were asked for."""
+
+_CONFIG = b"""
+nodeClientCert:
+  bindTokens: true
+  requesters: [{username: 'system:bootstrap:*', groups: ['system:bootstrappers']}]
+"""
+
+
+@dataclass(frozen=True)
+class FleetProgress:
+    clusters: int
+    """Ordinary Clusters that have been served."""
+    client_certificates: int
+    serving_certificates: int
+    resumed: int
+    """Of the late, the paused and the hanging Cluster: those whose node has joined."""
+
+
+@dataclass(frozen=True)
+class UnusualCluster:
+    state: str | None
+    """The last that the approver had logged while the Cluster was held, unless that was Served."""
+    approved_early: bool
+    joined: bool
+
+
+@dataclass(frozen=True)
+class FleetReport:
+    clusters: int
+    nodes: int
+    joined: int
+    """Nodes of the ordinary Clusters that were issued both certificates."""
+    late: UnusualCluster
+    paused: UnusualCluster
+    hanging: UnusualCluster
+    plugin: UnusualCluster
+    plugin_ran: bool
+    impostors: Sequence[ImpostorOutcome]
+    median_wait: float | None
+    """Seconds from filing a client request in an ordinary Cluster to its approval."""
+    peak_memory: int
+    stall: str | None
+
+    @property
+    def faults(self) -> list[str]:
+        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
+        resumed = self.late, self.paused, self.hanging
+        counts = {
+            "nodes that did not join": self.nodes - self.joined,
+            "Clusters that were not served in the end": sum(not each.joined for each in resumed),
+            "Clusters served too early": sum(e.approved_early for e in (*resumed, self.plugin)),
+            "exec plugins run": self.plugin_ran,
+            "impostors approved": sum(each.approved for each in self.impostors),
+        }
+        return list_faults(self.stall, counts)
+
+
+def ordinary_clusters(nodes: int) -> list[str]:
+    """In pairs that have the same name, and differ in their namespace."""
+    count = max(2, -(-nodes // NODES_PER_CLUSTER))
+    return [f"team-{'ab'[number % 2]}/prod-{number // 2}" for number in range(count)]
+
+
+async def replay(
+    plane: ControlPlane,
+    nodes: int,
+    on_progress: Callable[[FleetProgress], None] = lambda _: None,
+) -> FleetReport:
+    async with (
+        Cluster.on(plane) as cluster,
+        Partitions.on(plane) as partitions,
+        Feed.start(cluster.api, CSRS) as requests,
+    ):
+        management = await Management.on(cluster)
+        await let_tokens_file_requests(cluster)
+        config = plane.workspace.write("config.yaml", _CONFIG)
+        flags = (*await management.approver_flags(), f"--config={config}")
+        approver, tally = Approver(plane.workspace, None, flags), Tally()
+        with replaying(plane, approver), requests.listen(tally.on_change):
+            scenario = _FleetReplay(management, partitions, approver, tally, nodes, on_progress)
+            return await scenario.run()
+
+
+class _FleetReplay:
+    def __init__(
+        self,
+        management: Management,
+        partitions: Partitions,
+        approver: Approver,
+        tally: Tally,
+        nodes: int,
+        on_progress: Callable[[FleetProgress], None],
+    ) -> None:
+        self._management, self._partitions = management, partitions
+        self._cluster, self._approver, self._tally = management.cluster, approver, tally
+        plane = self._cluster.plane
+        self._tracker = Tracker(plane, approver, self._progress, on_progress, STALL_TIMEOUT)
+        self._ordinary = ordinary_clusters(nodes)
+        homes = [self._ordinary[number % len(self._ordinary)] for number in range(nodes)]
+        everyone = [FleetNode(management, tally, *each) for each in enumerate([*homes, *UNUSUAL])]
+        self._nodes = everyone[:nodes]
+        self._unusual = {each.cluster: each for each in everyone[nodes:]}
+        self._held: dict[str, tuple[str | None, bool]] = {}
+        self._plugin_trace = plane.workspace.new_path("plugin-ran")
+
+    async def run(self) -> FleetReport:
+        await for_each([*self._ordinary, HANGING], self._add)
+        paused = await self._add(PAUSED)
+        await self._cluster.patch(paused, {"spec": {"paused": True}})
+        await self._add_with_plugin(PLUGIN)
+        await for_each([*self._nodes, *self._unusual.values()], FleetNode.provision)
+        await self._approver.ready()
+        impostors, stall = await across_clusters(self._management, *self._ordinary[:2]), None
+        try:
+            await self._serve(paused, impostors)
+        except StalledError as error:
+            stall = str(error)
+        # The watch may be behind, so the report uses a fresh list.
+        for request in await self._cluster.api.items(CSRS):
+            self._tally.on_change(request, True)
+        return self._report(impostors, stall)
+
+    async def _serve(self, paused: Object, impostors: Sequence[Impostor]) -> None:
+        until, nodes = self._tracker.until, self._nodes
+        await until(lambda: self._served() >= {*self._ordinary, HANGING})
+        await until(lambda: all(map(self._state_of, (PAUSED, PLUGIN))))
+        await self._partitions.hang([HANGING])
+        gap = min(LONGEST_GAP, ALL_GAPS / len(nodes))
+        async with in_background(
+            *(each.join() for each in self._unusual.values()),
+            *(_after(gap * number, each) for number, each in enumerate(nodes, start=1)),
+        ):
+            await until(lambda: all(each.has_serving_certificate for each in nodes))
+            await until(lambda: all(map(self._is_decided, impostors)))
+            self._held = {name: self._held_as(name) for name in (LATE, PAUSED, HANGING)}
+            await self._add(LATE)
+            await self._cluster.patch(paused, {"spec": {"paused": False}})
+            await self._partitions.hang([])
+            await until(lambda: self._progress().resumed == len(self._held))
+
+    async def _add(self, name: str) -> Object:
+        return await self._management.add(name, self._partitions.kubeconfig(name))
+
+    async def _add_with_plugin(self, name: str) -> None:
+        """Its credentials are good, so only the plugin keeps it from being served."""
+        config = orjson.loads(self._partitions.kubeconfig(name).read_bytes())
+        config["users"][0]["user"]["exec"] = {
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "command": "touch",
+            "args": [str(self._plugin_trace)],
+        }
+        await self._management.set_kubeconfig(name, orjson.dumps(config))
+        await self._management.add(name)
+
+    def _served(self) -> set[str]:
+        records = self._approver.records(event="cluster state", state="Served")
+        return {each["workload_cluster"] for each in records}
+
+    def _state_of(self, name: str) -> str | None:
+        records = self._approver.records(event="cluster state", workload_cluster=name)
+        return records[-1]["state"] if records and records[-1]["state"] != "Served" else None
+
+    def _held_as(self, name: str) -> tuple[str | None, bool]:
+        return self._state_of(name), self._unusual[name].wait is not None
+
+    def _is_decided(self, impostor: Impostor) -> bool:
+        outcome = impostor.outcome(self._approver, self._tally.approved_at)
+        return outcome.approved or outcome.reason is not None
+
+    def _progress(self) -> FleetProgress:
+        return FleetProgress(
+            clusters=len(self._served().intersection(self._ordinary)),
+            client_certificates=sum(each.has_client_certificate for each in self._nodes),
+            serving_certificates=sum(each.has_serving_certificate for each in self._nodes),
+            resumed=sum(self._unusual[name].has_serving_certificate for name in self._held),
+        )
+
+    def _outcome_of(self, name: str) -> UnusualCluster:
+        held = self._held.get(name) or self._held_as(name)
+        return UnusualCluster(*held, joined=self._unusual[name].has_serving_certificate)
+
+    def _report(self, impostors: Sequence[Impostor], stall: str | None) -> FleetReport:
+        waits = [each.wait for each in self._nodes if each.wait is not None]
+        return FleetReport(
+            clusters=len(self._ordinary) + len(UNUSUAL),
+            nodes=len(self._nodes),
+            joined=sum(each.has_serving_certificate for each in self._nodes),
+            late=self._outcome_of(LATE),
+            paused=self._outcome_of(PAUSED),
+            hanging=self._outcome_of(HANGING),
+            plugin=self._outcome_of(PLUGIN),
+            plugin_ran=self._plugin_trace.exists(),
+            impostors=[each.outcome(self._approver, self._tally.approved_at) for each in impostors],
+            median_wait=statistics.median(waits) if waits else None,
+            peak_memory=self._approver.peak_memory(),
+            stall=stall,
+        )
+
+
+async def _after(seconds: float, node: FleetNode) -> None:
+    await asyncio.sleep(seconds)
+    await node.join()
