@@ -113,8 +113,7 @@ def _drop_past_the_clusters_limit(_logger: object, _method: str, fields: EventDi
 def _name_the_cluster(_logger: object, _method: str, fields: EventDict) -> EventDict:
     if (scope := current_scope.get()) is None:
         return fields
-    if fields["event"] not in AUDIT_EVENTS:
-        fields = {k: v[:MAX_VALUE] if isinstance(v, str) else v for k, v in fields.items()}
+    fields = {k: v[:MAX_VALUE] if isinstance(v, str) else v for k, v in fields.items()}
     return {CLUSTER_FIELD: scope.cluster, **fields}
 
 

@@ -17,6 +17,7 @@ from approver.model.pattern import FLAGS
 from approver.rules.questions import MatchNames
 
 TIMEOUT = 10  # For a node's turn, and for a child that gets no CPU. It limits its own CPU time.
+END_WHEN_IDLE_FOR = 60  # A fleet has a matcher for each cluster.
 
 
 class _TooCostlyError(Exception):
@@ -28,6 +29,7 @@ class Matcher:
 
     def __init__(self) -> None:
         self._child: Process | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         self._child_in_use = asyncio.Lock()
         self._reapers: set[asyncio.Task[None]] = set()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # By node.
@@ -45,6 +47,8 @@ class Matcher:
 
     async def aclose(self) -> None:
         """Ends the child process."""
+        if self._idle_timer:
+            self._idle_timer.cancel()
         reapers = list(self._reapers)
         await asyncio.sleep(0)  # A task that is cancelled before it starts does not clean up.
         for reaper in reapers:
@@ -74,6 +78,8 @@ class Matcher:
 
     async def _ask_child(self, pattern: str, names: list[str]) -> list[bool]:
         child, self._child = self._child, None  # Used again only once it has answered.
+        if self._idle_timer:
+            self._idle_timer.cancel()
         if child is None or child.returncode is not None:
             child = await self._start_child()
         assert child.stdin
@@ -82,7 +88,8 @@ class Matcher:
             async with asyncio.timeout(TIMEOUT):
                 child.stdin.write(json.dumps([pattern, FLAGS, names]).encode() + b"\n")
                 if line := await child.stdout.readline():
-                    self._child = child
+                    self._child, loop = child, asyncio.get_running_loop()
+                    self._idle_timer = loop.call_later(END_WHEN_IDLE_FOR, self._end_idle_child)
                     return list(json.loads(line))
                 if await child.wait() == -signal.SIGPROF:
                     raise _TooCostlyError
@@ -90,6 +97,11 @@ class Matcher:
         finally:
             if self._child is None:
                 _kill(child)
+
+    def _end_idle_child(self) -> None:
+        if self._child:
+            _kill(self._child)
+        self._child = None
 
     async def _start_child(self) -> Process:
         command = (sys.executable, "-P", "-S", matcher_child.__file__)

@@ -1,7 +1,7 @@
 """One cluster's caches, and one node's view of them. Every lookup uses an index."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from approver.engine.competing_requests import PastCompetingRequests
@@ -105,6 +105,7 @@ class ClusterState:
             find_answer=find_answer,
             dial_loopback=self.dial_loopback,
             binds_tokens=self._policy().node_client_cert.bind_tokens,
+            bootstrap_configs=self._bootstrap_configs,
             fleet_cluster=self.fleet_cluster,
             why_not_dialed=self.tenancy.why_not_dialed if self.tenancy else None,
         )
@@ -136,6 +137,10 @@ class ClusterState:
     def _limit_requests_for_a_node(self, _old: Request | None, new: Request | None) -> None:
         if new and len(self.requests.find("node", new.node)) > MAX_REQUESTS_FOR_A_NODE:
             raise OverLimitError(f"it has over {MAX_REQUESTS_FOR_A_NODE:,} CSRs for one node")
+
+    def _bootstrap_configs(self) -> Iterator[tuple[str, str]]:
+        for source in self.hosts:
+            yield from source.join_tokens.configs() if source.join_tokens else ()
 
     def _kubelet_ca(self, now: float) -> Fact[str]:
         found = _look_up(self.kubelet_ca, f"{KUBELET_CA.namespace}/{KUBELET_CA.only}", now)

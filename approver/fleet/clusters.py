@@ -1,9 +1,13 @@
 """The Clusters that a fleet serves, and the pause that each of them can have."""
 
+import asyncio
+import math
 import time
 from dataclasses import dataclass
 
+from approver.engine.pause import FAILURE_VALID_FOR, READ_AGAIN_AFTER, READ_VALID_FOR
 from approver.kube.client import Client
+from approver.kube.errors import KubeError
 from approver.kube.informer import Informer
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource
@@ -43,23 +47,56 @@ def cluster_informer(client: Client, resource: Resource) -> Informer[Cluster]:
 
 
 class ClusterPause:
-    """Stops approvals while the Cluster is paused, or may be, or is gone. It uses the cache."""
+    """Stops approvals while the Cluster is paused, or may be, or is gone.
 
-    def __init__(self, clusters: Store[Cluster], cluster: Cluster) -> None:
-        self._clusters, self._key, self._uid = clusters, str(cluster), cluster.uid
+    A watch can stall, so each approval needs a recent consistent read, as for the ConfigMap.
+    """
+
+    def __init__(self, clusters: Store[Cluster], cluster: Cluster, management: Client) -> None:
+        self._clusters, self._cluster, self._management = clusters, cluster, management
+        self._reading = asyncio.Lock()
+        self._read_at = self._failed_at = -math.inf
+        self._read_blocker: Check | None = None
 
     def blocker(self) -> Check | None:
-        current = self._clusters.get(self._key)
-        why = self._clusters.stale_reason(time.monotonic())
-        if why or current is None or current.uid != self._uid:
-            problem = f"Cluster {self._key} could not be read"
-            return unverified(_NOT_PAUSED, problem, Unknown(why or "it is gone"))
-        if current.paused:
-            return failed(Reason.CLUSTER_PAUSED, _NOT_PAUSED, f"Cluster {self._key} is paused")
-        return None
+        """Uses the cache alone."""
+        if stale := self._clusters.stale_reason(time.monotonic()):
+            return self._unreadable(stale)
+        return self._blocker_for(self._clusters.get(str(self._cluster)))
 
     def is_proven_absent(self) -> bool:
-        return self.blocker() is None
+        return self._read_blocker is None and time.monotonic() - self._read_at < READ_VALID_FOR
 
     async def confirm_absent(self) -> Check | None:
-        return self.blocker()
+        async with self._reading:
+            began = time.monotonic()
+            if (
+                began - self._read_at > READ_AGAIN_AFTER
+                and began - self._failed_at > FAILURE_VALID_FOR
+            ):
+                self._read_blocker = await self._read()
+                if self._read_blocker:
+                    self._failed_at = time.monotonic()
+                else:
+                    self._read_at = began
+            return self._read_blocker
+
+    async def _read(self) -> Check | None:
+        cluster = self._clusters.get(str(self._cluster)) or self._cluster
+        version = cluster.api_version.partition("/")[2]
+        only = FleetScope(cluster.namespace, version=version).resource(cluster.name)
+        try:
+            found = await self._management.select(only.path(), only.query)
+        except KubeError as error:
+            return self._unreadable(str(error))
+        return self._blocker_for(read_cluster(found[0]) if found else None)
+
+    def _blocker_for(self, current: Cluster | None) -> Check | None:
+        if current is None or current.uid != self._cluster.uid:
+            return self._unreadable("it is gone")
+        if current.paused:
+            return failed(Reason.CLUSTER_PAUSED, _NOT_PAUSED, f"Cluster {current} is paused")
+        return None
+
+    def _unreadable(self, why: str) -> Check:
+        return unverified(_NOT_PAUSED, f"Cluster {self._cluster} could not be read", Unknown(why))

@@ -14,8 +14,10 @@ from approver.kube.kubeconfig.inline import read_inline_kubeconfig
 from approver.kube.resource import Resource
 from approver.model.duration import MINUTE
 from approver.model.fields import text
+from approver.runtime.limiter import Backoff
 
-READ_EVERY = 10 * MINUTE
+# The first reads come sooner, because an earlier Cluster of this name may have left its Secret.
+READ_AGAIN = Backoff(first=30, longest=10 * MINUTE)
 SHORTEST_INTERVAL = 2.0  # A server that answers 401 must not make us flood the management cluster.
 AFTER_EXPIRY = 30.0
 MAX_PROBLEM = 300
@@ -42,7 +44,7 @@ class ClusterCredentials:
         self._management = management
         self._path = Resource("secrets", "", "v1", namespace).path_of(f"{cluster_name}-kubeconfig")
         self._access: Access | None = None
-        self._digest = b""
+        self._digest, self._reads = b"", 0
         self._reading = asyncio.Lock()
 
     @property
@@ -79,8 +81,9 @@ class ClusterCredentials:
             self._access, self._digest = access, digest
         assert self._access
         left = self._access.expires - time.time()
-        interval = min(READ_EVERY, max(left / 2, SHORTEST_INTERVAL)) if left > 0 else AFTER_EXPIRY
-        self.read_again_at = self.read_at + interval
+        before_expiry = max(left / 2, SHORTEST_INTERVAL) if left > 0 else AFTER_EXPIRY
+        self._reads += 1
+        self.read_again_at = self.read_at + min(READ_AGAIN.delay(self._reads), before_expiry)
 
     def _parse(self, encoded: str) -> Access:
         try:

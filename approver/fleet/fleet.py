@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from dataclasses import replace
 from typing import Any
@@ -27,6 +27,7 @@ from approver.runtime.limiter import TokenBucket
 from approver.runtime.log_scope import CLUSTER_FIELD
 from approver.runtime.tasks import owning_tasks
 
+FINISH_WRITES_WITHIN = 2  # One server that hangs must not keep the next leader waiting.
 RESUME_THE_FLEET = "The whole fleet is paused. To resume it, run: machine-approver resume --fleet"
 
 log = structlog.get_logger()
@@ -90,7 +91,9 @@ class Fleet:
                     yield
                 finally:
                     self._is_stopping = True
-                await asyncio.gather(*(engine.stop_writing() for engine in self.engines()))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(FINISH_WRITES_WITHIN):
+                        await asyncio.gather(*(each.stop_writing() for each in self.engines()))
 
     def engines(self) -> Iterator[Engine]:
         return (member.engine for member in self.members.values() if member.engine)

@@ -1,5 +1,7 @@
 """One watch of Machines for the whole fleet, and each Cluster's own part of it."""
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +19,7 @@ from approver.runtime.limiter import TokenBucket
 from approver.runtime.store import OnChange
 
 # For each cluster, so that one cannot use up the approver's requests to the management cluster.
-TOKEN_READS_PER_SECOND, TOKEN_READ_BURST = 100, 2000
+READS_PER_SECOND, READ_BURST = 100, 2000
 
 
 class FleetMachines:
@@ -51,8 +53,8 @@ class ClusterMachines(HostSource):
         """`cluster` is NAMESPACE/NAME."""
         self._fleet, self._store, self._cluster = fleet, fleet.store, cluster
         self.stores = [_ClusterCache(fleet, cluster)]
-        limiter = TokenBucket(TOKEN_READS_PER_SECOND, TOKEN_READ_BURST)
-        self.join_tokens = JoinTokenReader(fleet.client, self.all, limiter)
+        self._limiter = TokenBucket(READS_PER_SECOND, READ_BURST)
+        self.join_tokens = JoinTokenReader(fleet.client, self.all, self._limiter)
         self.tenancy = Tenancy(cluster, self._why_not_dialed)
 
     def all(self) -> tuple[Machine, ...]:
@@ -65,6 +67,7 @@ class ClusterMachines(HostSource):
         return tuple(self._store.find("name_in_cluster", f"{self._cluster} {name}"))
 
     async def read_live(self, wanted: LiveHost) -> Machine | None:
+        await asyncio.sleep(self._limiter.reserve(time.monotonic()))
         machine = await self._fleet.source.read_live(wanted)
         return machine if machine and machine.cluster == self._cluster else None
 

@@ -12,6 +12,7 @@ import structlog
 from prometheus_client import Counter
 
 from approver.engine.engine import Engine, EngineOptions
+from approver.engine.outcomes import Approved, Outcome, Unconfirmed
 from approver.fleet.cluster_events import ClusterEvents
 from approver.fleet.clusters import ClusterPause
 from approver.fleet.credentials import (
@@ -27,6 +28,7 @@ from approver.kube.errors import KubeError, OverLimitError
 from approver.kube.quota import Quota
 from approver.model.cluster import Cluster
 from approver.model.configmap import ConfigMap
+from approver.model.pkcs10 import Content
 from approver.reporting.audit_log import log_outcome, log_pause
 from approver.reporting.events import EventRecorder
 from approver.reporting.metrics import OutcomeMetrics
@@ -38,7 +40,8 @@ from approver.runtime.tasks import owning_tasks
 
 WORKLOAD_PAUSE_NAMESPACE = "kube-system"
 REQUESTS_PER_SECOND, REQUEST_BURST = 100, 2000
-CHECK_EVERY = 10.0
+CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
+LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
 AWAIT_SECRET = Backoff(first=0.5, longest=15)
 RESTART = Backoff(first=5, longest=60)
@@ -70,6 +73,7 @@ class Member:
         self._shared, self._machines = shared, ClusterMachines(shared.machines, str(cluster))
         self._quota, self._limiter = Quota(), shared.new_limiter()
         self._why_stopped = MemberState.STARTING, ""
+        self._started_at = 0.0
         self._logged: MemberState | None = None
         self._has_event_for = MemberState.SERVED
         self._changed = asyncio.Event()
@@ -77,7 +81,7 @@ class Member:
     def state(self) -> tuple[MemberState, str]:
         """With what is wrong, if anything is."""
         engine, now = self.engine, time.monotonic()
-        if engine is None or not engine.has_listed:
+        if engine is None or (not engine.has_listed and now - self._started_at < LIST_WITHIN):
             return self._why_stopped
         own = engine.cluster.state.requests, engine.cluster.state.nodes, engine.pause.store
         for store in own:
@@ -128,7 +132,7 @@ class Member:
             engine, events = self._new_engine(client)
             try:
                 async with owning_tasks() as tasks, engine.running():
-                    self.engine = engine
+                    self.engine, self._started_at = engine, time.monotonic()
                     if not shared.options.dry_run:
                         tasks.create_task(events.run(), name="events")
                     tasks.create_task(self._report_when_listed(engine), name="first lists")
@@ -142,7 +146,7 @@ class Member:
             shared.options,
             pause_namespace=WORKLOAD_PAUSE_NAMESPACE,
             other_pauses=(
-                ClusterPause(shared.clusters, self.cluster),
+                ClusterPause(shared.clusters, self.cluster, shared.management),
                 *shared.options.other_pauses,
             ),
             tenancy=self._machines.tenancy,
@@ -152,8 +156,15 @@ class Member:
         events = EventRecorder(client, engine.gate, shared.event_counter, to_cluster)
         count = partial(shared.metrics.on_outcome, client.clock.now, cluster=str(self.cluster))
         engine.outcomes.subscribe(log_outcome, count, self.waiting.on_outcome, events.on_outcome)
+        engine.outcomes.subscribe(self._charge_audit_line)
         engine.pause.store.on_change.append(self._pause_changed)
         return engine, events
+
+    def _charge_audit_line(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Approved | Unconfirmed):
+            content = outcome.verdict.request.content
+            sans = content.names.sans if isinstance(content, Content) else ()
+            self._quota.charge_audit_line(sum(map(len, sans)))
 
     def _pause_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         log_pause(old, new, MemberState.PAUSED.next_step_for(str(self.cluster)))
@@ -171,11 +182,12 @@ class Member:
                 due = min(due, credentials.read_at + READ_SECRET_WHILE_UNREACHABLE)
             if time.monotonic() >= due:
                 due = time.monotonic() + CHECK_EVERY
-                with suppress(NoKubeconfigError, KubeError):  # The last good one may still work.
+                with suppress(KubeError):  # The last good one may still work.
                     await credentials.read()
                     due = credentials.read_again_at
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(CHECK_EVERY, due - time.monotonic())):
+                    await asyncio.sleep(CHECK_AT_MOST_EVERY)  # It may log a line without limit.
                     await self._changed.wait()
 
     def _report_state(self) -> MemberState:

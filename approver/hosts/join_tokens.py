@@ -22,6 +22,7 @@ from approver.runtime.limiter import TokenBucket
 
 KUBEADM_CONFIGS = Resource("kubeadmconfigs", KUBEADM_BOOTSTRAP, custom=True)
 READS_AT_ONCE = 8
+BETWEEN_READS_OF_ALL = 0.5
 JOINED_FOR = 10 * MINUTE
 
 _TOKEN = re.compile(r"([a-z0-9]{6})\.[a-z0-9]{16}")
@@ -32,21 +33,22 @@ class JoinTokenReader:
 
     def __init__(
         self,
-        client: Client,
+        client: Client | None,
         machines: Callable[[], Iterable[Machine]],
         limiter: TokenBucket | None = None,
     ) -> None:
         self._client, self._machines, self._limiter = client, machines, limiter
-        self._version = ""
-        # By uid. A host that has joined gets no new token, so its ID need not be read each time.
-        self._of_joined: TTLCache[str, str] = TTLCache(math.inf, ttl=JOINED_FOR)
+        self._version, self._read_all_at = "", -math.inf
+        # A host that has joined gets no new token, so its ID need not be read each time.
+        self._of_joined: TTLCache[tuple[str, str], str] = TTLCache(math.inf, ttl=JOINED_FOR)
 
     async def read(self, namespace: str, config: str) -> str | None:
         """Empty if the config has no token, and None if it does not exist. Raises KubeError."""
+        assert self._client, "only a source with a client is given to an engine"
         if self._limiter:
             await asyncio.sleep(self._limiter.reserve(time.monotonic()))
         try:
-            self._version = self._version or await self._served_version()
+            self._version = self._version or await _served_version(self._client)
             configs = Resource(KUBEADM_CONFIGS.plural, KUBEADM_BOOTSTRAP, self._version, namespace)
             found = await self._client.find(configs.path_of(config))
         except KubeError:
@@ -56,8 +58,10 @@ class JoinTokenReader:
 
     async def read_all(self) -> TokenHolders:
         """Raises KubeError if any config cannot be read."""
-        unread = [each for each in self._machines() if each.bootstrap_config]
+        await asyncio.sleep(max(0, self._read_all_at + BETWEEN_READS_OF_ALL - time.monotonic()))
+        unread: list[Machine] = []
         holders: dict[str, dict[str, str]] = {}
+        read: set[tuple[str, str]] = set()
 
         async def work() -> None:
             while unread:
@@ -66,26 +70,42 @@ class JoinTokenReader:
                     holders.setdefault(token_id, {})[machine.uid] = str(machine)
 
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in range(READS_AT_ONCE):
-                    tasks.create_task(work())
+            # Also those that appear meanwhile, or no answer would be complete during a scale-up.
+            while unread := [each for each in self._with_config() if _key(each) not in read]:
+                read.update(map(_key, unread))
+                async with asyncio.TaskGroup() as tasks:
+                    for _ in range(READS_AT_ONCE):
+                        tasks.create_task(work())
         except* KubeError as errors:
             raise errors.exceptions[0] from None
-        return TokenHolders(holders, read_until=time.monotonic())
+        finally:
+            self._read_all_at = time.monotonic()
+        return TokenHolders(holders, frozenset(read), read_until=self._read_all_at)
+
+    def configs(self) -> Iterable[tuple[str, str]]:
+        return map(_key, self._with_config())
+
+    def _with_config(self) -> Iterable[Machine]:
+        return (each for each in self._machines() if each.bootstrap_config)
 
     async def _read_for(self, machine: Machine) -> str | None:
-        token_id = self._of_joined.get(machine.uid)
+        token_id = self._of_joined.get(_key(machine))
         if token_id is None:
             token_id = await self.read(machine.namespace, machine.bootstrap_config)
             if machine.node_refs and token_id is not None:
-                self._of_joined[machine.uid] = token_id
+                self._of_joined[_key(machine)] = token_id
         return token_id
 
-    async def _served_version(self) -> str:
-        path = await KUBEADM_CONFIGS.locate(self._client)
-        if path is None:
-            raise KubeError(f"the API {KUBEADM_BOOTSTRAP} is not served")
-        return path.split("/")[3]
+
+async def _served_version(client: Client) -> str:
+    path = await KUBEADM_CONFIGS.locate(client)
+    if path is None:
+        raise KubeError(f"the API {KUBEADM_BOOTSTRAP} is not served")
+    return path.split("/")[3]
+
+
+def _key(machine: Machine) -> tuple[str, str]:
+    return machine.uid, machine.bootstrap_config
 
 
 def _token_id(config: Json) -> str:

@@ -56,7 +56,7 @@ class MachineSource(HostSource):
             for resource, reflector in self.reflectors.items()
             if client
         }
-        self.join_tokens = JoinTokenReader(client, self._every_copy) if client else None
+        self.join_tokens = JoinTokenReader(client, self._every_copy)
 
     def find(self, name_or_address: str) -> tuple[Machine, ...]:
         return self._merged(self._find_in("lookup_key", [name_or_address]))

@@ -10,12 +10,15 @@ from approver.runtime.store import Cache
 
 
 class JoinTokens(Protocol):
-    """Both methods raise KubeError."""
+    """Its reads raise KubeError."""
 
     async def read(self, namespace: str, config: str) -> str | None:
         """The token's ID. Empty if the config has no token, and None if it does not exist."""
 
     async def read_all(self) -> TokenHolders: ...
+
+    def configs(self) -> Iterable[tuple[str, str]]:
+        """The uid and the `bootstrap_config` of every cached host that has one."""
 
 
 class HostSource(ABC):

@@ -31,6 +31,7 @@ from approver.kube.errors import (
     UnreachableError,
     has_code,
 )
+from approver.kube.metered import MeteredConnector
 from approver.kube.quota import Quota
 from approver.runtime.limiter import Backoff, TokenBucket
 
@@ -44,9 +45,6 @@ PAGE_TRIES = 5
 PAGE_BACKOFF = Backoff(first=0.5, longest=5)
 MAX_REPLY_BYTES = 16 * 2**20  # Also for one watch event. etcd stores no object near this size.
 MAX_ERROR_BYTES = 64 * 2**10
-KEEP_IDLE = 15  # Seconds.
-# Longer than the time between two proofs, each of which would otherwise cost a TLS handshake.
-KEEP_IDLE_IN_A_FLEET = 40
 THROTTLED_FOR_AT_MOST = 15
 SHORTEST_THROTTLE = 0.5
 
@@ -71,11 +69,8 @@ class Client:
         self._credentials, self._limiter = credentials, limiter
         self._max_bytes = limits.MAX_REPLY_BYTES if quota else MAX_REPLY_BYTES
         self._session = aiohttp.ClientSession(
-            connector=GuardedConnector(
-                limit=0,  # The workers bound what is in flight.
-                resolver=quota.resolver if quota else None,
-                keepalive_timeout=KEEP_IDLE_IN_A_FLEET if quota else KEEP_IDLE,
-            ),
+            # There is no limit on connections, because the workers bound what is in flight.
+            connector=MeteredConnector(quota) if quota else GuardedConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressed watches arrive late, and compressed lists cost both sides CPU.
             skip_auto_headers=["Accept-Encoding"],
@@ -163,6 +158,8 @@ class Client:
                     "GET", path, query=query | {"limit": limit}, accept=accept, timeout=PAGE_TIMEOUT
                 )
                 page = _as_list(self.decode(reply), path)
+                for each in page["items"][:limit] if self.quota else ():
+                    limits.check_metadata(each)
             except KubeError as error:
                 if isinstance(error, TooLargeError) and limit > 1:
                     limit = max(1, limit // 8)
@@ -200,8 +197,9 @@ class Client:
         async with self._open("GET", path, query=query, timeout=timeout) as response:
             rest = b""
             async for chunk in response.content.iter_any():
-                await self._pay_for(len(rest) + len(chunk))
-                *lines, rest = (rest + chunk).split(b"\n")
+                await self._take_turn()
+                with self.charging():
+                    *lines, rest = (rest + chunk).split(b"\n")
                 if len(rest) > self._max_bytes:
                     raise TooLargeError(f"GET {path} sent over {self._max_bytes >> 20} MiB a line")
                 for line in lines:
@@ -219,9 +217,8 @@ class Client:
         """Charges the quota, if there is one, for the work on a reply in this block."""
         return self.quota.charging() if self.quota else nullcontext()
 
-    async def _pay_for(self, size: int) -> None:
+    async def _take_turn(self) -> None:
         if self.quota:
-            self.quota.charge_read(size)
             await self.quota.take_turn()
 
     async def _exchange(self, method: str, path: str, **options: Any) -> bytes:
@@ -238,7 +235,7 @@ class Client:
             chunks.append(chunk)
             if (size := size + len(chunk)) > limit:
                 break
-            await self._pay_for(len(chunk))
+            await self._take_turn()
         return b"".join(chunks)
 
     @asynccontextmanager
@@ -253,7 +250,7 @@ class Client:
             except StatusError as error:
                 if not has_code(error, 401):
                     raise
-                renewed = await self._credentials.after_rejection(access)
+                renewed = await self._renew(access)
                 if renewed is access:
                     raise
                 response = await send(renewed, method, path, **options)
@@ -262,6 +259,13 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             self.replies[method, "error"] += 1
             raise _unreachable(access, error) from error
+
+    async def _renew(self, rejected: Access) -> Access:
+        token = request_guard.set(None)  # Reading a Secret is not the write that is guarded.
+        try:
+            return await self._credentials.after_rejection(rejected)
+        finally:
+            request_guard.reset(token)
 
     async def _send_retrying_on_429(self, *args: Any, **options: Any) -> aiohttp.ClientResponse:
         """The API server is busy or, just after its start, still filling a cache."""

@@ -20,7 +20,7 @@ from approver.kube.decoding import Json
 from approver.kube.errors import KubeError, OverLimitError, StatusError, TooLargeError, has_code
 from approver.kube.freshness import OutOfDateError, Prover
 from approver.kube.progress import WatchProgress, revision_of, versions_of
-from approver.kube.quota import CacheSize, check_count
+from approver.kube.quota import CacheSize, check_count, check_metadata
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource, VersionNotServedError
 from approver.runtime.error_tracker import ErrorTracker
@@ -227,6 +227,8 @@ class Informer(Generic[R]):
                     await client.quota.take_turn()
                 if event.get("type") == "ERROR":
                     raise _status_error(event.get("object"))
+                if client.quota:
+                    check_metadata(event.get("object"))
                 yield event
 
     def _apply(self, event: Json) -> None:

@@ -5,6 +5,7 @@ down. What is too large or too much raises OverLimitError, which stops that clus
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from approver.kube.errors import OverLimitError
+from approver.kube.errors import OverLimitError, UnreachableError
 from approver.kube.resolver import OneThreadResolver
 from approver.runtime.limiter import TokenBucket
 from approver.runtime.store import Store
@@ -28,6 +29,8 @@ CPU_SHARE, CPU_BURST = 0.25, 1  # Of one core, and in seconds.
 _SLICE = 0.001  # Seconds of CPU, after which the other clusters get a turn.
 # Reading from the socket happens outside the client's code, so its cost is estimated.
 _SECONDS_PER_READ, _SECONDS_PER_BYTE = 50e-6, 5e-9
+_SECONDS_PER_LOGGED_BYTE = 1e-6
+_LONGEST = {"namespace": 63, "uid": 128, "resourceVersion": 32, "name": math.inf}
 _BYTES_PER_VALUE, _BYTES_PER_INDEX_TERM = 48, 250
 
 
@@ -38,7 +41,12 @@ class Quota:
         self.resolver = OneThreadResolver()
         self._cpu = TokenBucket(CPU_SHARE, CPU_BURST)
         self._objects = TokenBucket(OBJECTS_PER_SECOND, OBJECT_BURST)
-        self._cpu_repaid_at = self._objects_repaid_at = self._since_last_turn = 0.0
+        self._cpu_repaid_at = self._since_last_turn = 0.0
+
+    @property
+    def debt(self) -> float:
+        """For how many seconds it must wait to be within its share again."""
+        return max(0.0, self._cpu_repaid_at - time.monotonic())
 
     def charge(self, cpu_seconds: float) -> None:
         now = time.monotonic()
@@ -47,6 +55,10 @@ class Quota:
 
     def charge_read(self, size: int) -> None:
         self.charge(_SECONDS_PER_READ + size * _SECONDS_PER_BYTE)
+
+    def charge_audit_line(self, size: int) -> None:
+        """None may be dropped, and a log that lags stops every cluster. So long ones cost time."""
+        self.charge(size * _SECONDS_PER_LOGGED_BYTE)
 
     @contextmanager
     def charging(self) -> Iterator[None]:
@@ -59,10 +71,9 @@ class Quota:
 
     async def take_turn(self) -> None:
         """Lets the other clusters run, and for longer if this one has had more than its share."""
-        debt = self._cpu_repaid_at - time.monotonic()
-        if debt > 0 or self._since_last_turn > _SLICE:
+        if self.debt or self._since_last_turn > _SLICE:
             self._since_last_turn = 0.0
-            await asyncio.sleep(max(debt, 0))
+            await asyncio.sleep(self.debt)
 
     async def admit(self, objects: int) -> None:
         """Waits until that many more objects may be cached. It bounds what churn leaves behind."""
@@ -73,6 +84,15 @@ class Quota:
 def check_count(count: int, resource: str) -> None:
     if count > MAX_OBJECTS:
         raise OverLimitError(f"it has over {MAX_OBJECTS:,} {resource}")
+
+
+def check_metadata(obj: Any) -> None:
+    """These fields become keys and log fields, outside the records that `CacheSize` measures."""
+    metadata = obj.get("metadata") if isinstance(obj, dict) else None
+    for field, longest in _LONGEST.items():
+        value = metadata.get(field, "") if isinstance(metadata, dict) else None
+        if not isinstance(value, str) or len(value) > longest:
+            raise UnreachableError(f"the API server sent an object with an invalid {field}")
 
 
 class CacheSize:

@@ -7,7 +7,7 @@ used because every leader may already update it.
 from collections.abc import Iterable
 from hashlib import sha256
 
-from approver.model.fields import Json, text
+from approver.model.fields import Json, dig, text
 
 _OBEYED_PAUSE = "machine-approver/obeyed-pause"
 _OBEYED_CLUSTER_PAUSES = "machine-approver/obeyed-cluster-pauses"
@@ -27,6 +27,11 @@ def cluster_pauses_report(pause_uids: Iterable[str]) -> dict[str, str]:
 def reports_cluster_pause(lease: Json, pause_uid: str) -> bool:
     obeyed = text(lease, "metadata", "annotations", _OBEYED_CLUSTER_PAUSES).split()
     return read_pause_report(lease) is not None and _digest(pause_uid) in obeyed
+
+
+def is_a_fleets(lease: Json) -> bool:
+    """Whether a fleet's leader has held it."""
+    return dig(lease, "metadata", "annotations", _OBEYED_CLUSTER_PAUSES) is not None
 
 
 def _digest(uid: str) -> str:

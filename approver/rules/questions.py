@@ -63,6 +63,7 @@ class JoinToken(Question[str], frozen=True):
 
 class TokenHolders(Struct, frozen=True):
     by_id: dict[str, dict[str, str]]  # The uids and names of the Machines that have the token.
+    configs: frozenset[tuple[str, str]]  # Those that were read, each with its Machine's uid.
     read_until: float  # On the monotonic clock.
 
 

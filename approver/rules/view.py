@@ -34,6 +34,7 @@ class View(Struct, frozen=True, kw_only=True):
     find_answer: FindAnswer
     dial_loopback: bool
     binds_tokens: bool  # A Machine's object names then count as names of its node.
+    bootstrap_configs: Callable[[], Iterable[tuple[str, str]]]  # Of all Machines, with their uids.
     # In a fleet: the Cluster's NAMESPACE/NAME, and why an address and port may not be dialed.
     fleet_cluster: str = ""
     why_not_dialed: Callable[[str, int], str] | None = None

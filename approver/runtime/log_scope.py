@@ -9,7 +9,7 @@ from approver.runtime.limiter import TokenBucket
 
 CLUSTER_FIELD = "workload_cluster"  # In logs and in metrics, where `cluster` has another meaning.
 LINES_PER_SECOND, LINE_BURST = 2, 1000
-MAX_VALUE = 4000  # Characters in a field of a line that is no audit line.
+MAX_VALUE = 4000  # Characters in a field.
 
 
 class LogScope:

@@ -94,6 +94,20 @@ async def test_a_cluster_comes_is_paused_and_goes_with_no_restart(
     assert approver.records(level="error") == []
 
 
+async def test_a_paused_cluster_is_noticed_even_if_the_watch_is_silent(
+    cluster, management, east, proxy, start_fleet
+):
+    added = await management.add(EAST, east.plane.kubeconfig())
+    approver = await start_fleet(via=proxy)
+    await state_is(approver, EAST, "Served")
+    proxy.freeze("clusters")
+    await cluster.patch(added, {"spec": {"paused": True}})
+    request = await join(management, EAST, east)
+    await held(approver, request, "ClusterPaused")
+    assert await approver.metric(STATE, state="Served") == 1
+    assert await east.is_pending(request)
+
+
 async def test_the_secret_is_read_again_after_a_401_and_before_it_expires(
     management, east, start_fleet
 ):

@@ -3,13 +3,18 @@
 import asyncio
 import socket
 import threading
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from approver.kube import quota
-from approver.kube.errors import OverLimitError
+from approver.kube.access import Access
+from approver.kube.client import Client
+from approver.kube.errors import OverLimitError, UnreachableError
 from approver.kube.quota import CacheSize, Quota
 from approver.kube.resolver import OneThreadResolver
+from approver.kube.tls import client_context
 from approver.runtime.store import Store
 from approver.sandbox.objects import client_csr, node, serving_csr
 from approver.sandbox.proxy import Fault
@@ -53,7 +58,8 @@ async def test_whatever_a_server_sends_holds_only_its_cluster(
         ("OverLimit", "sent over 2 MiB", 200, b" " * (2**21 + 1)),
         ("Unreachable", "not JSON", 200, b"<html>"),
         ("OverLimit", "not ordinary JSON", 200, b"[" * 2**18),
-        ("Failed", "Error", 200, CSR_LIST % (b"", ITEM.replace(b'"1"', b"1e999"))),
+        ("Unreachable", "invalid name", 200, CSR_LIST % (b"", ITEM.replace(b'"a"', b"[7]"))),
+        ("Failed", "OverflowError", 200, CSR_LIST.replace(b'"1"', b"1e999") % (b"", b"")),
         ("OverLimit", "more than the 50 objects", 200, CSR_LIST % (b"", b",".join([ITEM] * 51))),
         ("Unreachable", "answered 500", 500, b"x" * 2**22),
         ("OverLimit", "has over 20 cert", 200, CSR_LIST % (b', "continue": "more"', b"")),
@@ -106,6 +112,35 @@ async def test_log_lines_past_the_limit_are_counted_but_no_audit_line_is_lost(
     await cluster.issued(await join(management, EAST, cluster))
     await approver.logged(event="approved", workload_cluster=EAST)
     assert len(approver.records(event="waiting")) == 3
+
+
+@pytest.mark.parametrize("first", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"])
+async def test_replies_that_nobody_asked_for_end_the_connection(first):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(first + b"HTTP/1.1 102 Processing\r\n\r\n" * 10)
+        with suppress(ConnectionError):
+            await reader.read()
+        writer.close()
+        closed.set()
+
+    closed = asyncio.Event()
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        access = Access(server=url, origin="", headers=(), tls=client_context(None, verify=False))
+        credentials = SimpleNamespace(current=lambda: asyncio.sleep(0, access))
+        async with Client(credentials, quota=Quota()) as client:
+            with suppress(UnreachableError):
+                assert await client.get("/") == {}
+            await asyncio.wait_for(closed.wait(), 20)
+
+
+async def test_a_list_that_never_ends_is_reported(proxy, beside_a_healthy_cluster):
+    proxy.inject(Fault("list", CSRS.plural, delay=25))
+    approver = await beside_a_healthy_cluster(
+        "from approver.fleet import member as m\nm.LIST_WITHIN = 2"
+    )
+    await state_is(approver, EAST, "Unreachable", timeout=10)
 
 
 def test_a_cache_is_measured_by_what_it_holds_now(monkeypatch):

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from approver.kube.kubeconfig.inline import read_inline_kubeconfig
 from approver.sandbox import pki
@@ -21,6 +22,13 @@ ENCRYPTED = ADMIN.key.private_bytes(
 
 def encoded(pem):
     return b64encode(pem).decode()
+
+
+def huge_key():
+    """It need not be valid to be slow, and making a valid one would take minutes."""
+    p, q = 2**4096 + 1, 2**4096 + 3
+    numbers = rsa.RSAPrivateNumbers(p, q, 3, 3, 3, 3, rsa.RSAPublicNumbers(65537, p * q))
+    return pki.key_pem(numbers.private_key(unsafe_skip_rsa_key_validation=True))
 
 
 def kubeconfig(cluster=(), user=()):
@@ -63,7 +71,13 @@ def test_inline_data_is_used_and_no_key_reaches_a_disk(monkeypatch):
         (kubeconfig({"server": "http://[::1]"}), "not https://"),
         (kubeconfig({"server": "unix:///run/socket"}), "not a URL"),
         (kubeconfig({"insecure-skip-tls-verify": True}), "must be verified"),
-        (kubeconfig(user={"client-key-data": encoded(ENCRYPTED)}), "not a matching PEM pair"),
+        (kubeconfig(user={"client-key-data": encoded(ENCRYPTED)}), "not an unencrypted PEM key"),
+        (
+            kubeconfig(user={"client-key-data": encoded(pki.key_pem(pki.new_key()))}),
+            "not a matching",
+        ),
+        (kubeconfig(user={"client-key-data": encoded(huge_key())}), "over 4,096 bits"),
+        (b"- a\n" * 2000, "over 2,000 YAML tokens"),
         (kubeconfig(user={"token": "a\r\nHost: b"}), "line break"),
         (b"a: &a {b: c}\nd: {<<: *a}", "a YAML alias"),
         (b"[" * 1000, "nested over"),

@@ -21,7 +21,8 @@ def its_machine(name="w1", addresses=(), **options):
 
 
 def holders(*uids, read_until=0):
-    return Known(q.TokenHolders({"aaaaaa": {uid: f"ns/{uid}" for uid in uids}}, read_until))
+    by_id = {"aaaaaa": {uid: f"ns/{uid}" for uid in uids}}
+    return Known(q.TokenHolders(by_id, frozenset((uid, uid) for uid in uids), read_until))
 
 
 ANSWERS = {q.JoinToken: Known("aaaaaa"), q.AllJoinTokens: holders("w1")}
@@ -79,6 +80,7 @@ def without_config(**bootstrap):
         ("Unverified", lambda w: w.answers.update({q.JoinToken: Absent()})),
         ("Unverified", lambda w: w.answers.update({q.JoinToken: Unknown("403")})),
         ("Unverified", lambda w: w.answers.update({q.AllJoinTokens: Unknown("403")})),
+        ("Unverified", lambda w: w.add(its_machine("w2"))),  # Its token has not been read.
         ("SharedToken", lambda w: w.answers.update({q.AllJoinTokens: holders("w1", "w2")})),
         ("AmbiguousMachine", lambda w: w.add(its_machine("w2", [("Hostname", "w1")]))),
         ("MachineNotLive", lambda w: w.add(deleting(its_machine()))),

@@ -56,8 +56,10 @@ def _check_not_shared(context: RuleContext, machine: Host, used: str) -> Check:
     wanted = f"No other Machine has the token {used}"
     question = AllJoinTokens(machine.kind)
     answer = context.ask(question, ANSWER_MAX_AGE)
-    if isinstance(answer, Known) and machine.uid not in answer.value.by_id.get(used, ()):
-        # It is older than this Machine's token, and so may lack a Machine that came with it.
+    if isinstance(answer, Known) and not (
+        machine.uid in answer.value.by_id.get(used, ())
+        and answer.value.configs.issuperset(context.view.bootstrap_configs())
+    ):  # It is older than this Machine's token, or than another Machine.
         context.ask(question, ANSWER_MAX_AGE, since=answer.value.read_until)
         answer = Unknown("the tokens are being read again")
     if not isinstance(answer, Known):
