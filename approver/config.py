@@ -74,13 +74,19 @@ def parse_config(
 
 def find_warnings(policy: Policy) -> list[str]:
     """Settings that are valid, but that few would want."""
-    recovery = policy.node_recovery
+    warnings, recovery, joins = [], policy.node_recovery, policy.node_client_cert
     if recovery.mode is RecoveryMode.GUARDED and recovery.settle < MINUTE:
-        return [
+        warnings.append(
             "nodeRecovery.settle is under 1m, so another key could be approved between two of a "
             "kubelet's requests. Set it to 1m or more."
-        ]
-    return []
+        )
+    if joins.bind_tokens and not joins.requesters:
+        warnings.append(
+            "No node can join: with nodeClientCert.bindTokens only a bootstrap token may ask, and "
+            "none is a requester. Add this to nodeClientCert: "
+            'requesters: [{username: "system:bootstrap:*", groups: [system:bootstrappers]}]'
+        )
+    return warnings
 
 
 def describe(section: Section, prefix: str = "") -> Iterator[tuple[str, str]]:

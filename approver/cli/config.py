@@ -20,12 +20,6 @@ from approver.cli.text import printable
 if TYPE_CHECKING:
     from approver.commands.helm_values import CheckedFile
 
-_NO_TOKEN_MAY_ASK = (
-    "No node can join: with nodeClientCert.bindTokens only a bootstrap token may ask, and none is "
-    "a requester. Add this to nodeClientCert: "
-    'requesters: [{username: "system:bootstrap:*", groups: [system:bootstrappers]}]'
-)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["check"])
@@ -39,10 +33,7 @@ def execute(args: argparse.Namespace) -> int:
     from approver.config import describe, find_warnings
 
     checked = load_config_or_values(args.file)
-    warnings, joins = find_warnings(checked.policy), checked.policy.node_client_cert
-    if joins.bind_tokens and not joins.requesters:
-        warnings.append(_NO_TOKEN_MAY_ASK)
-    for warning in warnings:
+    for warning in find_warnings(checked.policy):
         print(f"warning: {warning}", file=sys.stderr)
     if checked.is_helm_values:
         _print_heading_for_values(checked)

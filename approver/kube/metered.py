@@ -1,6 +1,7 @@
 """Connections that charge a quota for all that they receive, even what nobody asked for."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,8 @@ class MeteredConnector(GuardedConnector):
     def __init__(self, quota: Quota) -> None:
         super().__init__(limit=0, resolver=quota.resolver, keepalive_timeout=KEEP_IDLE)
         self._quota = quota
-        self._factory = partial[ResponseHandler](_MeteredHandler, quota, loop=self._loop)
+        handler: Callable[..., ResponseHandler] = _MeteredHandler
+        self._factory = partial(handler, quota, loop=self._loop)
 
     async def _create_connection(self, *args: Any, **kwargs: Any) -> ResponseHandler:
         await self._quota.take_turn()

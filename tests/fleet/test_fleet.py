@@ -75,6 +75,7 @@ async def test_a_cluster_comes_is_paused_and_goes_with_no_restart(
     ):
         await cluster.patch(added, pause)
         await state_is(approver, EAST, "ClusterPaused")
+        await approver.logged(event="cluster state", state="ClusterPaused")
         request = await join(management, EAST, east, name)
         await held(approver, request, "ClusterPaused")
         assert await east.is_pending(request)
