@@ -7,12 +7,15 @@ examples:
   kubectl exec -n machine-approver deploy/machine-approver -- machine-approver doctor
   machine-approver doctor -n fleet --cluster-name prod \\
       --management-cluster-kubeconfig management.kubeconfig
+  machine-approver doctor --fleet
+  machine-approver doctor --cluster team-a/prod
 
 exit codes: 0 no check fails, 1 error, 2 bad usage, 3 a check fails
 """
 
 import argparse
 
+from approver.cli.fleet_flags import add_fleet_flag
 from approver.cli.kubectl_flags import DATA_FORMATS, add_cluster_flags
 
 EXIT_CHECK_FAILS = 3
@@ -21,15 +24,18 @@ EXIT_CHECK_FAILS = 3
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [FLAGS]"
     add_cluster_flags(parser)
+    add_fleet_flag(parser, "check a fleet's release, in its management cluster")
 
 
 def execute(args: argparse.Namespace) -> int:
     from approver.cli.doctor_view import show_diagnosis
+    from approver.cli.in_pod import is_in_fleets_pod
     from approver.cli.output import print_data
     from approver.cli.setup import run_read_only
     from approver.commands.doctor import diagnose
     from approver.commands.doctor.finding import Result
 
+    args.fleet |= not args.cluster and is_in_fleets_pod(args)
     diagnosis = run_read_only(args, diagnose)
     if args.output in DATA_FORMATS:
         print_data(diagnosis, args.output)

@@ -34,7 +34,7 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
         _show_passed_checks(out, request, wide)
     fields = effective_config_fields(explanation.basis, explanation.as_of if is_dump else "")
     if explanation.paused:
-        fields.insert(0, pause_field(True, explanation.basis))
+        fields.insert(0, pause_field(True, explanation.basis, explanation.pauses))
     if others and wide:
         rows = ([each.csr, each.kind, each.created, each.reason] for each in others)
         print_table(out, ["OTHER REQUEST", "KIND", "CREATED", "REASON"], rows)

@@ -14,12 +14,19 @@ def controller_words(args: argparse.Namespace) -> list[str] | None:
     names_another = (
         args.kubeconfig
         or args.context
-        or args.management_cluster_kubeconfig
+        or getattr(args, "management_cluster_kubeconfig", None)
         or os.environ.get("KUBECONFIG")
         or getattr(args, "dumps", None)
         or getattr(args, "namespace", "") not in ("", os.environ.get("POD_NAMESPACE"))
     )
     return None if names_another else load_pod_flags()
+
+
+def is_in_fleets_pod(args: argparse.Namespace) -> bool:
+    if (words := controller_words(args)) is None:
+        return False
+    run.add_arguments(parser := Parser())
+    return bool(parser.parse_known_words(words).fleet)
 
 
 def controller_sources(args: argparse.Namespace) -> tuple[Source, Source | None] | None:

@@ -38,7 +38,7 @@ _FILE_FLAGS = (
     "--merge-rows",
     "--group",
 )
-_NODE_FLAGS = ("--from-nodes", "--from", "--kubeconfig", "--context")
+_NODE_FLAGS = ("--from-nodes", "--from", "--kubeconfig", "--context", "--cluster")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -168,11 +168,17 @@ def _read_file(args: argparse.Namespace) -> "Imported":
 def _read_nodes(args: argparse.Namespace) -> "Imported":
     import uvloop
 
+    from approver.cli.fleet_flags import check_fleet_flags
     from approver.cli.logs import logging_to_stderr
+    from approver.cli.setup import connect_from_flags
     from approver.commands.inventory_import import from_nodes
     from approver.kube.client import connect
 
     async def find_nodes() -> "list[Node]":
+        check_fleet_flags(args)
+        if args.cluster:
+            async with connect_from_flags(args) as connection:
+                return await from_nodes.list_nodes(connection.workload)
         if dumps := getattr(args, "from"):
             return await from_nodes.read_dumped_nodes(dumps)
         async with connect(workload_source(args)) as client:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_switch, object_name
+from approver.cli.fleet_flags import add_cluster_flag
 from approver.cli.machine_flags import add_machine_flags
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def add_connection_flags(parser: argparse.ArgumentParser) -> None:
         "--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or ~/.kube/config"
     )
     group.add_argument("--context", metavar="NAME", help="default: the current context")
+    add_cluster_flag(group)
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser, file_prefix: str = "") -> None:

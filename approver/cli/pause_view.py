@@ -35,8 +35,10 @@ def show_responses(responses: Sequence[ApproverResponse]) -> None:
     print_fields(console(), fields)
 
 
-def show_summary(cluster: str, paused: bool, confirmed: bool) -> None:
-    if confirmed:
+def show_summary(cluster: str, paused: bool, confirmed: bool, has_other_pause: bool) -> None:
+    if has_other_pause and not paused:
+        summary = f"The pause is deleted in {cluster}, but another one still stops approvals."
+    elif confirmed:
         summary = f"Approvals are {'paused' if paused else 'no longer paused'} in {cluster}."
     else:
         state = "exists" if paused else "is deleted"

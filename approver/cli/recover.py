@@ -7,6 +7,7 @@ examples:
   machine-approver recover --waive HostSilent    # no route to the kubelets
   machine-approver recover w1 --waive NodeGone   # its Node was deleted
   machine-approver recover --csr csr-7xk2p --waive Contested
+  machine-approver recover --cluster team-a/prod # from the management cluster
 
 exit codes: 0 every node is Ready, 1 error or not confirmed, 2 bad usage,
 3 some nodes did not recover (with --dry-run: would not)
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch, duration, node_name
 from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
+from approver.errors import UserError
 
 if TYPE_CHECKING:
     from approver.runtime.logsink import LogSink
@@ -68,22 +70,26 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     from approver.cli import recover_view
     from approver.cli.output import confirm, print_data
     from approver.cli.setup import connect_from_flags, setup_options
+    from approver.commands.advice import with_cluster
     from approver.commands.context import find_setup
     from approver.commands.recover import NodeProgress, Stage, recovering
     from approver.commands.recovery_plan import Intent, read_waivers
 
-    waivers = read_waivers(args.waive, args.nodes, args.csr)
+    try:
+        waivers = read_waivers(args.waive, args.nodes, args.csr)
+    except UserError as error:
+        raise UserError(with_cluster(str(error), args.cluster or "")) from None
     as_data = args.output in DATA_FORMATS
     async with AsyncExitStack() as stack:
         connection = await stack.enter_async_context(connect_from_flags(args))
         setup = await find_setup(connection, setup_options(args), approves=True)
         recovery = await stack.enter_async_context(recovering(connection, setup, waivers, log_sink))
-        plan, paused = await recovery.make_plan(), recovery.is_paused()
+        plan, pauses = await recovery.make_plan(), recovery.active_pauses()
         to_recover = [step for step in plan if step.intent is not Intent.HOLD]
         will_write = bool(to_recover) and not args.dry_run
         if not as_data or (will_write and not args.yes):  # Show the plan before asking.
             wide = args.output == "wide"
-            recover_view.show_plan(plan, setup, paused, wide, to_stderr=as_data)
+            recover_view.show_plan(plan, setup, pauses, wide, to_stderr=as_data)
         outcomes: list[NodeProgress] = []
         if will_write:
             recovery.check_not_paused()
@@ -96,12 +102,13 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     if as_data:
         report = {
             "basis": setup.effective_config,
-            "paused": paused,
+            "paused": bool(pauses),
+            "pauses": pauses,
             "plan": plan,
             "outcomes": outcomes,
         }
         print_data(report, args.output)
     elif outcomes:
         recover_view.show_outcomes(outcomes)
-    is_held = len(to_recover) < len(plan) or (bool(plan) and paused and args.dry_run)
+    is_held = len(to_recover) < len(plan) or (bool(plan and pauses) and args.dry_run)
     return not is_held and all(each.stage is Stage.READY for each in outcomes)

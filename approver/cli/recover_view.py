@@ -8,6 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.next_steps import next_step_fields
 from approver.cli.output import console, print_fields, print_table
+from approver.commands.pause_state import ActivePause
 from approver.commands.recover import NodeProgress, Stage
 from approver.commands.recovery_plan import Intent, RecoveryStep
 from approver.commands.setup import Setup
@@ -17,7 +18,11 @@ _MILESTONES = {"Client certificate": set(Stage) - {Stage.CLIENT}, "Ready": {Stag
 
 
 def show_plan(
-    plan: Sequence[RecoveryStep], setup: Setup, paused: bool, wide: bool, to_stderr: bool
+    plan: Sequence[RecoveryStep],
+    setup: Setup,
+    pauses: Sequence[ActivePause],
+    wide: bool,
+    to_stderr: bool,
 ) -> None:
     out = console(to_stderr)
     if not plan:
@@ -40,7 +45,7 @@ def show_plan(
     print_fields(
         out,
         [
-            pause_field(paused, setup.effective_config),
+            pause_field(bool(pauses), setup.effective_config, pauses),
             *effective_config_fields(setup.effective_config),
         ],
     )

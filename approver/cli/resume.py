@@ -5,6 +5,8 @@ examples:
   machine-approver resume
   machine-approver resume --kubeconfig prod.kubeconfig -n fleet --cluster-name prod \\
       --management-cluster-kubeconfig management.kubeconfig
+  machine-approver resume --fleet
+  machine-approver resume --cluster team-a/prod
 
 exit codes: 0 done, 1 error or no approver found, 2 bad usage,
 3 the pause is deleted, but an approver did not confirm that in time

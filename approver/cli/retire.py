@@ -12,15 +12,21 @@ exit codes: 0 all are retired or gone, 1 error or not confirmed, 2 bad usage,
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_switch, duration, object_name
+from approver.cli.fleet_flags import check_fleet_flags
 from approver.cli.kubectl_flags import DATA_FORMATS, add_connection_flags
 from approver.cli.machine_flags import GROUPS, add_machine_flags, machine_scope
 from approver.cli.main import EXIT_ERROR
+from approver.errors import UserError
 
 if TYPE_CHECKING:
+    from approver.hosts.machines import MachineScope
+    from approver.kube.client import Client
     from approver.machinesets.retire import RetireStep
 
 EXIT_REFUSED = 3
@@ -60,14 +66,12 @@ def execute(args: argparse.Namespace) -> int:
 
 async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
     from approver.cli.output import confirm, print_data
-    from approver.cli.setup import connect_from_flags
     from approver.machinesets.retire import carry_out, make_plan
     from approver.machinesets.retirement import RetireResult
 
-    # The deployed approver's scope is not used: a Machine outside it would be reported as gone.
-    scope, outcomes = machine_scope(args, default_groups=GROUPS), []
-    async with connect_from_flags(args) as connection:
-        plan = await make_plan(connection.management, scope, args.machines, args.timeout)
+    outcomes = []
+    async with _machines_from_flags(args) as (client, scope):
+        plan = await make_plan(client, scope, args.machines, args.timeout)
         _warn_of_missing(plan.steps)
         to_retire = sum(step.outcome is RetireResult.RETIRE for step in plan.steps)
         will_write = to_retire > 0 and not args.dry_run
@@ -75,7 +79,7 @@ async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
             _show(plan.steps, "PLAN", to_stderr=bool(args.output))
         if will_write:
             machines = f"{to_retire} of {len(plan.steps)} Machines"
-            await confirm(f"Retire {machines} in {connection.management.target}?", args.yes)
+            await confirm(f"Retire {machines} in {client.target}?", args.yes)
         if not args.dry_run:
             outcomes = await carry_out(plan, args.timeout)
 
@@ -85,6 +89,26 @@ async def _retire(args: argparse.Namespace) -> list["RetireStep"]:
         print()
         _show(outcomes, "OUTCOME", to_stderr=False)
     return outcomes or plan.steps
+
+
+@asynccontextmanager
+async def _machines_from_flags(
+    args: argparse.Namespace,
+) -> AsyncIterator[tuple["Client", "MachineScope"]]:
+    """The deployed approver's scope is not used: a Machine outside it would be reported as gone."""
+    from approver.cli.setup import connect_from_flags, connect_to_management
+
+    check_fleet_flags(args)
+    scope = machine_scope(args, default_groups=GROUPS[1:] if args.cluster else GROUPS)
+    if args.cluster:  # Its Secret is not read, so this also works while that is refused.
+        async with connect_to_management(args) as (client, cluster):
+            for name in args.machines:
+                if name.rpartition("/")[0] not in ("", cluster.namespace):
+                    raise UserError(f"Machine {name} is not in the namespace of Cluster {cluster}.")
+            yield client, replace(scope, namespace=cluster.namespace, cluster_name=cluster.name)
+    else:
+        async with connect_from_flags(args) as connection:
+            yield connection.management, scope
 
 
 def _warn_of_missing(steps: Sequence["RetireStep"]) -> None:

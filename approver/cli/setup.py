@@ -10,17 +10,20 @@ import uvloop
 
 from approver.cli import run
 from approver.cli.flags import Parser
+from approver.cli.fleet_flags import check_fleet_flags
 from approver.cli.in_pod import controller_sources, controller_words
 from approver.cli.kubectl_flags import workload_source
 from approver.cli.logs import logging_to_stderr
 from approver.cli.machine_flags import GROUPS, machine_scope
 from approver.cli.output import console
-from approver.commands.connection import Connection, connect_to
+from approver.commands.connection import Connection, connect_to, connect_to_cluster, find_cluster
 from approver.commands.context import CommandContext, open_cluster
 from approver.commands.dump_context import open_dump
 from approver.commands.setup_search import ControllerFlags, SetupOptions
 from approver.errors import UserError
+from approver.kube.client import Client, connect
 from approver.kube.credentials import Kubeconfig
+from approver.model.cluster import Cluster
 
 T = TypeVar("T")
 
@@ -34,6 +37,7 @@ def run_read_only(
     """Runs a command that only reads, on the cluster or the dump that its flags name."""
 
     async def main() -> T:
+        check_fleet_flags(args)
         options = setup_options(args)
         if getattr(args, "dumps", None):
             try:
@@ -57,6 +61,21 @@ def run_read_only(
 @asynccontextmanager
 async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connection]:
     """Says on standard error which clusters the command uses, before it sends anything."""
+    check_fleet_flags(args)
+    if args.cluster:
+        async with (
+            connect_to_management(args) as (client, cluster),
+            connect_to_cluster(client, cluster) as connection,
+        ):
+            console(stderr=True).out(f"Cluster: {connection.workload.target}")
+            try:
+                yield connection
+            except UserError:
+                raise
+            except Exception as error:  # A tenant's server can send anything.
+                problem = f"{type(error).__name__}: {str(error)[:200]}"
+                raise UserError(f"Cluster {cluster} could not be handled ({problem}).") from None
+        return
     path = args.management_cluster_kubeconfig
     management = Kubeconfig(path, for_command=True) if path else None
     sources = controller_sources(args) or (workload_source(args), management)
@@ -68,6 +87,15 @@ async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connecti
         yield connection
 
 
+@asynccontextmanager
+async def connect_to_management(args: argparse.Namespace) -> AsyncIterator[tuple[Client, Cluster]]:
+    """Also finds the Cluster that --cluster names."""
+    own, management = controller_sources(args) or (workload_source(args), None)
+    async with connect(management or own) as client:
+        console(stderr=True).out(f"Management cluster: {client.target}")
+        yield client, await find_cluster(client, args.cluster)
+
+
 def setup_options(args: argparse.Namespace) -> SetupOptions:
     return SetupOptions(
         read_flags=read_controller_flags,
@@ -77,6 +105,7 @@ def setup_options(args: argparse.Namespace) -> SetupOptions:
         inventory=args.inventory,
         lease=args.lease or "",
         dial_loopback=args.dial_loopback,
+        whole_fleet=getattr(args, "fleet", False),
         scope=machine_scope(args, default_groups=()),
     )
 
@@ -89,13 +118,14 @@ def read_controller_flags(words: list[str]) -> ControllerFlags:
     return ControllerFlags(
         config=flags.config or "",
         inventory=flags.inventory or "",
-        scope=machine_scope(flags, default_groups=GROUPS[:1]),
+        scope=machine_scope(flags, default_groups=GROUPS[1:] if flags.fleet else GROUPS[:1]),
         namespace=flags.leader_elect_resource_namespace or run.DEFAULT_NAMESPACE,
         lease=(flags.leader_elect_resource_name or run.DEFAULT_LEASE) if elects else "",
         dry_run=flags.dry_run,
         dial_loopback=flags.dial_loopback,
         names_workload_cluster=bool(flags.workload_cluster_kubeconfig),
         names_management_cluster=bool(flags.management_cluster_kubeconfig),
+        fleet=run.fleet_scope(flags),
     )
 
 

@@ -12,8 +12,8 @@ from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.next_steps import next_step_fields
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
 from approver.cli.text import printable
+from approver.commands.advice import with_cluster
 from approver.commands.explain import PROBED_FROM_HERE
-from approver.commands.pause import how_to_resume
 from approver.commands.status import Row, Status
 from approver.rules.checks import a_few
 from approver.rules.reasons import Reason
@@ -40,7 +40,7 @@ class StatusView:
         rows = [replace(row, waiting_seconds=0) for row in status.waiting + status.strangers]
         leader = status.leader.state, status.leader.holder
         others = status.unknown, status.silent_nodes, status.other_signers
-        summary = rows, leader, status.paused, others
+        summary = rows, leader, status.paused, status.pauses, others
         if summary != self._last:
             self._last = summary
             if self._output != "json":
@@ -54,10 +54,18 @@ class StatusView:
             return
         out = self._out
         out.print(printable(_headline(status)), style="bold")
-        if status.paused:
-            out.print(printable(how_to_resume(status.basis.namespace)), soft_wrap=True)
+        for pause in status.pauses:
+            out.print(printable(pause.next_step), soft_wrap=True)
         if status.silent_nodes:
-            print_fields(out, [("Silent", _silent_nodes(status.silent_nodes))])
+            print_fields(
+                out,
+                [
+                    (
+                        "Silent",
+                        with_cluster(_silent_nodes(status.silent_nodes), status.basis.cluster),
+                    )
+                ],
+            )
         if status.waiting or (status.strangers and self._output == "wide"):
             out.print()
             self._show_rows(status)
@@ -90,7 +98,7 @@ class StatusView:
     def _fields(self, status: Status) -> list[tuple[str, str]]:
         fields = [("Leader", str(status.leader))]
         if not status.paused:  # Otherwise the headline says so.
-            fields.append(pause_field(status.paused, status.basis, self._is_dump))
+            fields.append(pause_field(status.paused, status.basis, (), self._is_dump))
         fields += effective_config_fields(status.basis, status.as_of if self._is_dump else "")
         fields += [("Unknown", why) for why in status.unknown]
         if names := {row.node for row in status.waiting if row.known is False}:

@@ -19,6 +19,10 @@ HOW_TO_FIND = (
     "Pass -n with the namespace of the approver's Deployment. If that is in a management "
     "cluster, also pass --management-cluster-kubeconfig."
 )
+_FOR_A_FLEET = (
+    "With the management cluster's kubeconfig, pass --cluster NAMESPACE/NAME for one of its "
+    "Clusters. status, doctor, pause and resume also take --fleet."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,8 @@ class Approvers:
     leases: list[FoundLease] = field(default_factory=list)
     # Deployments in this cluster that approve for another.
     remote: list[Deployed] = field(default_factory=list)
+    # The approvers of fleets, as a sentence refers to each, by their Lease's namespace and name.
+    fleets: dict[tuple[str, str], str] = field(default_factory=dict)
     has_listed_chart_namespace: bool = False  # Whether it is known which Deployments it has.
     # Why a Deployment was left out. `problems` stop a command that approves.
     notes: list[str] = field(default_factory=list)
@@ -83,6 +89,7 @@ class Approvers:
                 or each.deployed.is_from_chart
                 or (each.flags.namespace, each.flags.lease) in ours,
                 has_ready_replicas=each.deployed is None or each.deployed.ready_replicas > 0,
+                is_fleet=each.flags.fleet is not None,
             )
             for each in self.candidates
         ]
@@ -94,6 +101,7 @@ class Approvers:
                 is_active=each.has_holder,
                 is_ours=each.is_ours,
                 has_ready_replicas=False,
+                is_fleet=each.is_of_a_fleet,
             )
             for each in self.unmatched_leases
             if each.has_holder or not found
@@ -111,7 +119,10 @@ class ApproverSearch:
 
     async def find(self, workload: Objects, management: Objects | None) -> Approvers:
         if self.pod_arguments is not None:
-            return Approvers([Candidate(None, self.read_flags(self.pod_arguments))])
+            flags = self.read_flags(self.pod_arguments)
+            if flags.fleet:
+                raise UserError(f"The approver in this pod serves a fleet. {_FOR_A_FLEET}")
+            return Approvers([Candidate(None, flags)])
         found = Approvers()
         await self._add_deployments(found, workload, is_management=False)
         if management:
@@ -127,7 +138,12 @@ class ApproverSearch:
 
     async def _add_leases(self, found: Approvers, objects: Objects, namespaces: list[str]) -> None:
         leases, is_complete = await find_leases(objects, namespaces, self.lease)
-        found.leases += [each for each in leases if each not in found.leases]
+        for lease in leases:
+            place = lease.namespace, lease.name
+            if lease.is_of_a_fleet or place in found.fleets:
+                found.fleets.setdefault(place, f"The approver with Lease {lease}")
+            elif lease not in found.leases:
+                found.leases.append(lease)
         found.was_refused |= not is_complete
 
     async def _add_deployments(
@@ -141,6 +157,9 @@ class ApproverSearch:
                 flags = self.read_flags(deployed.arguments)
             except UserError as error:
                 found.problems.append(f"The flags of Deployment {deployed} are invalid: {error}")
+                continue
+            if flags.fleet:
+                found.fleets[flags.namespace, flags.lease] = f"Deployment {deployed}"
                 continue
             if self.cluster_name and flags.scope.cluster_name not in ("", self.cluster_name):
                 continue
@@ -178,6 +197,8 @@ def namespaces_to_search(given: str) -> list[str]:
 
 def how_to_find(approvers: Approvers, given_namespace: str) -> str:
     """What a user can do if no approver was found."""
+    for fleet in approvers.fleets.values():
+        return f"{fleet} serves a fleet. {_FOR_A_FLEET}"
     if approvers.remote:
         return (
             f"Deployment {approvers.remote[0]} approves for another cluster, which has its Lease "

@@ -7,16 +7,19 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from approver.commands.advice import with_cluster
 from approver.commands.cached_facts import CachedFactProvider, ProbingFactProvider
 from approver.commands.connection import Connection
+from approver.commands.fleet_setup import FleetSetupSearch
 from approver.commands.loading import (
     informers_of,
     load_caches,
     load_caches_quickly,
     require_requests_and_nodes,
 )
+from approver.commands.machines import Machines, OwnMachines, machines_for
 from approver.commands.objects import LiveObjects, Objects
-from approver.commands.pause import is_paused
+from approver.commands.pause_state import NOT_PAUSED, PauseState, read_pauses
 from approver.commands.setup import Setup
 from approver.commands.setup_search import SetupOptions, SetupSearch
 from approver.engine.connected_cluster import ConnectedCluster
@@ -48,7 +51,8 @@ _FOR_A_DUMP = {
 class CommandContext:
     setup: Setup
     state: ClusterState
-    machines: MachineSource
+    machines: OwnMachines
+    listed_machines: MachineSource  # In a fleet, it also has those of the other Clusters.
     objects: Objects  # Reads what no cache holds.
     cached_facts: FactProvider
     probing_facts: FactProvider | None = None  # None for a dump.
@@ -69,13 +73,15 @@ class CommandContext:
     async def load(self, fresh_for: float = math.inf) -> None:
         """Lists everything once. Raises KubeError if the CSRs or the Nodes cannot be listed."""
         if self.live:
-            await load_caches(self.live, self.machines, fresh_for)
+            await load_caches(self.live, self.listed_machines, fresh_for)
             require_requests_and_nodes(self.state)
 
     async def list_cached(self) -> None:
         """Like `load`, but from the API server's cache, which is quicker and may lag."""
-        if self.live:
-            await load_caches_quickly(self.live, self.machines)
+        if self.live and self.live.client.quota:  # That list has no pages, and so no bound.
+            await self.load()
+        elif self.live:
+            await load_caches_quickly(self.live, self.listed_machines)
             require_requests_and_nodes(self.state)
 
     @asynccontextmanager
@@ -83,9 +89,10 @@ class CommandContext:
         """Loads the caches, and watches those that show which nodes are waiting."""
         await self.load(FRESH_FOR)
         errors = ErrorTracker()
+        watched = [*self.state.client_rule_stores, *self.listed_machines.stores]
         async with owning_tasks() as tasks:
-            for informer in informers_of(self.live, self.machines) if self.live else ():
-                if informer.store in self.state.client_rule_stores:
+            for informer in informers_of(self.live, self.listed_machines) if self.live else ():
+                if informer.store in watched:
                     tasks.create_task(informer.run(errors), name=informer.store.name)
                 elif not informer.store.stale_reason(time.monotonic()):
                     informer.store.mark_synced(time.monotonic(), math.inf)
@@ -118,7 +125,7 @@ class CommandContext:
                         tasks.create_task(probe(decision.node, self.probing_facts))
         return list(by_node.values())
 
-    def reason_for(self, verdict: Verdict, paused: bool | None) -> Reason:
+    def reason_for(self, verdict: Verdict, pauses: PauseState = NOT_PAUSED) -> Reason:
         """The reason to show. This command approves nothing and measures no settle time."""
         if verdict.action is Action.APPROVE:
             reason = Reason.APPROVABLE
@@ -130,17 +137,23 @@ class CommandContext:
         else:
             return verdict.reason
         # Each of those three promises an approval.
-        if paused:
-            return Reason.PAUSED
+        if pauses.active:
+            return pauses.active[0].reason
         return Reason.DRY_RUN if self.setup.dry_run else reason
 
-    def next_step_for(self, verdict: Verdict, reason: Reason) -> str:
+    def next_step_for(self, verdict: Verdict, reason: Reason, pauses: PauseState) -> str:
         """For the reason that `reason_for` gave."""
         if self.live is None and reason in _FOR_A_DUMP:
             return fill_in_names(_FOR_A_DUMP[reason], verdict.request)
         if reason is verdict.reason:
-            return verdict.next_step
-        return reason.next_step_for(verdict.request)
+            return self.runnable(verdict.next_step)
+        if self.setup.cluster and pauses.active and reason is pauses.active[0].reason:
+            return pauses.active[0].next_step
+        return self.runnable(reason.next_step_for(verdict.request))
+
+    def runnable(self, step: str) -> str:
+        """The step, with the --cluster that this command was given."""
+        return with_cluster(step, self.setup.cluster)
 
     def _passes_so_far(self, verdict: Verdict) -> bool:
         """Whether it needs a settle time, and every check that could be made has passed."""
@@ -148,8 +161,9 @@ class CommandContext:
         only_unverified = all(each.reason is Reason.UNVERIFIED for each in verdict.failures)
         return needs_time and only_unverified and not self.stale_reasons
 
-    async def is_paused(self) -> bool | None:
-        return await is_paused(self.objects, self.setup)
+    async def read_pauses(self) -> PauseState:
+        management = self.connection.management if self.connection else None
+        return await read_pauses(self.setup, self.objects, management)
 
     async def _evaluate(self, node: str, facts: FactProvider) -> Decision:
         return (
@@ -166,6 +180,8 @@ def _host_answers(verdict: Verdict) -> bool:
 
 async def find_setup(connection: Connection, options: SetupOptions, approves: bool) -> Setup:
     """Without a deployed approver, a command that `approves` counts only Machine API Machines."""
+    if options.whole_fleet or connection.cluster:
+        return await FleetSetupSearch(options, approves).find_for(connection)
     management = LiveObjects(connection.management) if connection.has_management_cluster else None
     groups = (MACHINE_API,) if approves else ALL_GROUPS
     search = SetupSearch(options, approves)
@@ -178,14 +194,23 @@ async def open_cluster(
 ) -> AsyncIterator[CommandContext]:
     """The caches are still empty: call `load`, `list_cached` or `watched`."""
     setup = await find_setup(connection, options, approves=False)
-    machines = MachineSource(setup.scope, connection.management)
+    machines = machines_for(setup, connection.management)
+    async with open_context(connection, setup, machines) as context:
+        yield context
+
+
+@asynccontextmanager
+async def open_context(
+    connection: Connection, setup: Setup, machines: Machines
+) -> AsyncIterator[CommandContext]:
     client, objects = connection.workload, LiveObjects(connection.workload)
     live = ConnectedCluster(
         client,
-        setup.host_sources(machines),
+        setup.host_sources(machines.own),
         dial_loopback=setup.dial_loopback,
         policy=lambda: setup.policy,
         keep_abandoned=True,
+        tenancy=machines.tenancy,
     )
     async with (
         aclosing(live),
@@ -194,7 +219,8 @@ async def open_cluster(
         yield CommandContext(
             setup=setup,
             state=live.state,
-            machines=machines,
+            machines=machines.own,
+            listed_machines=machines.listed,
             objects=objects,
             cached_facts=facts,
             probing_facts=ProbingFactProvider(facts, live.facts),

@@ -106,7 +106,9 @@ class Deployed:
 
 
 async def deployed_in(objects: Objects, namespace: str) -> Known[list[Deployed]] | Unknown:
-    found = await objects.every(Resource("deployments", "apps", "v1", namespace))
+    """With no namespace, it finds those in any namespace that have the chart's label."""
+    selector = "" if namespace else f"app.kubernetes.io/name={PROGRAM}"
+    found = await objects.every(Resource("deployments", "apps", "v1", namespace, selector=selector))
     if isinstance(found, Unknown):
         return found
     return Known(

@@ -46,7 +46,12 @@ async def open_dump(
     dump.fill(state.reflectors | machines.reflectors)
     async with aclosing(CachedFactProvider(state, dump, live=None)) as facts:
         yield CommandContext(
-            setup=setup, state=state, machines=machines, objects=dump, cached_facts=facts
+            setup=setup,
+            state=state,
+            machines=machines,
+            listed_machines=machines,
+            objects=dump,
+            cached_facts=facts,
         )
 
 

@@ -9,6 +9,7 @@ from approver.commands.context import CommandContext
 from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.near_matches import near_matches, unreadable_addresses
 from approver.commands.node_trouble import NodeTrouble, find_node_trouble
+from approver.commands.pause_state import ActivePause, PauseState
 from approver.commands.setup import EffectiveConfig
 from approver.engine.state import CSRS
 from approver.errors import UserError
@@ -71,6 +72,7 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     basis: EffectiveConfig
     unknown: list[str]
     paused: bool | None
+    pauses: tuple[ActivePause, ...]
     node: str
     node_trouble: NodeTrouble | None  # Set if it is not Ready, and asks for no client certificate.
     requests: list[Explained]
@@ -79,13 +81,13 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
 
 async def explain(context: CommandContext, subject: str) -> Explanation:
     node, request = await _find(context, subject)
-    decision, paused = await context.evaluate_live(node), await context.is_paused()
+    decision, pauses = await context.evaluate_live(node), await context.read_pauses()
     if request:
         shown = [each for each in decision.verdicts if each.request.name == request.name]
     else:
         shown = _most_relevant(decision)
-    requests = [_explain(context, decision, verdict, paused) for verdict in shown]
-    misnamed = [] if request else await _under_other_names(context, node, paused)
+    requests = [_explain(context, decision, verdict, pauses) for verdict in shown]
+    misnamed = [] if request else await _under_other_names(context, node, pauses)
     requests += misnamed
     now, trouble = context.state.now(), None
     if not (misnamed or context.state.requests.stale_reason(now.monotonic)):
@@ -99,7 +101,8 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
         as_of=format_time(now.server),
         basis=context.setup.effective_config,
         unknown=context.stale_reasons,
-        paused=paused,
+        paused=pauses.paused,
+        pauses=pauses.active,
         node=node,
         node_trouble=trouble,
         requests=requests,
@@ -108,7 +111,7 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
                 each.request.name,
                 each.request.kind,
                 format_time(each.request.created),
-                context.reason_for(each, paused),
+                context.reason_for(each, pauses),
             )
             for each in decision.verdicts
             if each not in shown
@@ -150,11 +153,11 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
 
 
 async def _under_other_names(
-    context: CommandContext, node: str, paused: bool | None
+    context: CommandContext, node: str, pauses: PauseState
 ) -> list[Explained]:
     decisions = [await context.evaluate_live(name) for name in _other_names(context, node)]
     return [
-        _explain(context, decision, wait.verdict, paused)
+        _explain(context, decision, wait.verdict, pauses)
         for decision in decisions
         for wait in decision.waits
         if wait.node == node
@@ -181,9 +184,9 @@ def _most_relevant(decision: Decision) -> list[Verdict]:
 
 
 def _explain(
-    context: CommandContext, decision: Decision, verdict: Verdict, paused: bool | None
+    context: CommandContext, decision: Decision, verdict: Verdict, pauses: PauseState
 ) -> Explained:
-    request, result, reason = verdict.request, verdict.result, context.reason_for(verdict, paused)
+    request, result, reason = verdict.request, verdict.result, context.reason_for(verdict, pauses)
     since = next((wait.since for wait in decision.waits if wait.verdict == verdict), None)
     kubelet = kubelet_of(request, context.setup.policy)
     unrecognized = verdict.action is Action.HOLD and kubelet is None
@@ -212,11 +215,11 @@ def _explain(
             else [
                 *unreadable_addresses(context.state, verdict),
                 *near_listed_hosts(context.setup.inventory, verdict),
-                *near_matches(context.state, context.machines, verdict),
+                *near_matches(context, verdict),
                 *_caveats(context, verdict, reason),
             ]
         ),
-        next_step=context.next_step_for(verdict, reason),
+        next_step=context.next_step_for(verdict, reason, pauses),
     )
 
 
@@ -231,8 +234,10 @@ def _caveats(context: CommandContext, verdict: Verdict, reason: Reason) -> list[
         caveats.append(PROBED_FROM_HERE)
     if reason is Reason.APPROVABLE and deployed and not deployed.is_from_chart:
         caveats.append(
-            "cluster-machine-approver approves nothing while pending requests outnumber the "
-            "Machines or Nodes by over 100. To approve this node anyway, run: "
-            f"machine-approver recover {verdict.request.node}"
+            context.runnable(
+                "cluster-machine-approver approves nothing while pending requests outnumber the "
+                "Machines or Nodes by over 100. To approve this node anyway, run: "
+                f"machine-approver recover {verdict.request.node}"
+            )
         )
     return caveats

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
-from approver.commands.objects import or_unknown
+from approver.commands.objects import LiveObjects, or_unknown
 from approver.kube.lease import leases
 from approver.model.facts import Fact, Known, Unknown
 from approver.model.fields import Json, dig, format_time, text, timestamp
@@ -29,11 +29,13 @@ async def find_leader(context: CommandContext) -> Leader:
     setup = context.setup
     if not setup.lease:
         return Leader(state="off")
-    if not setup.namespace:
+    if not setup.lease_namespace:
         return Leader(state="unknown", detail="the approver was not found")
-    name = f"{setup.namespace}/{setup.lease}"
-    found = await or_unknown(context.objects.find(leases(setup.namespace), setup.lease))
-    return read_leader(name, found, context.state.now().server)
+    name = f"{setup.lease_namespace}/{setup.lease}"
+    objects = LiveObjects(context.clients.management) if setup.fleet else context.objects
+    found = await or_unknown(objects.find(leases(setup.lease_namespace), setup.lease))
+    now = context.clients.management.clock.now() if setup.fleet else context.state.now().server
+    return read_leader(name, found, now)
 
 
 def read_leader(name: str, found: Fact[Json], now: float) -> Leader:

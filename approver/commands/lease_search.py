@@ -8,7 +8,7 @@ from approver.commands.objects import Objects
 from approver.kube.lease import leases
 from approver.model.facts import Known, Unknown
 from approver.model.fields import Json, text
-from approver.reporting.pause_report import read_pause_report
+from approver.reporting.pause_report import is_a_fleets, read_pause_report
 
 CHART_LEASE = "machine-approver-leader"
 USUAL_LEASES = (CHART_LEASE, "cluster-machine-approver-leader")
@@ -29,6 +29,10 @@ class FoundLease:
     def is_ours(self) -> bool:
         """False if it may be cluster-machine-approver's."""
         return self.name == CHART_LEASE or read_pause_report(self.lease) is not None
+
+    @property
+    def is_of_a_fleet(self) -> bool:
+        return is_a_fleets(self.lease)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

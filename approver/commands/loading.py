@@ -20,7 +20,11 @@ def informers_of(cluster: ConnectedCluster, machines: MachineSource) -> list[Inf
 async def load_caches(
     cluster: ConnectedCluster, machines: MachineSource, fresh_for: float = math.inf
 ) -> None:
-    await _load_each(informers_of(cluster, machines), lambda each: each.load(fresh_for))
+    await load_each(informers_of(cluster, machines), fresh_for)
+
+
+async def load_each(informers: list[Informer[Any]], fresh_for: float = math.inf) -> None:
+    await _load_each(informers, lambda each: each.load(fresh_for))
 
 
 async def load_caches_quickly(cluster: ConnectedCluster, machines: MachineSource) -> None:
@@ -44,4 +48,9 @@ async def _load_each(
         except KubeError as error:
             informer.store.mark_stale(str(error))
 
-    await asyncio.gather(*map(load_or_mark_stale, informers))
+    tasks = [asyncio.create_task(load_or_mark_stale(each)) for each in informers]
+    try:
+        await asyncio.gather(*tasks)
+    finally:  # If one is past a quota, the others must not go on reading.
+        for task in tasks:
+            task.cancel()

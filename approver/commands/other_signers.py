@@ -19,8 +19,14 @@ async def count_pending_of_other_signers(context: CommandContext) -> dict[str, i
     if context.live is None:
         dumped = await context.objects.every(CSRS)
         return _count(dumped.value) if isinstance(dumped, Known) else None
+    client = context.live.client
     try:
-        return _count(await context.live.client.cached_items(CSRS.path(), _OTHER_SIGNERS))
+        if client.quota:  # Only a list in pages is bounded.
+            counts = Counter[str]()
+            async for page in client.pages(CSRS.path(), _OTHER_SIGNERS):
+                counts.update(_count(page["items"]))
+            return dict(counts.most_common())
+        return _count(await client.cached_items(CSRS.path(), _OTHER_SIGNERS))
     except KubeError:
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from approver.commands.objects import Objects, or_unknown
-from approver.commands.setup import Installation, Setup
+from approver.commands.setup import Installation
 from approver.engine.pause import NAME, pause_in
 from approver.model.facts import Known
 from approver.model.fields import Json, text
@@ -17,11 +17,11 @@ NONE_RUNNING = (
 )
 
 
-async def is_paused(objects: Objects, setup: Setup) -> bool | None:
+async def is_paused(objects: Objects, namespace: str) -> bool | None:
     """None if the pause cannot be read, or if it is not known where the approver reads it."""
-    if not setup.namespace:
+    if not namespace:
         return None
-    found = await or_unknown(objects.every(pause_in(setup.namespace)))
+    found = await or_unknown(objects.every(pause_in(namespace)))
     return bool(found.value) if isinstance(found, Known) else None
 
 
@@ -41,6 +41,9 @@ class Pauses:
 
     workload: frozenset[str]
     management: frozenset[str]
+
+    def without(self, namespaces: set[str]) -> "Pauses":
+        return Pauses(self.workload - namespaces, self.management - namespaces)
 
     def misplaced(self, installations: Sequence[Installation], namespace: str) -> Iterator[str]:
         """`namespace` is where the command's approver reads its pause, if that is known."""

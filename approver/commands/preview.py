@@ -102,6 +102,8 @@ def candidate_setup(
 
 
 async def preview(context: CommandContext, candidate: Setup) -> Preview:
+    if candidate.fleet and candidate.inventory is not None:
+        raise UserError("A fleet has no inventory, so --inventory cannot be used.")
     _require_complete(context)
     state, now = context.state, context.state.now()
     pending = await _compare(context, candidate, list(state.requests.all()))
@@ -142,11 +144,12 @@ def _require_complete(context: CommandContext) -> None:
     """Otherwise every node would be held under both setups, and the change would look harmless."""
     setup = context.setup
     if setup.is_config_missing or (context.live and setup.may_be_hidden and _is_assumed(setup)):
-        raise UserError(
+        problem = (
             "The deployed config is unknown, so there is nothing to compare with. Pass it with "
             "--deployed-config FILE, and any inventory with --deployed-inventory FILE. To see why "
             "it is unknown, run: machine-approver status"
         )
+        raise UserError(context.runnable(problem))
     if not isinstance(setup.inventory, Inventory | None):
         raise UserError(
             f"The deployed inventory cannot be used ({setup.inventory.why}). Pass the one that "
@@ -240,7 +243,7 @@ async def _judge(
 
 
 def _judged(context: CommandContext, verdict: Verdict) -> Judged:
-    reason = context.reason_for(verdict, paused=False)
+    reason = context.reason_for(verdict)
     rule = verdict.result.rule if verdict.result else ""
     if reason in _PASSING:
         return Judged(passes=True, reason=reason, rule=rule, detail="", next_step="")
@@ -253,7 +256,7 @@ def _judged(context: CommandContext, verdict: Verdict) -> Judged:
         reason=reason,
         rule=rule,
         detail=". ".join([verdict.detail, *hints[:1]]).removesuffix("."),
-        next_step=verdict.next_step,
+        next_step=context.runnable(verdict.next_step),
     )
 
 

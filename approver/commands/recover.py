@@ -14,9 +14,13 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
+from approver.commands.advice import with_cluster
 from approver.commands.connection import Connection
+from approver.commands.fleet_pauses import FleetPauses
 from approver.commands.loading import load_caches, require_requests_and_nodes
+from approver.commands.machines import machines_for
 from approver.commands.pause import how_to_resume
+from approver.commands.pause_state import ActivePause, own_pause
 from approver.commands.recovery_plan import (
     ConfirmedPlan,
     Intent,
@@ -33,12 +37,12 @@ from approver.commands.wait import SERVING_GRACE
 from approver.engine.engine import Engine, EngineOptions
 from approver.engine.outcomes import Approved, Evaluated, EvaluationFailed, Outcome
 from approver.errors import UserError
-from approver.hosts.machines import MachineSource
 from approver.kube.freshness import FRESH_FOR
 from approver.model.policy import RecoveryMode
 from approver.model.request import Kind
 from approver.reporting.audit_log import log_outcome
-from approver.rules.reasons import Reason
+from approver.rules.checks import Check
+from approver.rules.reasons import Reason, fill_in_names
 from approver.rules.waivers import Waivers
 from approver.runtime.logsink import BLOCKED_AFTER, LogSink
 from approver.runtime.tasks import owning_tasks
@@ -74,7 +78,7 @@ async def recovering(
     """The settle time starts here, so it passes while the administrator reads the plan."""
     guarded = replace(setup.policy.node_recovery, mode=RecoveryMode.GUARDED)
     policy, plan = replace(setup.policy, node_recovery=guarded), ConfirmedPlan()
-    machines = MachineSource(setup.scope, connection.management)
+    machines, others = machines_for(setup, connection.management), FleetPauses(connection, setup)
     options = EngineOptions(
         policy=lambda: policy,
         pause_namespace=setup.namespace,
@@ -82,23 +86,35 @@ async def recovering(
         dial_loopback=setup.dial_loopback,
         waivers=waivers,
         plan=plan,
+        other_pauses=tuple(others.described),
+        tenancy=machines.tenancy,
     )
-    engine = Engine(connection.workload, setup.host_sources(machines), options)
+    engine = Engine(connection.workload, setup.host_sources(machines.own), options)
     engine.outcomes.subscribe(log_outcome)
-    await load_caches(engine.cluster, machines, FRESH_FOR)
+    await load_caches(engine.cluster, machines.listed, FRESH_FOR)
     require_requests_and_nodes(engine.cluster.state)
     await engine.pause.informer.load(FRESH_FOR)
-    run = RecoveryRun(engine, plan, waivers)
+    await others.load()
+    run = RecoveryRun(engine, plan, waivers, setup, others)
     async with owning_tasks() as tasks, engine.running():
-        for informer in machines.informers.values():
+        for informer in machines.listed.informers.values():
             tasks.create_task(informer.run(engine.errors), name=informer.store.name)
+        others.start(engine, tasks)
         yield run
 
 
 class RecoveryRun:
     """Makes a plan, hands it to the engine once it is confirmed, and follows each node."""
 
-    def __init__(self, engine: Engine, plan: ConfirmedPlan, waivers: Waivers) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        plan: ConfirmedPlan,
+        waivers: Waivers,
+        setup: Setup,
+        others: FleetPauses,
+    ) -> None:
+        self._setup, self._other_pauses = setup, others.described
         self.state = engine.cluster.state
         self._engine, self._plan, self._waivers = engine, plan, waivers
         self._named_nodes = waivers.nodes | nodes_of(waivers.csrs, self.state)
@@ -118,12 +134,16 @@ class RecoveryRun:
         self._plan.nodes = set(nodes)
         return await asyncio.gather(*map(self._plan_for, sorted(nodes)))
 
-    def is_paused(self) -> bool:
-        return self._engine.pause.exists
+    def active_pauses(self) -> list[ActivePause]:
+        active = [own_pause(self._setup)] if self._engine.pause.exists else []
+        for pause, description in self._other_pauses.items():
+            if (blocker := pause.blocker()) and blocker.reason is description.reason:
+                active.append(description)
+        return list(dict.fromkeys(active))
 
     def check_not_paused(self) -> None:
-        if blocker := self._engine.pause.blocker():
-            raise UserError(f"{blocker}. {self._next_step_for(blocker.reason)}")
+        if blocker := self._engine.gate.pause_blocker():
+            raise UserError(f"{blocker}. {self._next_step_for(blocker)}")
 
     async def carry_out(
         self,
@@ -149,11 +169,15 @@ class RecoveryRun:
         await self._engine.stop_writing()
         return [replace(each, approved=self._approved[each.node]) for each in results.values()]
 
-    def _next_step_for(self, reason: Reason) -> str:
+    def _next_step_for(self, blocker: Check) -> str:
+        reason, step = blocker.reason, blocker.next_step or blocker.reason.next_step
         pause = next(iter(self._engine.pause.store.all()), None)
-        if reason is Reason.PAUSED and pause:
+        if reason is Reason.PAUSED and pause and not self._setup.cluster:
             return how_to_resume(pause.namespace)
-        return reason.next_step
+        return self._runnable(step)
+
+    def _runnable(self, step: str) -> str:
+        return with_cluster(step, self._setup.cluster)
 
     def _on_outcome(self, outcome: Outcome) -> None:
         match outcome:
@@ -183,7 +207,8 @@ class RecoveryRun:
                 await self._evaluate_again(node)
                 while (decision := self._latest[node].decision).open_questions:
                     await self._wait_for_change(node)
-        return plan_step(decision, self._waivers.csrs, self._is_ready(node))
+        step = plan_step(decision, self._waivers.csrs, self._is_ready(node))
+        return replace(step, next_step=self._runnable(step.next_step))
 
     async def _follow(self, node: str) -> AsyncIterator[NodeProgress]:
         progress, since = NodeProgress(node=node, stage=Stage.CLIENT), time.monotonic()
@@ -218,10 +243,12 @@ class RecoveryRun:
             progress = replace(progress, stage=Stage.REGISTERING, next_step=step)
         for request in (each.request for each in decision.approvals):
             if blocker := evaluated.blockers.get(request.uid):
-                step = blocker.reason.next_step_for(request)
-                return _held(progress, blocker.reason, blocker.seen, step)
+                step = fill_in_names(blocker.next_step or blocker.reason.next_step, request)
+                return _held(progress, blocker.reason, blocker.seen, self._runnable(step))
         if verdict:
-            return _held(progress, verdict.reason, verdict.detail, verdict.next_step)
+            return _held(
+                progress, verdict.reason, verdict.detail, self._runnable(verdict.next_step)
+            )
         return progress
 
     async def _evaluate_again(self, node: str) -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from approver.commands.deployed import Deployed
+from approver.fleet.clusters import FleetScope
 from approver.hosts.inventory import InventorySource
-from approver.hosts.machines import MachineScope, MachineSource
+from approver.hosts.machines import MachineScope
 from approver.hosts.source import HostSource
 from approver.model.facts import Unknown
 from approver.model.inventory import Inventory
@@ -28,6 +29,13 @@ class ControllerFlags:
     dial_loopback: bool
     names_workload_cluster: bool
     names_management_cluster: bool
+    fleet: FleetScope | None
+
+
+@dataclass(frozen=True, slots=True)
+class FleetRelease:
+    scope: FleetScope  # As it is deployed.
+    namespace: str  # Of its Lease and its pause, in the management cluster. Empty if unknown.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +48,7 @@ class Installation:
     is_active: bool  # False for a dry run, and if it is scaled to zero.
     is_ours: bool  # False if it may be cluster-machine-approver, which ignores the pause.
     has_ready_replicas: bool
+    is_fleet: bool = False  # Then `namespace` is in the management cluster.
 
 
 class EffectiveConfig(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -52,6 +61,7 @@ class EffectiveConfig(Struct, frozen=True, kw_only=True, rename="camel"):
     notes: tuple[str, ...]
     in_pod: bool = False
     inventory: str = ""  # Where it comes from, if there is one.
+    cluster: str = ""  # As in Setup.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,13 +85,24 @@ class Setup:
     runs_in_management_cluster: bool
     notes: tuple[str, ...]  # What could not be found out.
     pause_warnings: tuple[str, ...]  # About pauses that do less than a user may expect.
+    cluster: str = ""  # NAMESPACE/NAME, with --cluster.
+    # With `cluster`, the Lease is the fleet's, and `namespace` is only that of the cluster's pause.
+    fleet: FleetRelease | None = None
+    # Where the fleets that may serve `cluster` have their pauses. An empty namespace is any.
+    fleet_pauses: tuple[str, ...] = ()
+
+    @property
+    def lease_namespace(self) -> str:
+        """Empty if no approver was found."""
+        return self.fleet.namespace if self.fleet else self.namespace
 
     @property
     def effective_config(self) -> EffectiveConfig:
         scope = self.scope
         machines = ", ".join("/".join(filter(None, api)) for api in scope.apis)
         machines += f" in {scope.namespace}" if scope.namespace else ""
-        machines += f", cluster {scope.cluster_name}" if scope.cluster_name else ""
+        cluster = scope.cluster_name or self.cluster
+        machines += f", cluster {cluster}" if cluster else ""
         return EffectiveConfig(
             deployment=str(self.deployed or ""),
             namespace=self.namespace,
@@ -90,9 +111,10 @@ class Setup:
             notes=self.notes + self.pause_warnings,
             in_pod=self.is_in_pod,
             inventory=self.inventory_origin,
+            cluster=self.cluster,
         )
 
-    def host_sources(self, machines: MachineSource) -> list[HostSource]:
+    def host_sources(self, machines: HostSource) -> list[HostSource]:
         if self.inventory is None:
             return [machines]
         if isinstance(self.inventory, Inventory):

@@ -44,6 +44,7 @@ class SetupOptions:
     inventory: Path | None = None
     lease: str = ""
     dial_loopback: bool | None = None
+    whole_fleet: bool = False
     scope: MachineScope = MachineScope(apis=())  # noqa: RUF009 (it is frozen)
 
     @property
@@ -73,8 +74,22 @@ class SetupSearch:
         self, workload: Objects, management: Objects | None, default_groups: tuple[str, ...]
     ) -> Setup:
         """`management` is the cluster that has the Machines, if that is another."""
+        found = await self._options.approver_search(self._approves).find(workload, management)
+        if self._approves and found.fleets and not (found.installations() or self._options.config):
+            raise UserError(
+                f"No approver was found for this cluster. {how_to_find(found, '')} For the nodes "
+                "of this cluster itself, pass --config FILE."
+            )
+        return await self._setup_for(found, workload, management, default_groups)
+
+    async def _setup_for(
+        self,
+        found: Approvers,
+        workload: Objects,
+        management: Objects | None,
+        default_groups: tuple[str, ...],
+    ) -> Setup:
         options = self._options
-        found = await options.approver_search(self._approves).find(workload, management)
         self._notes += found.notes
         for problem in found.problems:
             self._report(problem)
@@ -92,6 +107,7 @@ class SetupSearch:
         installations = found.installations()
         namespace, lease = self._locate(found, chosen, flags)
         pauses = await find_pauses(workload, management, options.namespaces)
+        pauses = pauses.without({each for each, _ in found.fleets} - {namespace})
         if not installations and pauses.workload and namespace not in pauses.workload:
             namespace = ""  # The pause may well be that of an approver that was not found.
         if self._approves and not self._is_sure(found, chosen):
@@ -166,7 +182,7 @@ class SetupSearch:
             return lease.namespace, lease.name
         # -n names the Deployment's namespace, which need not be that of the Lease.
         is_elsewhere = self._options.namespace not in ("", flags.namespace)
-        if not chosen and (is_elsewhere or found.remote):
+        if not chosen and (is_elsewhere or found.remote or found.fleets):
             return "", flags.lease
         return flags.namespace, flags.lease
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from approver.commands.advice import with_cluster
 from approver.commands.context import CommandContext
 from approver.commands.leader import Leader, find_leader
 from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.node_trouble import asks_for_client_certificate
 from approver.commands.other_signers import count_pending_of_other_signers
+from approver.commands.pause_state import ActivePause, PauseState
 from approver.commands.setup import EffectiveConfig
 from approver.model.fields import format_time
 from approver.model.request import Kind
@@ -49,6 +51,7 @@ class Status(Struct, frozen=True, kw_only=True, rename="camel"):
     basis: EffectiveConfig
     leader: Leader
     paused: bool | None
+    pauses: tuple[ActivePause, ...]
     unknown: list[str]  # What could not be read.
     totals: list[Total]
     waiting: list[Row]  # Known nodes first, each group by longest wait.
@@ -58,18 +61,19 @@ class Status(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 async def find_status(context: CommandContext) -> Status:
-    leader, paused, other_signers = await asyncio.gather(
-        find_leader(context), context.is_paused(), count_pending_of_other_signers(context)
+    leader, pauses, other_signers = await asyncio.gather(
+        find_leader(context), context.read_pauses(), count_pending_of_other_signers(context)
     )
     decisions = await context.probe_recovering(await evaluate_all_cached(context))
-    waiting, strangers = make_rows(context, decisions, paused)
+    waiting, strangers = make_rows(context, decisions, pauses)
     return Status(
         as_of=format_time(context.state.now().server),
         basis=context.setup.effective_config,
         leader=leader,
-        paused=paused,
+        paused=pauses.paused,
+        pauses=pauses.active,
         unknown=context.stale_reasons,
-        totals=_totals(waiting),
+        totals=totals_of(waiting, context.setup.cluster),
         waiting=waiting,
         strangers=strangers,
         silent_nodes=_silent_nodes(context, decisions),
@@ -78,7 +82,7 @@ async def find_status(context: CommandContext) -> Status:
 
 
 def make_rows(
-    context: CommandContext, decisions: Iterable[Decision], paused: bool | None
+    context: CommandContext, decisions: Iterable[Decision], pauses: PauseState
 ) -> tuple[list[Row], list[Row]]:
     """The rows of waiting nodes, and those of requests that no kubelet filed."""
     waiting: list[Row] = []
@@ -86,18 +90,22 @@ def make_rows(
     for decision in decisions:
         for wait in decision.waits:
             rows = strangers if wait.from_unrecognized_requester else waiting
-            rows.append(_make_row(context, decision, wait, paused))
+            rows.append(_make_row(context, decision, wait, pauses))
     for rows in (waiting, strangers):
         rows.sort(key=lambda row: (row.known is False, row.since, row.node))
     return waiting, strangers
 
 
-def _totals(waiting: list[Row]) -> list[Total]:
+def totals_of(waiting: list[Row], cluster: str) -> list[Total]:
     by_reason = defaultdict[Reason, list[Row]](list)
     for row in waiting:
         by_reason[row.reason].append(row)
     totals = (
-        Total(reason, len({row.node for row in rows}), common_step(row.next_step for row in rows))
+        Total(
+            reason,
+            len({row.node for row in rows}),
+            with_cluster(common_step(row.next_step for row in rows), cluster),
+        )
         for reason, rows in by_reason.items()
     )
     return sorted(totals, key=lambda each: -each.nodes)
@@ -120,15 +128,15 @@ async def evaluate_all_cached(context: CommandContext) -> list[Decision]:
     ]
 
 
-def _make_row(context: CommandContext, decision: Decision, wait: Wait, paused: bool | None) -> Row:
+def _make_row(context: CommandContext, decision: Decision, wait: Wait, pauses: PauseState) -> Row:
     verdict, request = wait.verdict, wait.verdict.request
-    reason = context.reason_for(verdict, paused)
-    step = context.next_step_for(verdict, reason)
+    reason = context.reason_for(verdict, pauses)
+    step = context.next_step_for(verdict, reason, pauses)
     failures = [each for each in verdict.failures if each.reason is not Reason.UNVERIFIED]
     if reason is Reason.UNVERIFIED:
         failures = verdict.failures
         if context.live and not context.stale_reasons:
-            step = fill_in_names(_NOT_CHECKED, request)
+            step = context.runnable(fill_in_names(_NOT_CHECKED, request))
     elif wait.node != decision.node:  # The other checks are about the node in the CN.
         failures = [each for each in failures if each.reason is reason]
     return Row(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 
 from approver.commands.context import CommandContext
+from approver.commands.pause_state import NOT_PAUSED, PauseState
 from approver.commands.recovery_plan import CHECK_THE_KUBELET, has_new_serving_certificate
 from approver.commands.setup import EffectiveConfig
 from approver.commands.status import Row, evaluate_all_cached, make_rows
@@ -52,23 +53,24 @@ async def wait_for_certificates(
     async with context.watched():
         while True:
             began = time.thread_time()
-            result = await check_nodes(context, named, count, paused=None)
+            result = await check_nodes(context, named, count, NOT_PAUSED)
             if result.open or time.monotonic() >= deadline:
                 break
             on_progress(result)
             delay = max(POLL, 4 * (time.thread_time() - began))  # A large fleet takes a while.
             await asyncio.sleep(min(delay, deadline - time.monotonic()))
-        if not result.open and await context.is_paused():  # A pause changes only the reason.
-            return await check_nodes(context, named, count, paused=True)
+        # A pause changes only the reason.
+        if not result.open and (pauses := await context.read_pauses()).active:
+            return await check_nodes(context, named, count, pauses)
         return result
 
 
 async def check_nodes(
-    context: CommandContext, named: Collection[str], count: int, paused: bool | None
+    context: CommandContext, named: Collection[str], count: int, pauses: PauseState
 ) -> WaitResult:
     evaluated = await context.probe_recovering(await evaluate_all_cached(context))
     decisions = {each.node: each for each in evaluated}
-    rows, strangers = make_rows(context, evaluated, paused)
+    rows, strangers = make_rows(context, evaluated, pauses)
     left = [
         PendingNode(
             node=row.node,
@@ -108,16 +110,17 @@ def _missing_certificate(
 
     CSRs are garbage-collected an hour after they are answered, so most nodes have none.
     """
+    check_kubelet = context.runnable(CHECK_THE_KUBELET)
     verdicts = decision.verdicts if decision else ()
     own = [each for each in verdicts if kubelet_of(each.request, context.setup.policy) == name]
     for kind in Kind:
         newest = next((each for each in own if each.request.kind is kind), None)
         is_recent = newest and not newest.request.is_abandoned(context.state.now())
         if newest and is_recent and newest.reason not in _NOT_LACKING:
-            reason = context.reason_for(newest, paused=None)
+            reason = context.reason_for(newest)
             detail = f"{newest.request.name} got no certificate, and the node has not asked again"
             return PendingNode(
-                node=name, kind=kind, reason=reason, detail=detail, next_step=CHECK_THE_KUBELET
+                node=name, kind=kind, reason=reason, detail=detail, next_step=check_kubelet
             )
 
     node = context.state.nodes.get(name)
@@ -126,7 +129,7 @@ def _missing_certificate(
             f"Node {name} has stopped sending heartbeats" if node else f"No Node is named {name}"
         )
         return PendingNode(
-            node=name, kind=Kind.CLIENT, reason="", detail=detail, next_step=CHECK_THE_KUBELET
+            node=name, kind=Kind.CLIENT, reason="", detail=detail, next_step=check_kubelet
         )
     has_just_joined = any(
         each.request.state is State.ISSUED

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from approver.sandbox import objects
+from approver.sandbox.management import Management
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA2, MACHINES, manifest
 from approver.sandbox.waiting import eventually
 from tests.commands.deployments import preset
@@ -48,28 +49,29 @@ async def stage(name, cluster, deploy, tmp_path):
     return pod
 
 
+async def exec_in(running, cluster, tmp_path, *words):
+    host, port = cluster.plane.url.removeprefix("https://").split(":")
+    env = cluster.plane.workspace.environment() | {
+        "HOME": str(tmp_path),
+        "KUBERNETES_SERVICE_HOST": host,
+        "KUBERNETES_SERVICE_PORT": port,
+        "TMPDIR": "/var/run/machine-approver/tmp",
+    }
+    env.pop("KUBECONFIG", None)
+    command = running._inside(["/usr/bin/machine-approver", *words])
+    return await asyncio.to_thread(subprocess.run, command, env=env, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize("name", ["kubernetes", "openshift", "cluster-api", "static-pod"])
 async def test_doctor_passes_in_the_healthy_pod_of_each_preset(name, cluster, deploy, tmp_path):
     pod = await stage(name, cluster, deploy, tmp_path)
     running = await RunningPod.start(cluster, pod)
     try:
         await eventually(lambda: " leading " in running.output(), "a leader")
-        host, port = cluster.plane.url.removeprefix("https://").split(":")
-        env = cluster.plane.workspace.environment() | {
-            "HOME": str(tmp_path),
-            "KUBERNETES_SERVICE_HOST": host,
-            "KUBERNETES_SERVICE_PORT": port,
-            "TMPDIR": "/var/run/machine-approver/tmp",
-        }
-        env.pop("KUBECONFIG", None)
         # Another `run` in the pod must not replace the flags that commands read there.
-        trial = running._inside(["/usr/bin/machine-approver", "--dry-run", "--kubeconfig=/absent"])
-        failed = await asyncio.to_thread(subprocess.run, trial, env=env, capture_output=True)
+        failed = await exec_in(running, cluster, tmp_path, "--dry-run", "--kubeconfig=/absent")
         assert failed.returncode == 1
-        command = running._inside(["/usr/bin/machine-approver", "doctor", "-o=json"])
-        result = await asyncio.to_thread(
-            subprocess.run, command, env=env, capture_output=True, text=True
-        )
+        result = await exec_in(running, cluster, tmp_path, "doctor", "-o=json")
     finally:
         running.kill()
         if name != "static-pod":
@@ -81,3 +83,24 @@ async def test_doctor_passes_in_the_healthy_pod_of_each_preset(name, cluster, de
     basis = json.loads(result.stdout)["basis"]
     assert basis["config"] == "file /var/run/machine-approver/config/config.yaml"
     assert basis["namespace"] == ("kube-system" if name == "cluster-api" else "machine-approver")
+
+
+async def test_a_fleets_pod_is_about_the_fleet_unless_a_cluster_is_named(cluster, deploy, tmp_path):
+    management, objs = await Management.on(cluster), preset("fleet")
+    await management.add("team-a/east", cluster.plane.kubeconfig())
+    await deploy(objs)
+    pod = await admitted_pod(cluster, objs)
+    running = await RunningPod.start(cluster, pod)
+    try:
+        await eventually(lambda: " leading " in running.output(), "a leader")
+        doctor = await exec_in(running, cluster, tmp_path, "doctor", "-o=json")
+        plan = await exec_in(running, cluster, tmp_path, "recover", "--cluster=team-a/east")
+        refused = await exec_in(running, cluster, tmp_path, "recover", "--yes")
+    finally:
+        running.kill()
+        await cluster.delete(pod)
+
+    assert findings(doctor, "warn", "fail", "unknown") == []
+    assert "clusters: Clusters that the fleet selects: 1" in findings(doctor, "ok")
+    assert "file /var/run/machine-approver/config/config.yaml" in plan.stdout, plan.stderr
+    assert (refused.returncode, "serves a fleet" in refused.stderr) == (1, True)

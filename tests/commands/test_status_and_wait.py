@@ -67,7 +67,7 @@ async def test_status_has_a_row_for_each_node_that_waits(cluster, command, confi
 async def test_status_says_why_no_alert_fires_for_a_machine_without_addresses(cluster, command):
     await cluster.create_all([objects.machine("w1"), client_csr("w1", age=minutes(5))])
     note = (await command("status")).stdout.splitlines()[-1]
-    assert "No alert fires for w1. Alerts cover only names that a Node has or that" in note
+    assert "No alert fires for w1. Alerts cover only names that a Node has, or that" in note
 
 
 async def test_a_command_waits_out_a_429_but_not_for_long(cluster, proxy, command):

@@ -5,17 +5,19 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from approver.commands.context import CommandContext
 from approver.commands.doctor import (
     cluster,
     denials,
     deployment,
+    fleet,
     inventory,
     permissions,
     recovery,
     strays,
+    tokens,
 )
 from approver.commands.doctor.finding import Finding, Result, unknown
 from approver.commands.setup import EffectiveConfig
@@ -27,6 +29,7 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "rights": permissions.check_permissions,
     "machines": cluster.check_machine_apis,
     "inventory": inventory.check_inventory,
+    "tokens": tokens.check_bound_tokens,
     "strays": strays.check_strays,
     "ca-bundle": cluster.check_ca_bundle,
     "signer": cluster.check_signer,
@@ -34,6 +37,11 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "clocks": cluster.check_clocks,
     "recovery": recovery.check_recovery,
 }
+FLEET_CHECKS = {
+    **{name: CHECKS[name] for name in ("approver", "leader", "rights")},
+    "clusters": fleet.check_clusters,
+}
+_ONLY_IF_USED = ("inventory", "tokens")
 
 
 class Diagnosis(Struct, frozen=True):
@@ -45,21 +53,25 @@ class Diagnosis(Struct, frozen=True):
 
 
 async def diagnose(context: CommandContext) -> Diagnosis:
-    with suppress(KubeError):  # Each store keeps its error, which the checks report.
-        await context.load()
-    found = await asyncio.gather(*(_gather(check(context)) for check in CHECKS.values()))
+    wanted = FLEET_CHECKS if context.setup.fleet and not context.setup.cluster else CHECKS
+    if wanted is CHECKS:
+        with suppress(KubeError):  # Each store keeps its error, which the checks report.
+            await context.load()
+    found = await asyncio.gather(*(_gather(context, check(context)) for check in wanted.values()))
     setup = replace(context.setup, pause_warnings=())  # They are among the findings.
-    checks = dict(zip(CHECKS, found, strict=True))
-    if not checks["inventory"]:
-        del checks["inventory"]
+    checks = {
+        name: findings
+        for name, findings in zip(wanted, found, strict=True)
+        if findings or name not in _ONLY_IF_USED
+    }
     return Diagnosis(setup.effective_config, checks)
 
 
-async def _gather(check: AsyncIterator[Finding]) -> list[Finding]:
+async def _gather(context: CommandContext, check: AsyncIterator[Finding]) -> list[Finding]:
     findings = []
     try:
         async for finding in check:
-            findings.append(finding)
+            findings.append(structs.replace(finding, next_step=context.runnable(finding.next_step)))
     except KubeError as error:
         findings.append(unknown(str(error)))
     return findings

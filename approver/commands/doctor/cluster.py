@@ -25,15 +25,16 @@ _SET_THE_CLOCK = "Check NTP on those hosts."
 
 async def check_machine_apis(context: CommandContext) -> AsyncIterator[Finding]:
     is_empty = True
-    for resource, store in context.machines.by_api.items():
+    listed, cluster = context.listed_machines, context.setup.cluster
+    for resource, store in zip(listed.by_api, context.machines.stores, strict=True):
         if stale := store.stale_reason(time.monotonic()):
             is_empty = False
             yield unknown(stale)
-        elif context.machines.informers[resource].path:
+        elif listed.informers[resource].path:
             is_empty &= not len(store)
             yield ok(f"The API {resource.group} is served. Machines in scope: {len(store):,}")
-    for group in CLUSTER_LABELS.keys() - {resource.group for resource in context.machines.by_api}:
-        if await _has_machines(context, group):
+    for group in CLUSTER_LABELS.keys() - {resource.group for resource in listed.by_api}:
+        if not cluster and await _has_machines(context, group):
             step = f"If they are this cluster's, add --api-group-version={group} to the approver."
             yield warn(f"The approver ignores the Machines of {group}.", step)
     if is_empty and context.setup.inventory:
@@ -42,6 +43,9 @@ async def check_machine_apis(context: CommandContext) -> AsyncIterator[Finding]:
         yield ok("No Machine is in scope, so servingPolicy decides.")
     elif is_empty and context.setup.is_config_missing:
         yield unknown("No Machine is in scope, and the approver's config may set servingPolicy.")
+    elif is_empty and cluster:
+        step = "Check the namespace and the spec.clusterName of its Machines."
+        yield fail(f"Cluster {cluster} has no Machine, so no node can get a certificate.", step)
     elif is_empty:
         step = (
             "Check the approver's --api-group-version, --machine-namespace and --cluster-name. "
@@ -60,6 +64,9 @@ async def _has_machines(context: CommandContext, group: str) -> bool:
 
 
 async def check_ca_bundle(context: CommandContext) -> AsyncIterator[Finding]:
+    if context.state.tenancy:
+        yield ok("In a fleet, a renewal is checked like a first request.")
+        return
     store, name = context.state.kubelet_ca, f"{KUBELET_CA.namespace}/{KUBELET_CA.only}"
     if stale := store.stale_reason(time.monotonic()):
         yield unknown(stale)

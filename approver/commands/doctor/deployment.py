@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator
 
+from approver.commands.advice import with_cluster
 from approver.commands.approver_search import HOW_TO_FIND
 from approver.commands.context import CommandContext
 from approver.commands.deployed import PROGRAM
 from approver.commands.doctor.finding import Finding, fail, ok, unknown, warn
 from approver.commands.leader import find_leader
-from approver.commands.pause import how_to_resume
+from approver.commands.release_search import HOW_TO_FIND_RELEASE
 from approver.config import find_warnings
 from approver.model.fields import dig
 from approver.rules.reasons import Reason
@@ -17,10 +18,12 @@ async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
     setup, deployed = context.setup, context.setup.deployed
     if setup.is_in_pod:
         yield ok("This is the approver's pod, so the checks use its flags, config and credentials.")
-    elif not (setup.namespace or setup.may_be_hidden):
-        yield fail("No approver was found for this cluster.", "The notes say what to pass.")
+    elif not (setup.lease_namespace or setup.may_be_hidden):
+        what = "a fleet" if setup.fleet and not setup.cluster else "this cluster"
+        yield fail(f"No approver was found for {what}.", "The notes say what to pass.")
     elif deployed is None:
-        step = f"{HOW_TO_FIND} If there is no approver yet, install one."
+        how_to_find = HOW_TO_FIND_RELEASE if setup.fleet else HOW_TO_FIND
+        step = f"{how_to_find} If there is no approver yet, install one."
         yield warn("No Deployment of the approver was found.", step)
     elif ready := deployed.ready_replicas:
         wanted = dig(deployed.deployment, "spec", "replicas")
@@ -33,8 +36,8 @@ async def check_deployment(context: CommandContext) -> AsyncIterator[Finding]:
         yield warn(
             "The approver approves nothing, because this is a dry run.", Reason.DRY_RUN.next_step
         )
-    if await context.is_paused():
-        yield fail("Approvals are paused.", how_to_resume(setup.namespace))
+    for pause in (await context.read_pauses()).active:
+        yield fail("Approvals are paused.", pause.next_step)
     for warning in setup.pause_warnings:
         yield warn(warning)
     if setup.policy.node_client_cert.disabled:
@@ -63,7 +66,9 @@ async def check_leader(context: CommandContext) -> AsyncIterator[Finding]:
 def _check_the_pods(context: CommandContext) -> str:
     deployed = context.setup.deployed
     pods = f"-n {deployed.namespace}" if deployed else f"-A -l app.kubernetes.io/name={PROGRAM}"
+    cluster = context.setup.cluster or ("NAMESPACE/NAME" if context.setup.fleet else "")
+    recover = with_cluster("machine-approver recover", cluster)
     return (
-        "Until an approver runs, machine-approver recover can approve waiting nodes. "
+        f"Until an approver runs, {recover} can approve waiting nodes. "
         f"To see the approver's pods, run: kubectl get pods {pods}"
     )

@@ -3,8 +3,13 @@
 from collections.abc import AsyncIterator, Iterator
 
 from approver.commands.context import CommandContext
-from approver.commands.deployed import CLUSTER_ROLE_BINDINGS
 from approver.commands.doctor.finding import Finding, fail, ok, unknown, warn
+from approver.commands.doctor.tokens import (
+    TOKENS_NOT_ACCEPTED,
+    are_tokens_refused,
+    find_auto_approval,
+    how_to_delete,
+)
 from approver.commands.near_listed_hosts import same_host_by_another_name
 from approver.commands.preview import unlisted_nodes
 from approver.engine.fact_fetcher import API_SERVICE, SERVICES
@@ -12,16 +17,10 @@ from approver.model.address import INTERNAL_IP, values
 from approver.model.duration import MINUTE
 from approver.model.facts import Known, Unknown
 from approver.model.inventory import Inventory
-from approver.model.policy import Policy
 from approver.model.service import read_service_ips
 from approver.rules.checks import a_few
-from approver.rules.requesters import KUBEADM_BOOTSTRAPPERS
 
 LONGEST_SETTLE_FOR_KUBEADM = 4 * MINUTE
-
-# ClusterRoleBindings of kubeadm and of Talos: those that let a token ask, and that approve it.
-_LET_TOKENS_ASK = ("kubeadm:kubelet-bootstrap", "system-bootstrap-node-bootstrapper")
-_APPROVE_TOKENS = ("kubeadm:node-autoapprove-bootstrap", "system-bootstrap-approve-node-client-csr")
 
 
 async def check_inventory(context: CommandContext) -> AsyncIterator[Finding]:
@@ -50,7 +49,7 @@ async def check_inventory(context: CommandContext) -> AsyncIterator[Finding]:
         )
     for finding in _compare_with_nodes(context, inventory):
         yield finding
-    async for finding in _check_tokens(context, setup.policy):
+    async for finding in _check_tokens(context):
         yield finding
 
 
@@ -90,21 +89,11 @@ def _compare_with_nodes(context: CommandContext, inventory: Inventory) -> Iterat
         )
 
 
-async def _check_tokens(context: CommandContext, policy: Policy) -> AsyncIterator[Finding]:
-    async def find(bindings: tuple[str, ...]) -> str:
-        for name in bindings:
-            if isinstance(await context.objects.find(CLUSTER_ROLE_BINDINGS, name), Known):
-                return name
-        return ""
-
-    if not policy.node_client_cert.requesters and await find(_LET_TOKENS_ASK):
-        yield warn(
-            "Nodes join with bootstrap tokens, which the approver does not accept.",
-            f"Add {{username: 'system:bootstrap:*', groups: ['{KUBEADM_BOOTSTRAPPERS}']}} to "
-            "nodeClientCert.requesters.",
-        )
-    elif binding := await find(_APPROVE_TOKENS):
+async def _check_tokens(context: CommandContext) -> AsyncIterator[Finding]:
+    if await are_tokens_refused(context):
+        yield TOKENS_NOT_ACCEPTED
+    elif isinstance(binding := await find_auto_approval(context), Known):
         yield warn(
             "kube-controller-manager approves every join with a bootstrap token, listed or not.",
-            f"To leave joins to the inventory, run: kubectl delete clusterrolebinding {binding}",
+            f"To leave joins to the inventory, {how_to_delete(context, binding.value)}",
         )

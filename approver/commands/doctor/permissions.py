@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
+from approver.commands.access_review import may
 from approver.commands.context import CommandContext
 from approver.commands.doctor.finding import Finding, Result, ok, unknown
 from approver.commands.setup import Setup
 from approver.engine.fact_fetcher import API_SERVICE, HOST_SUBNETS, NETWORKS, NODE_LEASES, SERVICES
 from approver.engine.pause import pause_in
 from approver.engine.state import CSRS, EGRESS_IPS, KUBELET_CA, NODES
-from approver.kube.client import Client
+from approver.fleet.clusters import FleetScope
+from approver.hosts.join_tokens import KUBEADM_CONFIGS
 from approver.kube.errors import StatusError, has_code
 from approver.kube.lease import leases
 from approver.kube.resource import Resource
-from approver.model.fields import dig
 from approver.model.policy import RecoveryMode
 from approver.model.request import SIGNERS
 
 _WATCH = ("list", "watch")
-_REVIEWS = "/apis/authorization.k8s.io/v1"
 _NOTHING = "nothing is approved"
 
 
@@ -29,6 +29,7 @@ class Permission:
     resource: Resource
     consequence: str
     severity: Result = Result.WARN
+    in_management_cluster: bool = False
 
     def describe(self, verbs: list[str]) -> str:
         on = self.resource
@@ -48,15 +49,15 @@ async def check_permissions(context: CommandContext) -> AsyncIterator[Finding]:
     workload_account = None if setup.runs_in_management_cluster else account
 
     async def denied_verbs(permission: Permission) -> list[str]:
-        is_of_machines = permission.resource.group in dict(setup.scope.apis)
-        client = context.clients.management if is_of_machines else context.clients.workload
+        is_managed = permission.in_management_cluster
+        client = context.clients.management if is_managed else context.clients.workload
         if await permission.resource.locate(client) is None:
             return []
-        user = account if is_of_machines else workload_account
+        user = account if is_managed else workload_account
         return [
             verb
             for verb in permission.verbs
-            if not await _may(client, user, verb, permission.resource)
+            if not await may(client, user, verb, permission.resource)
         ]
 
     needed = list(_needed(setup))
@@ -70,7 +71,9 @@ async def check_permissions(context: CommandContext) -> AsyncIterator[Finding]:
             "subjectaccessreviews."
         )
         return
-    if setup.runs_in_management_cluster and account:
+    if setup.cluster:
+        who += f" (in the workload cluster: Secret {setup.cluster}-kubeconfig)"
+    elif setup.runs_in_management_cluster and account and not setup.fleet:
         who += " (in the workload cluster: this kubeconfig)"
     for permission, verbs in zip(needed, found, strict=True):
         if verbs:
@@ -87,16 +90,58 @@ def _grant(permission: Permission) -> str:
 
 
 def _needed(setup: Setup) -> Iterator[Permission]:
-    yield Permission(_WATCH, CSRS, _NOTHING, Result.FAIL)
-    yield Permission(("get", *_WATCH), NODES, "no node can join", Result.FAIL)
-    if setup.namespace:
-        pause = pause_in(setup.namespace)
-        yield Permission(_WATCH, pause, f"a pause cannot be ruled out and {_NOTHING}", Result.FAIL)
+    if setup.cluster or not setup.fleet:
+        yield from _in_workload_cluster(setup)
+    of_fleet = _of_fleet(setup, setup.fleet.scope) if setup.fleet else ()
+    for each in (*_for_machines(setup), *of_fleet):
+        yield replace(each, in_management_cluster=True)
+
+
+def _for_machines(setup: Setup) -> Iterator[Permission]:
     for machines in setup.scope.resources():
         yield Permission(_WATCH, machines, "no node can join", Result.FAIL)
         yield Permission(
             _WATCH, replace(machines, plural="machinesets"), "stray Machines are not counted"
         )
+        if setup.policy.node_recovery.mode is RecoveryMode.GUARDED:
+            yield Permission(("get",), machines, "no node can recover", Result.FAIL)
+    if setup.policy.node_client_cert.bind_tokens:
+        configs = replace(KUBEADM_CONFIGS, namespace=setup.scope.namespace)
+        yield Permission(("get",), configs, "no node can join (bindTokens)", Result.FAIL)
+
+
+def _of_fleet(setup: Setup, scope: FleetScope) -> Iterator[Permission]:
+    yield Permission(_WATCH, scope.resource(), "no Cluster is served", Result.FAIL)
+    namespace, _, name = setup.cluster.partition("/")
+    namespace = namespace or scope.namespace
+    secrets = Resource("secrets", "", "v1", namespace, name and f"{name}-kubeconfig")
+    yield Permission(("get",), secrets, "it has no kubeconfig to serve a Cluster", Result.FAIL)
+    if not setup.dry_run:
+        events = Resource("events", "", "v1", namespace)
+        yield Permission(("create",), events, "Clusters get no Events")
+    yield from _for_pause(setup.lease_namespace)
+    yield from _for_lease(setup)
+
+
+def _for_pause(namespace: str) -> Iterator[Permission]:
+    if namespace:
+        consequence = f"a pause cannot be ruled out and {_NOTHING}"
+        yield Permission(_WATCH, pause_in(namespace), consequence, Result.FAIL)
+
+
+def _for_lease(setup: Setup) -> Iterator[Permission]:
+    if setup.lease_namespace and setup.lease:
+        lease, consequence = leases(setup.lease_namespace), f"there is no leader and {_NOTHING}"
+        yield Permission(
+            ("get", "update"), replace(lease, only=setup.lease), consequence, Result.FAIL
+        )
+        yield Permission(("create",), lease, "there is no leader once the Lease is deleted")
+
+
+def _in_workload_cluster(setup: Setup) -> Iterator[Permission]:
+    yield Permission(_WATCH, CSRS, _NOTHING, Result.FAIL)
+    yield Permission(("get", *_WATCH), NODES, "no node can join", Result.FAIL)
+    yield from _for_pause(setup.namespace)
     if not setup.dry_run:
         approval = replace(CSRS, plural=f"{CSRS.plural}/approval")
         yield Permission(("update",), approval, _NOTHING, Result.FAIL)
@@ -106,43 +151,15 @@ def _needed(setup: Setup) -> Iterator[Permission]:
         yield Permission(
             ("create",), Resource("events", "", "v1", "default"), "requests get no Events"
         )
-    if setup.namespace and setup.lease:
-        lease, consequence = leases(setup.namespace), f"there is no leader and {_NOTHING}"
-        yield Permission(
-            ("get", "update"), replace(lease, only=setup.lease), consequence, Result.FAIL
-        )
-        yield Permission(("create",), lease, "there is no leader once the Lease is deleted")
-
-    yield Permission(_WATCH, KUBELET_CA, "a renewal needs a matching Machine")
-    no_egress = "a renewal that names an egress IP is not approved"
-    yield Permission(("get",), replace(NETWORKS, only="cluster"), no_egress)
-    yield Permission(("get",), HOST_SUBNETS, no_egress)
-    yield Permission(_WATCH, EGRESS_IPS, no_egress)
+    if not setup.fleet:
+        yield from _for_lease(setup)
+        yield Permission(_WATCH, KUBELET_CA, "a renewal needs a matching Machine")
+        no_egress = "a renewal that names an egress IP is not approved"
+        yield Permission(("get",), replace(NETWORKS, only="cluster"), no_egress)
+        yield Permission(("get",), HOST_SUBNETS, no_egress)
+        yield Permission(_WATCH, EGRESS_IPS, no_egress)
     if setup.policy.node_recovery.mode is RecoveryMode.GUARDED:
         yield Permission(("get",), NODE_LEASES, "recovery uses only the Node's heartbeat")
-        for machines in setup.scope.resources():
-            yield Permission(("get",), machines, "no node can recover", Result.FAIL)
     if setup.policy.serving_policy:
         consequence = "servingPolicy cannot stop a node from claiming that Service's address"
         yield Permission(("get",), replace(SERVICES, only=API_SERVICE), consequence)
-
-
-async def _may(client: Client, account: tuple[str, str] | None, verb: str, on: Resource) -> bool:
-    """Creates an access review, which is a POST but stores nothing."""
-    plural, _, subresource = on.plural.partition("/")
-    spec: dict[str, object] = {
-        "resourceAttributes": {
-            "verb": verb,
-            "group": on.group,
-            "resource": plural,
-            "subresource": subresource,
-            "namespace": on.namespace,
-            "name": on.only,
-        }
-    }
-    if account:
-        accounts = "system:serviceaccounts"
-        spec["user"] = f"system:serviceaccount:{':'.join(account)}"
-        spec["groups"] = [accounts, f"{accounts}:{account[0]}", "system:authenticated"]
-    path = f"{_REVIEWS}/{'' if account else 'self'}subjectaccessreviews"
-    return dig(await client.write("POST", path, {"spec": spec}), "status", "allowed") is True

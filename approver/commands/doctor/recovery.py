@@ -21,7 +21,9 @@ async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
     if context.setup.is_config_missing:
         yield unknown("The approver's config is unknown, so recovery may be on or off.")
     elif context.setup.policy.node_recovery.mode is not RecoveryMode.GUARDED:
-        step = "Set nodeRecovery.mode to guarded, or run machine-approver recover when it happens."
+        step = (
+            "Set nodeRecovery.mode to guarded. Or, when it happens, run: machine-approver recover"
+        )
         yield warn("Recovery is off, so a node that loses its certificate cannot rejoin.", step)
     elif deployed and not (deployed.has_host_network or context.setup.runs_in_management_cluster):
         yield warn(

@@ -15,10 +15,12 @@ from approver.rules.checks import a_few
 
 async def check_strays(context: CommandContext) -> AsyncIterator[Finding]:
     findings = []
-    for resource, store in context.machines.by_api.items():
+    cluster = context.state.fleet_cluster
+    for resource, store in context.listed_machines.by_api.items():
         by_set = defaultdict[str, dict[str, Labels]](dict)
         for machine in store.all():
-            if machine.membership and not machine.deleting:
+            is_own = cluster in ("", machine.cluster)
+            if is_own and machine.membership and not machine.deleting:
                 by_set[machine.membership.set_uid][machine.name] = machine.membership.labels
         if stale := store.stale_reason(time.monotonic()):
             findings.append(unknown(stale))
