@@ -25,9 +25,11 @@ def draw_charts(results: Results, folder: Path) -> None:
 
 
 def charts(results: Results) -> dict[str, Figure]:
+    # In a fleet, a peer's process serves one cluster and ours serves them all.
+    alike = [name for name in SCENARIOS if name != "fleet"]
     drawn = {
         "rate": _bars(results, list(BURSTS), "per_s", "Approvals a second", with_limit=True),
-        "memory": _bars(results, list(SCENARIOS), "peak_mib", "Peak memory, MiB", with_limit=False),
+        "memory": _bars(results, alike, "peak_mib", "Peak memory, MiB", with_limit=False),
     }
     return {name: figure for name, figure in drawn.items() if figure}
 

@@ -28,6 +28,7 @@ class Turn(Struct, omit_defaults=True):
     outcome: Outcome
     figures: dict[str, float]
     problem: str = ""
+    notes: dict[str, str] = {}  # What was observed, and is no number.
 
 
 class Spread(Struct):

@@ -35,8 +35,9 @@ class Runner:
         def on_turn(turn: Turn) -> None:
             turns.append(turn)
             figures = " ".join(f"{key}={value:.4g}" for key, value in turn.figures.items())
+            notes = "".join(f" {key}={value}" for key, value in turn.notes.items())
             self._console.print(
-                f"  {turn.contender:<30} {turn.outcome:<8} {figures} {turn.problem}"
+                f"  {turn.contender:<30} {turn.outcome:<8} {figures}{notes} {turn.problem}"
             )
 
         with self._console.status("", refresh_per_second=2) as status:

@@ -73,12 +73,38 @@ _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
             **_MEMORY,
         },
     ),
+    "fleet": (
+        ["fleet"],
+        {
+            "served": "Clusters served",
+            "served_s": "Start to last, s",
+            "core_percent": "Idle, percent of a core",
+            "idle_mib": "Peak MiB",
+            "each_mib": "MiB for each cluster",
+        },
+    ),
+    "fleet-faults": (
+        ["fleet"],
+        {
+            "median_ms": "Join elsewhere, median ms",
+            "worst_ms": "Longest",
+            "flooded_state": "The flooded cluster",
+            "flooded_ms": "Join there, ms",
+            "unreachable": "Clusters unreachable",
+            "failed_probes": "Failed readiness probes",
+            **_MEMORY,
+        },
+    ),
 }
+_WITHOUT_PEERS = {"fleet-faults"}
 _VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
 
 def tables(results: Results) -> dict[str, str]:
-    figures = {name: _figures(results, *layout) for name, layout in _TABLES.items()}
+    figures = {
+        name: _figures(results, *layout, with_peers=name not in _WITHOUT_PEERS)
+        for name, layout in _TABLES.items()
+    }
     return {"targets": _targets(results), **figures, "run": _run(results)}
 
 
@@ -105,11 +131,13 @@ def _targets(results: Results) -> str:
     )
 
 
-def _figures(results: Results, scenarios: Sequence[str], columns: Mapping[str, str]) -> str:
+def _figures(
+    results: Results, scenarios: Sequence[str], columns: Mapping[str, str], *, with_peers: bool
+) -> str:
     rows = []
     for name in filter(results.__contains__, scenarios):
         measurement = results[name]
-        for index, contender in enumerate(measurement.contenders()):
+        for index, contender in enumerate(measurement.contenders() if with_peers else [OURS]):
             cells = [_cell(measurement, contender, figure) for figure in columns]
             title = "" if index else title_of(name, measurement)
             rows.append([title, contender, _outcomes(measurement, contender), *cells])
@@ -126,6 +154,9 @@ def _cell(measurement: Measurement, contender: str, figure: str) -> str:
         return "" if contender == LIMIT else _range(measurement.share_of_limit(contender))
     if figure == _OVER_MACHINES:
         return _range(measurement.rate_over(contender, OURS)) if contender == BY_INVENTORY else ""
+    turns = measurement.turns_of(contender)
+    if notes := [turn.notes[figure] for turn in turns if figure in turn.notes]:
+        return ", ".join(dict.fromkeys(notes))
     spread = measurement.spread(figure, contender)
     if spread and figure in ("cpu_ms", "start_s", "peak_mib"):  # These hardly vary.
         return number(spread.median)

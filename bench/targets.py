@@ -99,6 +99,18 @@ def targets(all_results: Results) -> Iterator[Target]:
     delay = longest - usual if longest and usual else None
     yield Target("Longest delay by a change to 1 host of 20,000", delay, "at most", 100, " ms")
 
+    yield Target(
+        "500 clusters: start to all served", worst("fleet", "served_s"), "at most", 60, " s"
+    )
+    yield Target("500 idle clusters: memory", worst("fleet", "idle_mib"), "under", 450, " MiB")
+    idle = median("fleet", "core_percent")
+    yield Target("500 idle clusters: share of a core", idle, "under", 30, "%")
+    what = "50 clusters hang and one is flooded"
+    yield Target(
+        f"{what}: median wait elsewhere", median("fleet", "median_ms"), "under", 100, " ms"
+    )
+    yield Target(f"{what}: failed readiness probes", worst("fleet", "failed_probes"), "at most", 0)
+
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None

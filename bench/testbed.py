@@ -117,14 +117,20 @@ class Testbed:
         measure: Callable[["RunningContender"], Awaitable[Outcome]],
         *,
         url: str | None = None,
+        cluster_flags: Sequence[str] = (),
     ) -> None:
-        """Start the contender, have `measure` time it, end it, and report the turn."""
+        """Start the contender, have `measure` time it, end it, and report the turn.
+
+        `cluster_flags` replace the flags that point it at the testbed's cluster.
+        """
         self.plan.on_step(contender.label)
         cluster = self.cluster
         await cluster.etcd.clear(LEASES, rights.NAMESPACE)  # Or it would wait out the last leader.
-        kubeconfig = await cluster.kubeconfig(url=url)
+        kubeconfig = None if cluster_flags else await cluster.kubeconfig(url=url)
         async with ApprovalWatch.on(cluster.api) as watch:
-            process = Approver(cluster.plane.workspace, kubeconfig, (), command=contender.command)
+            process = Approver(
+                cluster.plane.workspace, kubeconfig, cluster_flags, command=contender.command
+            )
             running = RunningContender(contender, process, watch, self)
             try:
                 outcome, problem = await measure(running), ""
@@ -138,7 +144,7 @@ class Testbed:
         if wrong := watch.approved_at.keys() - running.approvable:
             problem = f"approved {len(wrong):,} requests that it should have left pending"
         figures = {name: round(value, 4) for name, value in running.figures.items()}
-        self.plan.on_turn(Turn(contender.label, outcome, figures, problem))
+        self.plan.on_turn(Turn(contender.label, outcome, figures, problem, running.notes))
 
 
 class RunningContender:
@@ -150,6 +156,7 @@ class RunningContender:
         self.contender, self.process, self.watch = contender, process, watch
         self.patience = testbed.plan.timeout_for(contender)
         self.figures: dict[str, float] = {}
+        self.notes: dict[str, str] = {}
         self.approvable: set[str] = set()  # The requests that it may approve.
         self._testbed = testbed
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.burst import Burst
 from bench.scenarios.by_inventory import ByInventory
+from bench.scenarios.fleet import Fleet
 from bench.scenarios.flood import Flood
 from bench.scenarios.idle import Idle
 from bench.scenarios.inventory_change import InventoryChange
@@ -37,4 +38,5 @@ SCENARIOS = BURSTS | {
     "backlog": Scenario("A backlog of 72,000", Backlog(750)),
     "inventory-5000": Scenario("5,000 serving requests, two sources", ByInventory(5000, rounds=6)),
     "inventory-change": Scenario("A change to 1 host of 20,000", InventoryChange(20_000, 5000)),
+    "fleet": Scenario("500 clusters of 10 nodes", Fleet(500, nodes_each=10, flood=10_000)),
 }

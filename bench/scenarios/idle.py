@@ -40,20 +40,27 @@ async def _measure_idle(
     await asyncio.sleep(1)
     proxy.forget_calls()
     window = min(testbed.plan.sized(WINDOW), running.patience)
-    began, cpu = time.monotonic(), running.process.cpu_seconds()
+    cpu = running.process.cpu_seconds()
+    took = await post_statuses(testbed, hosts, window)
+    cpu = running.process.cpu_seconds() - cpu
+    others = [call for call in proxy.calls() if call.verb != "watch" and call.resource != "leases"]
+    running.figures |= {
+        "core_percent": 100 * cpu / took,
+        "other_requests": len(others),
+    }
+    return Outcome.FINISHED
+
+
+async def post_statuses(testbed: Testbed, hosts: list[Host], window: float) -> float:
+    """At the pace of their kubelets, for `window` seconds. Returns how long it really took."""
+    began = time.monotonic()
     for number in itertools.count():
         due = min(number * STATUS_PERIOD / len(hosts), window)
         await asyncio.sleep(began + due - time.monotonic())
         if due == window:
             break
         await _post_status(testbed, hosts[number])
-    cpu = running.process.cpu_seconds() - cpu
-    others = [call for call in proxy.calls() if call.verb != "watch" and call.resource != "leases"]
-    running.figures |= {
-        "core_percent": 100 * cpu / (time.monotonic() - began),
-        "other_requests": len(others),
-    }
-    return Outcome.FINISHED
+    return time.monotonic() - began
 
 
 async def _post_status(testbed: Testbed, host: Host) -> None:

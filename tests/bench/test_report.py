@@ -72,6 +72,23 @@ def test_a_slow_quiet_period_does_not_excuse_a_slow_reload(longest, is_met):
     assert verdicts("inventory-change", Turn(OURS, Outcome.FINISHED, figures)) == [is_met]
 
 
+@pytest.mark.parametrize(
+    ("figure", "good", "bad"),
+    [
+        ("served_s", 60, 61),
+        ("idle_mib", 449, 450),
+        ("core_percent", 29, 30),
+        ("median_ms", 99, 100),
+        ("failed_probes", 0, 1),
+    ],
+)
+def test_a_fleet_is_judged_by_our_own_figures(figure, good, bad):
+    for ours, theirs, is_met in ((good, bad, True), (bad, good, False)):
+        peer = Turn("peer", Outcome.FINISHED, {figure: theirs})
+
+        assert verdicts("fleet", Turn(OURS, Outcome.FINISHED, {figure: ours}), peer) == [is_met]
+
+
 def test_a_reload_counts_every_request_that_was_pending_during_it():
     waits = [Period(0, 9), Period(9, 11), Period(12, 13), Period(19, 24), Period(21, 40)]
 

@@ -59,6 +59,14 @@ def test_an_inventory_approves_the_same_requests_as_the_machines(tmp_path):
     assert approved == {OURS: 50, BY_INVENTORY: 50}
 
 
+def test_a_fleet_is_served_while_one_cluster_hangs_and_one_is_flooded(tmp_path):
+    [turn] = small(tmp_path, "fleet")["fleet"].turns
+
+    assert (turn.figures["served"], turn.figures["samples"]) == (5, 3)
+    assert turn.notes == {"flooded_state": "Served"}
+    assert "| Served |" in (tmp_path / "tables.md").read_text()
+
+
 def test_peers_that_stall_or_die_are_reported_and_fail_nothing(tmp_path):
     asleep = f"asleep={PYTHON} -c 'import time; time.sleep(60)'"
     broken = f"broken={PYTHON} -c 'exit(3)'"
