@@ -9,6 +9,8 @@ from pathlib import Path
 
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from tests.faults.cluster_fleet.planes import Planes
+from tests.faults.cluster_fleet.trial import FleetTrial
 from tests.faults.history import API_SERVER_FLAGS
 from tests.faults.soak import SOAK_LEASE, soak
 from tests.faults.trial import SHORT_LEASE, Trial
@@ -17,7 +19,9 @@ from tests.faults.trial import SHORT_LEASE, Trial
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, default=[1], metavar="SEED")
-    parser.add_argument("--soak", type=int, metavar="SECONDS", help="go on, and watch for leaks")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--fleet", action="store_true", help="run the approver with --fleet")
+    kind.add_argument("--soak", type=int, metavar="SECONDS", help="go on, and watch for leaks")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the replicas' logs here")
     return parser.parse_args()
 
@@ -38,6 +42,17 @@ async def run_seed(plane, seed, args):
         return not trial.problems
 
 
+async def run_fleet_seed(planes, seed, args):
+    async with FleetTrial.on(planes, seed) as trial:
+        try:
+            await trial.run()
+        finally:
+            if args.logs:
+                keep_logs(trial, args.logs / f"fleet-seed-{seed}")
+        print(json.dumps(trial.summary()), flush=True)
+        return not trial.problems
+
+
 def keep_logs(trial, folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "faults.log").write_text("".join(f"{line}\n" for line in sorted(trial.timeline)))
@@ -46,8 +61,12 @@ def keep_logs(trial, folder):
 
 
 async def main(args):
-    async with ControlPlane.start(api_server_flags=API_SERVER_FLAGS) as plane:
-        passed = [await run_seed(plane, seed, args) for seed in args.seeds]
+    if args.fleet:
+        async with Planes.start() as planes:
+            passed = [await run_fleet_seed(planes, seed, args) for seed in args.seeds]
+    else:
+        async with ControlPlane.start(api_server_flags=API_SERVER_FLAGS) as plane:
+            passed = [await run_seed(plane, seed, args) for seed in args.seeds]
     return 0 if all(passed) else 1
 
 

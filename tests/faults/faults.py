@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import time
-from contextlib import contextmanager
 
 import orjson
 
@@ -15,6 +14,7 @@ from tests.controller.helpers import APPROVALS, PAUSE, old_machine
 from tests.faults.fleet import SHADOWED, insist
 from tests.faults.oracle import FRESH_FOR, INVENTORY_LAG, PAUSE_LAG, WATCH_LAG, WRITE_TIME
 from tests.faults.replicas import START_TIMEOUT
+from tests.faults.wire import LONGEST_AMBUSH, WireFaults, until
 
 WATCHED = ("certificatesigningrequests", "nodes", "machines", "configmaps")
 REVOCABLE = (
@@ -35,14 +35,14 @@ BAD_LINES = (
     "<<<<<<< HEAD\n",
 )
 AMBUSHES = 3
-LONGEST_AMBUSH = 20
 LONGEST_TAKEOVER = 40
 PAST_FRESHNESS = FRESH_FOR + WRITE_TIME + 3
 
 
-class Faults:
+class Faults(WireFaults):
     def __init__(self, cluster, proxy, archive, replicas, fleet, inventory, oracle):
-        self._cluster, self._proxy, self._archive = cluster, proxy, archive
+        super().__init__(proxy, WATCHED, oracle.blind_spells)
+        self._cluster, self._archive = cluster, archive
         self._replicas, self._fleet, self._oracle = replicas, fleet, oracle
         self._inventory = inventory
 
@@ -64,19 +64,6 @@ class Faults:
         ]
 
     # On the wire
-
-    async def watch_cut(self, random):
-        resource, watches = random.choice(WATCHED), 0
-        await until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
-        with self._delaying(resource):
-            for _ in range(3):
-                watches += self._proxy.open_watches(resource)
-                self._proxy.cut(resource)
-                await asyncio.sleep(random.uniform(0.2, 1))
-        return watches
-
-    async def watch_frozen(self, random):
-        return await self._freeze(random, random.choice(WATCHED), random.uniform(3, 7))
 
     async def node_hidden(self, random):
         """A Node registers behind a frozen watch, and a thief asks for its name."""
@@ -125,16 +112,6 @@ class Faults:
         in_stream = (200, orjson.dumps({"type": "ERROR", "object": EXPIRED}) + b"\n")
         status, body = random.choice([in_stream, (410, orjson.dumps(EXPIRED))])
         fault = Fault("watch", random.choice(WATCHED), status=status, body=body)
-        return await self._refuse(random, fault)
-
-    async def status_429(self, random):
-        headers = {"Retry-After": str(random.randint(1, 3)), "Content-Type": "text/plain"}
-        body = b"Too many requests, please try again later.\n"
-        return await self._refuse(random, Fault(status=429, headers=headers, body=body))
-
-    async def status_500(self, random):
-        fault = Fault(status=500, body=b"etcdserver: leader changed")
-        fault.when = lambda _: random.random() < 0.5
         return await self._refuse(random, fault)
 
     async def reply_lost(self, random):
@@ -280,23 +257,6 @@ class Faults:
         action()
         return await until(lambda: count() > before, INVENTORY_LAG)
 
-    async def _freeze(self, random, resource, seconds):
-        watches = await until(lambda: self._proxy.open_watches(resource), LONGEST_AMBUSH)
-        with self._delaying(resource):
-            self._proxy.freeze(resource)
-            await asyncio.sleep(seconds)
-            if random.random() < 0.5:
-                self._proxy.cut(resource)
-            self._proxy.thaw(resource)
-        return watches
-
-    async def _refuse(self, random, fault):
-        resource, seconds = fault.resource or random.choice(WATCHED), random.uniform(1, 3)
-        with self._delaying(fault.resource), self._injected(fault):
-            self._proxy.cut(resource)
-            await asyncio.sleep(seconds)
-            return await until(lambda: fault.hits, 5)
-
     async def _replace_under_approval(self):
         caught = []
         slow = Fault(*APPROVALS, delay=1, times=1, when=lambda call: not caught.append(call))
@@ -325,26 +285,3 @@ class Faults:
         self._proxy.disconnect()
         now = time.monotonic()
         return await until(lambda: not self._replicas.unheard_since(now), LONGEST_AMBUSH)
-
-    @contextmanager
-    def _injected(self, *faults):
-        for fault in faults:
-            self._proxy.inject(fault)
-        yield
-        for fault in faults:
-            self._proxy.remove(fault)
-
-    @contextmanager
-    def _delaying(self, resource=None):
-        """Tells the oracle of a fault that may hold up the watch of `resource`, or all watches."""
-        began = time.monotonic()
-        yield
-        self._oracle.blind_spells.append((resource, began, time.monotonic()))
-
-
-async def until(probe, seconds):
-    """The first truthy result, or the last one. Another lane's fault may well keep it away."""
-    deadline = time.monotonic() + seconds
-    while not (result := probe()) and time.monotonic() < deadline:  # noqa: ASYNC110
-        await asyncio.sleep(0.1)
-    return result

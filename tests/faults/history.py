@@ -7,6 +7,7 @@ import base64
 import math
 import time
 from collections import defaultdict
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import aiohttp
@@ -16,12 +17,13 @@ from approver.sandbox.errors import SandboxError
 from approver.sandbox.etcd import Etcd
 from approver.sandbox.resources import Object
 from approver.sandbox.rights import NAMESPACE
+from approver.sandbox.waiting import in_background
 
 API_SERVER_FLAGS = {
     "storage-media-type": "application/json",  # So that we can read what it stores.
     "watch-cache-sizes": "nodes#0",  # A cache would hide etcd's compaction from every watch.
 }
-_KINDS = {
+KINDS = {
     "/registry/certificatesigningrequests": "request",
     "/registry/minions": "node",
     "/registry/machine.openshift.io/machines/openshift-machine-api": "machine",
@@ -75,7 +77,8 @@ class Archive(Etcd):
     async def compact(self):
         await self._call("compaction", revision=await self.revision())
 
-    async def follow(self, history, after):
+    async def follow(self, history, after, kinds):
+        """`kinds` says under which kind to record the objects of each folder of keys."""
         everything = {"key": _encode("/registry/"), "range_end": _encode("/registry0")}
         watch = {"create_request": everything | {"start_revision": after + 1}}
         for_ever = aiohttp.ClientTimeout()
@@ -87,13 +90,22 @@ class Archive(Etcd):
                 if result.get("canceled"):
                     break
                 for event in result.get("events", ()):
-                    _record(history, event)
+                    _record(history, event, kinds)
         raise SandboxError("etcd ended the watch, so the history has a gap")
 
 
-def _record(history, event):
+@asynccontextmanager
+async def recording(cluster, history, kinds):
+    """Adds all that happens from now on to `history`. Yields the etcd where it does."""
+    async with Archive(cluster.plane.etcd_url) as archive:
+        following = archive.follow(history, await archive.revision(), kinds)
+        async with in_background(following):
+            yield archive
+
+
+def _record(history, event, kinds):
     folder, _, name = base64.b64decode(event["kv"]["key"]).decode().rpartition("/")
-    if kind := _KINDS.get(folder):
+    if kind := kinds.get(folder):
         value = event["kv"].get("value")
         obj = orjson.loads(base64.b64decode(value)) if value else None
         history.record(kind, name, obj, time.monotonic())

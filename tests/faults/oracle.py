@@ -7,6 +7,7 @@ No listed host has a Machine, a shared address or a providerID, and no port chan
 
 import base64
 import math
+import re
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -173,7 +174,7 @@ class Oracle:
         # No approval is sent before its request exists.
         earliest = max(sent, request.filed)
         machines, nodes = (
-            max(self._watched_up_to(each, stored), earliest - FRESH_FOR, self.started)
+            max(watched_up_to(self.blind_spells, each, stored), earliest - FRESH_FOR, self.started)
             for each in ("machines", "nodes")
         )
         return Sight(
@@ -211,24 +212,9 @@ class Oracle:
                 break
         return found or [{}]
 
-    def _watched_up_to(self, resource, stored):
-        sent = stored - WRITE_TIME
-        current = sent - WATCH_LAG
-        spells = [spell for held_up, *spell in self.blind_spells if held_up in (None, resource)]
-        for began, ended in sorted(spells, reverse=True):
-            if began <= stored and ended + RECONNECT_TIME >= current:
-                current = min(current, began - WATCH_LAG)
-        return current
-
     def _objection(self, request, siblings, sight):
-        if (
-            request.pkcs10.subject.rfc4514_string()
-            != f"CN=system:node:{request.node},O=system:nodes"
-        ):
-            return "its subject is not a node's"
-        requester = BOOTSTRAPPER.name if request.is_client else f"system:node:{request.node}"
-        if request.obj["spec"]["username"] != requester:
-            return "someone else asked"
+        if why := objection_to_identity(request, re.escape(BOOTSTRAPPER.name)):
+            return why
         if None not in self.history.during("configmap", PAUSE_NAME, sight.pause, sight.now):
             return "approvals were paused"
         newest = None
@@ -279,10 +265,7 @@ class Oracle:
         return None
 
     def _objection_to_serving(self, hosts, request, machines, sight):
-        if any(
-            _node_ref(each) == request.node and _has_every_san(each, request)
-            for each in filter(None, machines)
-        ):
+        if any(vouches_for_serving(each, request) for each in filter(None, machines)):
             return None
         if not any(machines):
             return self._objection_by_policy(hosts, request, sight)
@@ -336,6 +319,26 @@ class Oracle:
         return self.history.during(kind, request.node, start, end)
 
 
+def watched_up_to(blind_spells, resource, stored):
+    sent = stored - WRITE_TIME
+    current = sent - WATCH_LAG
+    spells = [spell for held_up, *spell in blind_spells if held_up in (None, resource)]
+    for began, ended in sorted(spells, reverse=True):
+        if began <= stored and ended + RECONNECT_TIME >= current:
+            current = min(current, began - WATCH_LAG)
+    return current
+
+
+def objection_to_identity(request, bootstrappers):
+    """`bootstrappers` is a pattern for those who may ask for a client certificate."""
+    if request.pkcs10.subject.rfc4514_string() != f"CN=system:node:{request.node},O=system:nodes":
+        return "its subject is not a node's"
+    requester = bootstrappers if request.is_client else re.escape(f"system:node:{request.node}")
+    if not re.fullmatch(requester, request.obj["spec"]["username"]):
+        return "someone else asked"
+    return None
+
+
 def _sharp(now):
     return Sight(now, now, now, now, now, now, now)
 
@@ -350,12 +353,16 @@ def _objection_by_rivals(request, siblings, sight):
 
 
 def _may_join(request, machine):
+    return request.node in _addresses(machine, "InternalDNS") and awaits_node(machine, request)
+
+
+def awaits_node(machine, request):
     earliest, latest = JOIN_WINDOW
-    return (
-        request.node in _addresses(machine, "InternalDNS")
-        and _node_ref(machine) is None
-        and earliest <= request.created - _created(machine) <= latest
-    )
+    return _node_ref(machine) is None and earliest <= request.created - _created(machine) <= latest
+
+
+def vouches_for_serving(machine, request):
+    return _node_ref(machine) == request.node and _has_every_san(machine, request)
 
 
 def _has_every_san(owner, request):

@@ -25,7 +25,7 @@ def sender(call):
 
 
 class Replicas:
-    def __init__(self, cluster, proxy, history, inventory_path, lease_seconds):
+    def __init__(self, cluster, proxy, history, lease_seconds, config, *flags):
         self.running = {}
         self.started = []
         self._cluster, self._proxy, self._history = cluster, proxy, history
@@ -33,11 +33,11 @@ class Replicas:
         self._ca = workspace.write("ca.crt", cluster.plane.server_ca.certificate)
         self._token, self._pem = workspace.new_path("token"), workspace.new_path("client.pem")
         self._valid = {}
-        config = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s}}\nservingPolicy: {{}}"
+        config = f"nodeRecovery: {{mode: guarded, settle: {SETTLE}s}}\n{config}"
         self._flags = (
             *FLAGS,
             f"--config={workspace.write('config.yaml', config.encode())}",
-            f"--inventory={inventory_path}",
+            *flags,
             f"--leader-elect-lease-duration={lease_seconds}s",
             f"--leader-elect-renew-deadline={lease_seconds - 1}s",
         )
@@ -51,7 +51,7 @@ class Replicas:
         await self.ready()
 
     def launch(self, name):
-        self.running[name] = Approver(self._workspace, self._kubeconfig(name), self._flags)
+        self.running[name] = self._new_process(self._kubeconfig(name))
         self.started.append(self.running[name])
 
     async def ready(self):
@@ -95,6 +95,9 @@ class Replicas:
         calls = self._proxy.calls(resource="leases")
         heard = {sender(each) for each in calls if each.status == 200 and each.received_at > moment}
         return self.running.keys() - heard
+
+    def _new_process(self, kubeconfig):
+        return Approver(self._workspace, kubeconfig, self._flags)
 
     def _identities(self):
         identities = {TOKEN: set(), CERTIFICATE: set()}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from tests.faults.faults import until
+from tests.faults.wire import until
 
 ALLOWED_GROWTH = {"memory_mib": 4, "tasks": 4}
 SPARE_SOCKETS = 2  # Idle ones that are in use often enough to stay open.
@@ -24,7 +24,7 @@ async def soak(trial, seconds):
     long_ones = [[faults.machines_cut_off]], [[faults.watch_frozen_for_long]]
     plan = itertools.cycle([each for long in long_ones for each in (lanes, long, lanes)])
     signs, rounds = {name: {sign: [] for sign in ALLOWED_GROWTH} for name in replicas}, 0
-    sockets_before = {name: _sockets(replica) for name, replica in replicas.items()}
+    sockets_before = {name: open_sockets(replica) for name, replica in replicas.items()}
     while not trial.problems and (time.monotonic() < deadline or rounds < FEWEST_ROUNDS):
         rounds += 1
         await trial.round(next(plan))
@@ -60,11 +60,11 @@ async def _vital_signs(replica):
 
 async def _sockets_at_rest(replica, expected):
     """Right after a round, each worker may still have an idle connection."""
-    await until(lambda: _sockets(replica) <= expected, IDLE_SOCKETS_CLOSE_IN)
-    return _sockets(replica)
+    await until(lambda: open_sockets(replica) <= expected, IDLE_SOCKETS_CLOSE_IN)
+    return open_sockets(replica)
 
 
-def _sockets(replica):
+def open_sockets(replica):
     count = 0
     for descriptor in Path(f"/proc/{replica.pid}/fd").iterdir():
         with suppress(FileNotFoundError):
