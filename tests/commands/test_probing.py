@@ -39,6 +39,7 @@ async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monk
         setup=SimpleNamespace(policy=world.policy, dry_run=False),
         state=world.state,
         machines=world.machines,
+        listed_machines=world.machines,
         objects=None,
         cached_facts=cached,
         probing_facts=ProbingFactProvider(cached, hosts),

@@ -210,7 +210,7 @@ async def test_the_leader_confirms_each_pause_and_its_own_advice_ends_it(
 
 
 async def test_status_of_a_fleet_has_a_row_for_whatever_a_cluster_does(
-    cluster, management, east, install, run, data, tmp_path
+    cluster, management, east, install, run, monkeypatch, tmp_path
 ):
     await install(fleet("{}", "--cluster-selector=tier=edge"))
     await cluster.create(client_csr("w1"))
@@ -236,13 +236,18 @@ async def test_status_of_a_fleet_has_a_row_for_whatever_a_cluster_does(
         garbles.inject(Fault(status=200, body=b'{"metadata": {}, "items": [[]]}'))
         for name, proxy in (("hangs", hangs), ("shouts", shouts), ("garbles", garbles)):
             await management.add(f"t/{name}", cluster.plane.kubeconfig(url=proxy.url), tier="edge")
-        status = await data("status", "--fleet", "--timeout=3s")
+        with monkeypatch.context() as terminal:
+            terminal.setenv("FORCE_COLOR", "1")
+            terminal.setenv("TERM", "xterm")
+            result = await run("status", "--fleet", "--timeout=3s", "-o=json")
         await cluster.delete(manifest(management.clusters, "hangs", "t"))
         shown = await run("status", "--fleet", "--cluster-selector=")
         for name in ("garbles", "shouts", "plugin"):
             alone = await run("status", f"--cluster=t/{name}")
             assert (alone.returncode, "\x1b" in alone.stderr) == (1, False)
 
+    assert "7/7" in result.stderr
+    status = json.loads(result.stdout)
     states = [(row["cluster"], row["state"]) for row in status["clusters"]]
     assert [each for each in states if each[0] != "t/garbles"] == [
         ("t/plugin", "KubeconfigRefused"),
