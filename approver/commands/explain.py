@@ -191,6 +191,7 @@ def _explain(
     kubelet = kubelet_of(request, context.setup.policy)
     unrecognized = verdict.action is Action.HOLD and kubelet is None
     checks = result.checks if result else verdict.failures
+    binds_tokens = context.setup.policy.node_client_cert.bind_tokens
     return Explained(
         csr=request.name,
         node=kubelet or request.node,
@@ -215,7 +216,7 @@ def _explain(
             else [
                 *unreadable_addresses(context.state, verdict),
                 *near_listed_hosts(context.setup.inventory, verdict),
-                *near_matches(context, verdict),
+                *near_matches(context.state, context.machines, verdict, binds_tokens),
                 *_caveats(context, verdict, reason),
             ]
         ),

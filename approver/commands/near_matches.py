@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from approver.commands.context import CommandContext
 from approver.commands.machines import OwnMachines
 from approver.engine.state import ClusterState
 from approver.model.address import DNS_TYPES, HOSTNAME, INTERNAL_DNS, IP_TYPES, parse_ip, values
@@ -41,8 +40,11 @@ class _Lookup:
         return f"{INTERNAL_DNS} {listing(listed)}" if listed else f"no {INTERNAL_DNS} yet"
 
 
-def near_matches(context: CommandContext, verdict: Verdict) -> list[str]:
-    return list(islice(dict.fromkeys(_hints(context, verdict)), MAX_HINTS))
+def near_matches(
+    state: ClusterState, machines: OwnMachines, verdict: Verdict, binds_tokens: bool = False
+) -> list[str]:
+    hints = _hints(state, _Lookup(machines, binds_tokens), verdict)
+    return list(islice(dict.fromkeys(hints), MAX_HINTS))
 
 
 def unreadable_addresses(state: ClusterState, verdict: Verdict) -> list[str]:
@@ -56,11 +58,10 @@ def unreadable_addresses(state: ClusterState, verdict: Verdict) -> list[str]:
     ]
 
 
-def _hints(context: CommandContext, verdict: Verdict) -> Iterator[str]:
+def _hints(state: ClusterState, machines: _Lookup, verdict: Verdict) -> Iterator[str]:
     request, failed = verdict.request, {check.reason for check in verdict.failures}
     if not failed or not isinstance(request.content, Content):
         return
-    machines = _Lookup(context.machines, context.setup.policy.node_client_cert.bind_tokens)
     if _is_localhost(request.node):
         yield (
             f"The node calls itself {request.node}, so its kubelet started before the host had "
@@ -71,13 +72,11 @@ def _hints(context: CommandContext, verdict: Verdict) -> Iterator[str]:
     if Reason.NO_MACHINE in failed:
         has_policy = verdict.result is not None and verdict.result.rule is RuleName.POLICY
         yield from _for_no_machine(
-            machines, request.node, request.kind, has_policy, context.setup.cluster
+            machines, request.node, request.kind, has_policy, state.fleet_cluster
         )
     result = verdict.result
     if Reason.ADDRESS_MISMATCH in failed and result and result.host and not result.listed_host:
-        yield from _for_missing_sans(
-            context.state, request.node, result.host, request.content.names
-        )
+        yield from _for_missing_sans(state, request.node, result.host, request.content.names)
 
 
 def _for_taken_machine(machines: _Lookup, name: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from approver.commands import context as contexts
 from approver.commands.cached_facts import CachedFactProvider, ProbingFactProvider
+from approver.commands.pause_state import NOT_PAUSED
 from approver.commands.status import evaluate_all_cached, make_rows
 from approver.model.facts import Known, Now, Observation
 from approver.sandbox.objects import client_csr, loopback_ip, lost_host
@@ -36,7 +37,7 @@ async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monk
             world.add(each)
     cached = CachedFactProvider(world.state, objects=None, live=hosts)
     context = contexts.CommandContext(
-        setup=SimpleNamespace(policy=world.policy, dry_run=False),
+        setup=SimpleNamespace(policy=world.policy, dry_run=False, cluster="", inventory=None),
         state=world.state,
         machines=world.machines,
         listed_machines=world.machines,
@@ -47,7 +48,7 @@ async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monk
     )
     for _ in range(2):
         decisions = await context.probe_recovering(await evaluate_all_cached(context))
-    rows, _ = make_rows(context, decisions, paused=False)
+    rows, _ = make_rows(context, decisions, NOT_PAUSED)
 
     assert Counter(row.reason for row in rows) == {"Recovering": 1, "Unverified": 7}
     assert rows[-1].next_step.endswith("machine-approver explain w7")
