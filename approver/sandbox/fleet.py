@@ -25,7 +25,7 @@ from approver.sandbox.waiting import for_each, in_background
 
 NODES_PER_CLUSTER = 3
 LONGEST_GAP, ALL_GAPS = 0.5, 48
-"""Seconds between joins, and in all. It takes 45 s for a cluster that hangs to be unreachable."""
+"""Seconds between joins, and in all. A cluster that hangs is unreachable within 45 s."""
 STALL_TIMEOUT = 60
 
 LATE, PAUSED, HANGING, PLUGIN = UNUSUAL = tuple(

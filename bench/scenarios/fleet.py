@@ -27,7 +27,7 @@ from bench.workload_clusters import WorkloadCluster, add_clusters, cluster_apart
 SAMPLES = 100
 """Joins in healthy clusters, spread evenly over the flood."""
 HANG_FOR = 50
-"""Seconds before the flood. It takes 45 s for a cluster that hangs to count as unreachable."""
+"""Seconds before the flood. A cluster that hangs counts as unreachable within 45 s."""
 PROBE_EVERY, PROBE_TIMEOUT, MAX_PROBES = 1, 1, 1000
 
 _CLUSTER_API = "--api-group-version=cluster.x-k8s.io/v1beta2"

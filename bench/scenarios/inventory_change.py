@@ -55,7 +55,7 @@ class InventoryChange:
             nodes = await testbed.add_joined_hosts(plan.sized(self.nodes))
             listed = min(plan.sized(self.hosts), self.hosts)  # No inventory may be larger.
             hosts = nodes + testbed.new_hosts(listed - len(nodes))
-            times = min(plan.sized(CHANGES), CHANGES)
+            times = min(max(2, round(CHANGES * plan.scale)), CHANGES)  # Each takes seconds.
             changing, *asking = nodes
             for _ in range(plan.rounds or 1):
                 await testbed.cluster.etcd.clear(CSRS)

@@ -43,7 +43,7 @@ def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
         ("latency-750", "address_samples", 3),
         ("backlog", "approved", 8),
         ("idle", "other_requests", 0),
-        ("inventory-change", "changes", 3),
+        ("inventory-change", "changes", 2),
     ],
 )
 def test_a_scenario_plays_to_its_end(tmp_path, scenario, figure, count):
