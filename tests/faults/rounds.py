@@ -27,13 +27,14 @@ class Rounds(ABC):
         self._oracles, self._storms = oracles, []
         self._seed, self._rounds, self._began = seed, 0, time.monotonic()
 
-    async def round(self, lanes):
-        """Every fault of `lanes` once. Adds to `problems`, and leaves the cluster empty."""
+    async def round(self, *phases):
+        """Every fault once, and adds to `problems`. A phase is lanes that run side by side."""
         self._rounds += 1
         stories, began = [], time.monotonic()
         async with asyncio.TaskGroup() as group:
             async with in_background(self._send_hosts(group, stories)):
-                await asyncio.gather(*map(self._inflict, lanes))
+                for lanes in phases:
+                    await asyncio.gather(*map(self._inflict, lanes))
             self._storms.append((began, time.monotonic()))
             await self._calm(stories)
             for story in stories:

@@ -31,20 +31,20 @@ class FleetFaults(WireFaults):
         self._management, self._tenants = management, tenants
         self._replicas, self._hosts = replicas, hosts
 
-    def lanes(self, random):
-        """The faults of one lane come one after another. The lanes run side by side."""
+    def phases(self, random):
+        """The faults that stop every approval come last, or they would hide the others."""
         first, second = random.sample(self._tenants, 2)
-        # These stop the whole fleet. With all three, little would be approved amid faults.
-        stoppages = [self.leader_killed, self.fleet_paused, self.management_away]
+        cut, frozen, *refusals = (_named("management", each) for each in _on_the_wire(self))
+        in_either = zip(*map(self._on_its_wire, self._tenants), strict=True)
         return [
-            [_named("management", each) for each in _on_the_wire(self)],
             [
-                _named("workload", random.choice(each))
-                for each in zip(*map(self._on_its_wire, self._tenants), strict=True)
+                [cut, frozen],
+                [_named("workload", random.choice(each)) for each in in_either],
+                [_aimed(self.cluster_paused, first), _aimed(self.cluster_made_again, first)],
+                [_aimed(self.workload_paused, second), _aimed(self.kubeconfig_rotated, second)],
             ],
-            [_aimed(self.cluster_paused, first), _aimed(self.cluster_made_again, first)],
-            [_aimed(self.workload_paused, second), _aimed(self.kubeconfig_rotated, second)],
-            random.sample(stoppages, 2),
+            [[self.fleet_paused]],
+            [refusals, [self.management_away], [self.leader_killed]],
         ]
 
     # The whole fleet

@@ -18,7 +18,7 @@ from tests.faults.rounds import Rounds
 
 
 class FleetTrial(Rounds):
-    quiet_time = 6
+    quiet_time = 2
 
     def __init__(self, seed, management, proxy, spells, tenants, server):
         oracles, hosts = [each.oracle for each in tenants], Hosts(management, tenants)
@@ -53,7 +53,7 @@ class FleetTrial(Rounds):
     async def run(self):
         async with in_background(self.replicas.keep_probing()):
             await asyncio.gather(
-                self.round(self._faults.lanes(self._random("lanes"))),
+                self.round(*self._faults.phases(self._random("phases"))),
                 self.hostile.misbehave(self._random("hostile")),
             )
         self._add_problems()  # The hostile cluster may have outlasted the round.
