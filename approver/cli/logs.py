@@ -96,11 +96,20 @@ def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
             ]
         )
     )
+    libraries.addFilter(_is_no_tls_noise)
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])
     logging.captureWarnings(True)
     # The first logs errors that it also raises. The second logs every bad request to the port.
     for noisy in ("kubernetes_asyncio", "aiohttp.server"):
         logging.getLogger(noisy).setLevel(logging.WARNING if debug else logging.CRITICAL)
+
+
+def _is_no_tls_noise(record: logging.LogRecord) -> bool:
+    """uvloop logs a traceback if a connection closes under TLS. Its request reports that itself."""
+    is_from_tls = str(record.msg).startswith("Fatal error on SSL protocol")
+    return not (
+        is_from_tls and record.exc_info and "the handler is closed" in str(record.exc_info[1])
+    )
 
 
 def _drop_past_the_clusters_limit(_logger: object, _method: str, fields: EventDict) -> EventDict:

@@ -91,6 +91,9 @@ class WriteGate:
                 seen = f"The audit line cannot be written: {problem}"
                 return failed(Reason.AUDIT_LOG_BLOCKED, "The audit line can be written", seen)
             await asyncio.sleep(LOG_POLL)
+        if len(self._pauses) > 1 and not all(each.is_proven_absent() for each in self._pauses):
+            blockers = await asyncio.gather(*(each.confirm_absent() for each in self._pauses))
+            return next(filter(None, blockers), None)
         for pause in self._pauses:
             if blocker := await pause.confirm_absent():
                 return blocker

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NoReturn
 
@@ -43,6 +43,7 @@ REQUESTS_PER_SECOND, REQUEST_BURST = 100, 2000
 CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
 LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
+STARTS_AT_ONCE, LONGEST_START = 16, 1.0  # After that many seconds, the next one may start too.
 AWAIT_SECRET = Backoff(first=0.5, longest=15)
 RESTART = Backoff(first=5, longest=60)
 
@@ -62,6 +63,8 @@ class Shared:
     metrics: OutcomeMetrics
     event_counter: Counter
     cluster_events: ClusterEvents
+    # Hundreds of TLS handshakes at once would all time out, and then all be tried again.
+    starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE))
 
 
 class Member:
@@ -131,14 +134,24 @@ class Member:
             client.replies = shared.workload_replies
             engine, events = self._new_engine(client)
             try:
-                async with owning_tasks() as tasks, engine.running():
-                    self.engine, self._started_at = engine, time.monotonic()
+                async with owning_tasks() as tasks, self._started_in_turn(engine):
                     if not shared.options.dry_run:
                         tasks.create_task(events.run(), name="events")
                     tasks.create_task(self._report_when_listed(engine), name="first lists")
                     await self._watch_over(credentials)
             finally:
                 self.engine, self.waiting = None, WaitingNodes()
+
+    @asynccontextmanager
+    async def _started_in_turn(self, engine: Engine) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            async with self._shared.starting:
+                await stack.enter_async_context(engine.running())
+                self.engine, self._started_at = engine, time.monotonic()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LONGEST_START):
+                        await engine.wait_for_first_lists()
+            yield
 
     def _new_engine(self, client: Client) -> tuple[Engine, EventRecorder]:
         shared = self._shared

@@ -180,8 +180,11 @@ class Client:
             if len(reply) < self._max_bytes // 4:
                 limit = min(size, 2 * limit)
             del reply
+            is_last = not page["metadata"].get("continue")
+            if is_last and isinstance(connector := self._session.connector, MeteredConnector):
+                connector.close_enlarged()
             yield page
-            if not page["metadata"].get("continue"):
+            if is_last:
                 return
             query["continue"], failures = page["metadata"]["continue"], 0
 

@@ -23,6 +23,9 @@ PROVE_EVERY = (26.0, 29.0)
 # etcd reports its progress every 5 s, and a bookmark comes 2 s before a watch's timeout.
 BOOKMARK_WAIT: float = 8
 EVENT_WAIT: float = 3  # For events that a list shows to be on their way.
+EVENT_WAIT_WITH_QUOTA = (
+    30  # A quota slows a flooded watch down, and a new list would be no quicker.
+)
 REST_PER_COMPARISON = 2  # Times its duration, so comparisons take a third of the time at most.
 COMPARISON_PAGE_SIZE = 2000
 RETRY = Backoff(first=0.2, longest=5)
@@ -97,7 +100,7 @@ class Prover:
                     for key in keys
                 )
 
-            deadline = time.monotonic() + EVENT_WAIT
+            deadline = time.monotonic() + (EVENT_WAIT_WITH_QUOTA if client.quota else EVENT_WAIT)
             while not agrees():
                 if time.monotonic() > deadline:
                     raise OutOfDateError(f"the watch of {self._store.name} has missed changes")

@@ -11,6 +11,8 @@ from approver.sandbox.management import Management
 from approver.sandbox.objects import client_csr, host_addresses, node, serving_csr
 from approver.sandbox.resources import CONFIG_MAPS, EVENTS, LEASES, manifest, name_of
 from approver.sandbox.waiting import eventually
+from tests.commands.conftest import deploy, in_process  # noqa: F401 (fixtures)
+from tests.commands.deployments import openshifts
 from tests.controller.helpers import GUARDED, PAUSE, QUICK_LEASE, A, B, C, lost_node
 from tests.fleet.helpers import EAST, STATE, WEST, join, state_is
 
@@ -183,6 +185,33 @@ async def test_one_pause_stops_the_fleet_and_another_stops_its_cluster(
     await cluster.delete(PAUSE)
     await east.issued(paused)
     await west.issued(second)
+
+
+async def test_commands_reach_a_cluster_through_the_management_kubeconfig(
+    cluster,
+    management,
+    east,
+    in_process,  # noqa: F811
+    deploy,  # noqa: F811
+):
+    await management.add(EAST, east.plane.kubeconfig())
+    await deploy(openshifts("{}", "--fleet"))
+    request = await join(management, EAST, east)
+
+    async def run(*words):
+        return await in_process(*words, f"--cluster={EAST}")
+
+    assert "Approvable" in (await run("explain", "w1")).stdout
+    await run("pause", "--timeout=0")
+    assert await east.get(WORKLOAD_PAUSE)
+    assert (await run("recover", "--yes")).returncode == 1
+    await run("resume", "--timeout=0")
+    await cluster.create(PAUSE)
+    assert "resume --fleet" in (await run("recover", "--yes")).stderr
+    assert await east.is_pending(request)
+    await cluster.delete(PAUSE)
+    await run("recover", "--yes", "--timeout=2s")
+    await east.issued(request)
 
 
 async def test_releases_share_a_fleet_and_may_overlap(
