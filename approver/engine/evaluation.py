@@ -53,6 +53,7 @@ class Evaluation:
     def __init__(self, evaluator: Evaluator, node: str) -> None:
         self.error: KubeError | None = None  # Why a fetch failed, if one did.
         self.used_only_caches = True
+        self.used_failed_answer = False  # Of a background fetch, which another node may have begun.
         self.cpu_seconds = 0.0
         self._evaluator, self._node = evaluator, node
         self._answers: dict[Question[Any], Observation[Any]] = {}
@@ -98,6 +99,7 @@ class Evaluation:
         answer = self._answers.get(question)
         for provider in self._evaluator.background:
             answer = answer or provider.find_answer(question)
+        self.used_failed_answer |= answer is not None and isinstance(answer.fact, Unknown)
         return answer
 
     async def _fetch_all(self, questions: list[Question[Any]]) -> None:

@@ -9,6 +9,7 @@ import structlog
 from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
+from approver.engine import background
 from approver.engine.evaluation import Evaluation, Evaluator
 from approver.engine.outcomes import Evaluated, EvaluationFailed, OutcomeStream, WouldApprove
 from approver.engine.write_gate import WriteGate
@@ -123,6 +124,8 @@ class Reconciler:
         delay = decision.requeue_after
         if any(verdict.action is Action.HOLD for verdict in decision.verdicts):
             delay = min(delay, self._resync_delay(evaluation))
+        if evaluation.used_failed_answer:
+            delay = min(delay, background.RETRY_AFTER)
         if delay < math.inf:
             self._queue.add_after(node, delay)
 

@@ -58,6 +58,7 @@ class Fleet:
         self.stores = [informer.store for informer in self._informers]
         self._tasks: dict[str, asyncio.Task[None]] = {}  # By the Cluster's uid.
         self._is_stopping = False
+        self.removed = 0  # How many Clusters have gone.
         events = event_counter(registry)
         self._shared = Shared(
             management=management,
@@ -138,6 +139,7 @@ class Fleet:
     def _remove(self, cluster: Cluster) -> None:
         """Its pause already blocks every approval, because the Cluster has left the cache."""
         del self.members[cluster.uid]
+        self.removed += 1
         self._tasks.pop(cluster.uid).cancel()
         self._shared.metrics.remove_cluster(str(cluster))
         self._shared.cluster_events.forget(cluster)

@@ -103,6 +103,8 @@ class Member:
 
     async def run(self) -> NoReturn:
         current_scope.set(self.log_scope)
+        # Nothing can be approved before that, and hundreds of engines would slow that list down.
+        await self._machines.wait_for_first_list()
         failures = 0
         while True:
             began, backoff = time.monotonic(), RESTART

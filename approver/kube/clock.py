@@ -19,5 +19,5 @@ class ServerClock:
         # `Date` drops the fraction, so the first reply of each second is nearest to the truth.
         if date != self._date:
             self._date = date
-            with suppress(ValueError):
+            with suppress(ValueError, OverflowError):
                 self._offset = parsedate_to_datetime(date).timestamp() - time.monotonic()

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
@@ -15,6 +16,7 @@ from approver.kube.lease import Election, Elector
 from approver.machinesets.strays import StrayMachines
 from approver.manager.configfile import ConfigFile
 from approver.manager.controller import find_readiness_problems
+from approver.manager.memory import release_memory
 from approver.manager.settings import Settings
 from approver.reporting.audit_log import log_pause
 from approver.reporting.pause_report import cluster_pauses_report, pause_report
@@ -23,6 +25,7 @@ from approver.runtime.logsink import LogSink
 from approver.runtime.tasks import owning_tasks
 
 WORKERS_PER_CLUSTER = 4
+FREE_EVERY = 0.5
 
 
 class FleetController:
@@ -71,12 +74,24 @@ class FleetController:
             async with owning_tasks() as tasks, self._fleet.running():
                 tasks.create_task(self._config.follow(self._fleet.requeue_all), name="config")
                 tasks.create_task(self._strays.run(), name="stray Machines")
+                tasks.create_task(self._free_removed_clusters(), name="removed clusters")
                 if self._elector:
                     tasks.create_task(self._elector.run(self.errors), name="election")
                 await stop.wait()
         finally:
             if self._elector:
                 await self._elector.release()
+
+    async def _free_removed_clusters(self) -> NoReturn:
+        """An engine is full of cycles. Left for long, they scatter new objects over the heap."""
+        fleet, freed = self._fleet, 0
+        while True:
+            await asyncio.sleep(FREE_EVERY)
+            # Collecting takes longer in a large fleet, so there it waits for more.
+            if fleet.removed - freed > len(fleet.members) // 10:
+                freed = fleet.removed
+                await asyncio.sleep(FREE_EVERY)  # Until their tasks have ended.
+                release_memory()
 
 
 def _elector_for(fleet: Fleet, client: Client, election: Election) -> Elector:
