@@ -1,7 +1,8 @@
 from approver.sandbox import rights
 from approver.sandbox.objects import host_addresses, machine, node, serving_csr
+from approver.sandbox.proxy import Fault
 from approver.sandbox.resources import MACHINES
-from tests.controller.helpers import A, B, C
+from tests.controller.helpers import A, B, C, altered
 
 READ_API_SERVICE = rights.Rule(("get",), "", "services", ("kubernetes",), "default")
 
@@ -75,3 +76,21 @@ async def test_names_are_resolved_if_asked(cluster, start_approver, config_flag)
     await cluster.approved(
         await cluster.create(serving_csr("localhost", ["localhost", "127.0.0.1"]))
     )
+
+
+async def test_a_node_that_finds_a_failed_answer_cached_does_not_wait_for_the_resync(
+    cluster, proxy, start_approver, config_flag
+):
+    first, second = await cluster.create_all([serving_csr("w1", [A]), serving_csr("w2", [B])])
+    await cluster.create(node("w1", [("InternalIP", A)]))
+    proxy.inject(Fault("get", "services", status=500, times=1))
+    without_resync = altered(
+        "from approver.engine import reconciler as r\nr.RESYNC_PERIOD = 999, 999"
+    )
+    approver = await start_approver(
+        config_flag("servingPolicy: {}"), via=proxy, command=without_resync
+    )
+    await approver.logged(event="trouble")
+    await cluster.create(node("w2", [("InternalIP", B)]))
+    await cluster.issued(first)
+    await cluster.issued(second)
