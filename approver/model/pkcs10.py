@@ -5,6 +5,7 @@ requests in the same bytes, the bytes are refused. The self-signature is not che
 server stores no request without a good one.
 """
 
+import math
 import re
 import warnings
 from base64 import b64decode
@@ -12,6 +13,8 @@ from hashlib import sha256
 from ipaddress import IPv4Address, IPv6Address
 
 from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from cryptography.x509.oid import NameOID
 from msgspec import Struct
 
@@ -56,6 +59,13 @@ class Malformed(Struct, frozen=True, gc=False):
     why: str
 
 
+class Certificate(Struct, frozen=True, gc=False):
+    starts: float
+    expires: float
+    fingerprint: bytes  # SHA-256 of the whole certificate
+    content: Content | None = None
+
+
 def parse_request(encoded: str) -> Content | Malformed:
     """Parses `spec.request`, which is base64 of PEM."""
     try:
@@ -64,17 +74,25 @@ def parse_request(encoded: str) -> Content | Malformed:
         return Malformed(str(error)[:200] or type(error).__name__)
 
 
-def certificate_expiry(encoded: str) -> float | None:
-    """When `status.certificate` expires, or None if it cannot be read."""
+def parse_certificate(encoded: str, with_content: bool = False) -> Certificate | None:
+    """Parses `status.certificate`, which is base64 of PEM. None if it cannot be read."""
     try:
-        return x509.load_pem_x509_certificate(b64decode(encoded)).not_valid_after_utc.timestamp()
+        parsed = x509.load_pem_x509_certificate(b64decode(encoded))
+        return Certificate(
+            starts=parsed.not_valid_before_utc.timestamp(),
+            expires=parsed.not_valid_after_utc.timestamp(),
+            fingerprint=parsed.fingerprint(hashes.SHA256()),
+            content=_content_of(parsed) if with_content else None,
+        )
     except (ValueError, x509.InvalidVersion):
         return None
 
 
-def read_names(subject: x509.Name, extensions: x509.Extensions) -> Names:
+def read_names(
+    subject: x509.Name, extensions: x509.Extensions, max_sans: float = MAX_SANS
+) -> Names:
     dns, ips, others = [], [], []
-    for san in _alternative_names(extensions):
+    for san in _alternative_names(extensions, max_sans):
         if isinstance(san, x509.DNSName):
             dns.append(fold_case(san.value))
         elif not isinstance(san, x509.IPAddress):
@@ -107,6 +125,17 @@ def _parse(encoded: str) -> Content:
     return Content(read_names(request.subject, request.extensions), sha256(key).hexdigest())
 
 
+def _content_of(certificate: x509.Certificate) -> Content | None:
+    try:
+        key = certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return Content(
+            read_names(certificate.subject, certificate.extensions, math.inf),
+            sha256(key).hexdigest(),
+        )
+    except Exception:  # As in `parse_request`.
+        return None
+
+
 def _check_attributes(der: bytes) -> None:
     attributes = _contents(der)
     if len(attributes) > 1:
@@ -117,11 +146,11 @@ def _check_attributes(der: bytes) -> None:
             raise ValueError("an attribute other than one standard extensionRequest")
 
 
-def _alternative_names(extensions: x509.Extensions) -> list[x509.GeneralName]:
+def _alternative_names(extensions: x509.Extensions, max_sans: float) -> list[x509.GeneralName]:
     for extension in extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):
-            if len(extension.value) > MAX_SANS:
-                raise ValueError(f"over {MAX_SANS} SANs")
+            if len(extension.value) > max_sans:
+                raise ValueError(f"over {max_sans} SANs")
             return list(extension.value)
     return []
 

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from approver.model.address import is_node_name
+from approver.model.approval import MAX_MESSAGE
 from approver.model.duration import HOUR, MINUTE
 from approver.model.facts import Now
 from approver.model.fields import Json, dig, items, text, timestamp
-from approver.model.pkcs10 import Content, Malformed, certificate_expiry, parse_request
+from approver.model.pkcs10 import Certificate, Content, Malformed, parse_certificate, parse_request
 
 NODE_PREFIX = "system:node:"
 KUBELET_CSR_TIMEOUT = 15 * MINUTE  # Then the kubelet discards its key, and asks with a new one.
@@ -70,7 +71,10 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     expiration_seconds: int | None = None
     state: State = State.PENDING
     approved: float | None = None  # When, if it ever was, even though the signer then failed it.
-    certificate_expires: float | None = None
+    approval_reason: str = ""  # Of its Approved condition. `approval.py` reads these two.
+    approval_message: str = ""
+    # It has its own content only if the request's does not name the node beyond doubt.
+    certificate: Certificate | None = None
     refusal: str = ""  # The reason and message of its Denied or Failed condition.
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
     # None if they are too large to keep, or the request is no longer pending.
@@ -86,6 +90,10 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     def key(self) -> str:
         """The public key's fingerprint. An unreadable request shares its key with no other."""
         return self.content.key if isinstance(self.content, Content) else f"unread {self.uid}"
+
+    @property
+    def certificate_expires(self) -> float | None:
+        return self.certificate.expires if self.certificate else None
 
     @property
     def key_is_temporary(self) -> bool:
@@ -164,7 +172,11 @@ def read_request(
     certificate = text(obj, "status", "certificate")
     state = _state(by_type, certificate)
     created = timestamp(metadata, "creationTimestamp") or 0.0
-    approved = timestamp(by_type, State.APPROVED, "lastUpdateTime") or created
+    approval = by_type.get(State.APPROVED)
+    approved = timestamp(approval, "lastUpdateTime") or created
+    is_unclear = isinstance(content, Malformed) or content.names.common_names != (
+        NODE_PREFIX + node,
+    )
     expiration = dig(spec, "expirationSeconds")
     preserved = preserved_fields(obj) if state is State.PENDING else ""
     is_kept = 0 < len(preserved) <= MAX_PRESERVED
@@ -182,7 +194,9 @@ def read_request(
         expiration_seconds=expiration if isinstance(expiration, int) else None,
         state=state,
         approved=approved if State.APPROVED in by_type else None,
-        certificate_expires=certificate_expiry(certificate) if certificate else None,
+        approval_reason=_shared_text(text(approval, "reason")[:MAX_REFUSAL]),
+        approval_message=text(approval, "message")[:MAX_MESSAGE],
+        certificate=parse_certificate(certificate, is_unclear) if certificate else None,
         refusal=_refusal(by_type[state]) if state in (State.DENIED, State.FAILED) else "",
         preserved_json=_shared_text(preserved) if is_kept else None,
         first_seen=first_seen,

@@ -79,9 +79,9 @@ class Cluster:
 
     # Custom resources
 
-    async def install(self, *versions: ResourceType) -> None:
-        """Serve these versions of one custom resource."""
-        crd = await self.api.apply(resources.definition(versions))
+    async def install(self, *versions: ResourceType, definition: Object | None = None) -> None:
+        """Serve these versions of one custom resource. By default, it accepts any field."""
+        crd = await self.api.apply(definition or resources.definition(versions))
         for version in versions:
             await self._until_served(version, True)
         # For its first 5 s, the API server delays each create under a new CRD by 2 s.

@@ -1,5 +1,6 @@
 """The kinds of object that the sandbox handles, and where each is served and stored."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,7 @@ class ResourceType:
 
     @property
     def plural(self) -> str:
-        return f"{self.kind.lower()}s"
+        return re.sub("y$", "ie", self.kind.lower()) + "s"
 
     @property
     def full_name(self) -> str:
@@ -73,6 +74,7 @@ KUBEADM_CONFIGS = ResourceType(
 CLUSTER_OPERATORS = ResourceType("config.openshift.io/v1", "ClusterOperator", has_status=True)
 NETWORKS = ResourceType("config.openshift.io/v1", "Network")
 HOST_SUBNETS = ResourceType("network.openshift.io/v1", "HostSubnet")
+HISTORIES = ResourceType("machine-approver.internal/v1", "NodeCertificateHistory", namespaced=True)
 EGRESS_IPS = ResourceType("k8s.ovn.org/v1", "EgressIP")
 
 

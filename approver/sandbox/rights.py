@@ -69,6 +69,9 @@ OPENSHIFT_RULES = (
 """What OpenShift grants to cluster-machine-approver."""
 INCUMBENT_RULES = OPENSHIFT_RULES  # Its name in the first release, which must keep working.
 
+KEEP_HISTORIES = Rule(
+    (*READ, "create", "update", "delete"), "machine-approver.internal", "nodecertificatehistories"
+)
 GET_KUBEADM_CONFIGS = Rule(("get",), "bootstrap.cluster.x-k8s.io", "kubeadmconfigs")
 GET_SECRETS = Rule(("get",), "", "secrets")
 FLEET_RULES = (

@@ -1,0 +1,1 @@
+"""Records each node's certificates in a custom resource. No verdict rests on it."""
