@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from approver.cli.text import printable
+from approver.runtime.text import printable
 
 if TYPE_CHECKING:
     from approver.commands.helm_values import CheckedFile

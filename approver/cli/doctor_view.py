@@ -2,9 +2,9 @@
 
 from approver.cli.effective_config_view import effective_config_fields
 from approver.cli.output import console, counted, print_fields
-from approver.cli.text import printable
 from approver.commands.doctor import Diagnosis
 from approver.commands.doctor.finding import Result
+from approver.runtime.text import printable
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:

@@ -6,9 +6,9 @@ from rich.console import Console
 
 from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.output import age, console, print_fields, print_table, sentence
-from approver.cli.text import printable
 from approver.commands.explain import Explained, Explanation
 from approver.rules.reasons import Reason
+from approver.runtime.text import printable
 
 # Every kubelet's request passes these, so they are folded into one line.
 _SHAPE_CHECKS = (Reason.MALFORMED_REQUEST, Reason.BAD_SUBJECT, Reason.BAD_USAGES, Reason.BAD_SANS)

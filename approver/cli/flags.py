@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from approver.cli.text import printable
+from approver.runtime.text import printable
 
 EXIT_USAGE = 2
 

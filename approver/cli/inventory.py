@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING
 
 from approver.cli.flags import add_list, add_switch
 from approver.cli.kubectl_flags import add_connection_flags, workload_source
-from approver.cli.text import printable
 from approver.errors import UserError
+from approver.runtime.text import printable
 
 if TYPE_CHECKING:
     from approver.commands.inventory_import.hosts import Imported

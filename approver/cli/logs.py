@@ -14,9 +14,9 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from approver.cli.main import EXIT_ERROR
-from approver.cli.text import printable
 from approver.runtime.log_scope import CLUSTER_FIELD, MAX_VALUE, current_scope
 from approver.runtime.logsink import LogSink
+from approver.runtime.text import printable
 
 AUDIT_EVENTS = ("approved", "approval unconfirmed")
 FLUSH_TIMEOUT = 2

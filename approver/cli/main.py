@@ -7,8 +7,8 @@ from importlib import import_module
 
 from approver.cli.flags import Parser
 from approver.cli.standard_output import ClosedPipeError, checked_standard_output
-from approver.cli.text import printable
 from approver.errors import UserError
+from approver.runtime.text import printable
 
 COMMANDS = {
     "run": "run the controller (the default)",

@@ -13,9 +13,9 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from approver.cli.text import printable
 from approver.errors import UserError
 from approver.model.duration import HOUR, MINUTE
+from approver.runtime.text import printable
 
 _UNWRAPPED = 100_000
 _NARROWEST_PROSE = 40

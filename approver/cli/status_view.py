@@ -11,12 +11,12 @@ from approver.cli.effective_config_view import effective_config_fields, pause_fi
 from approver.cli.kubectl_flags import DATA_FORMATS
 from approver.cli.next_steps import next_step_fields
 from approver.cli.output import age, console, counted, print_data, print_fields, print_table
-from approver.cli.text import printable
 from approver.commands.advice import with_cluster
 from approver.commands.explain import PROBED_FROM_HERE
 from approver.commands.status import Row, Status
 from approver.rules.checks import a_few
 from approver.rules.reasons import Reason
+from approver.runtime.text import printable
 
 ROWS_ON_SCREEN = 20
 DETAILS_ON_SCREEN = SIGNERS_ON_SCREEN = 5
