@@ -35,8 +35,10 @@ from approver.engine.writer import Writer
 from approver.hosts.source import HostSource
 from approver.kube.client import Client
 from approver.kube.informer import Informer
+from approver.model.approval import Approval
 from approver.model.policy import Policy
-from approver.rules.verdict import Decision
+from approver.model.request import Request
+from approver.rules.verdict import Decision, Verdict
 from approver.rules.waivers import NO_WAIVERS, Waivers
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.logsink import LogSink
@@ -56,6 +58,7 @@ class EngineOptions:
     workers: int = 32
     waivers: Waivers = NO_WAIVERS
     plan: Plan = field(default_factory=NoRestrictions)
+    approved_by: Approval = field(default_factory=Approval)  # A command, its user and the note.
     other_pauses: Sequence[AnyPause] = ()  # Call `requeue_all` when one ends.
     tenancy: Tenancy | None = None  # For a cluster of a fleet.
 
@@ -90,7 +93,7 @@ class Engine:
             state, options.policy, self.cluster.facts, waivers=options.waivers
         )
         self._handlers = EventHandlers(state, self.pause.store, self.queue)
-        self._writer = Writer(client, state.requests, self.gate, self.outcomes)
+        self._writer = Writer(client, state.requests, self.gate, self.outcomes, options.approved_by)
         self._informers = [
             *(each for resource, each in self.cluster.informers.items() if resource != EGRESS_IPS),
             self.pause.informer,
@@ -146,6 +149,10 @@ class Engine:
     def evaluate_cached(self, node: str) -> Decision:
         """Decides on the caches alone. It fetches, approves and publishes nothing."""
         return self._evaluator.start(node).decide()
+
+    def judge_alone(self, request: Request) -> Verdict:
+        """Like `evaluate_cached`, as if this were its node's only request."""
+        return self._evaluator.judge_alone(request)
 
     def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
         cluster, options = self.cluster, self._options

@@ -5,6 +5,7 @@ import time
 from enum import StrEnum
 
 import orjson
+from msgspec.structs import replace
 
 from approver.engine.evaluation import Evaluation
 from approver.engine.outcomes import Approved, OutcomeStream, Unconfirmed
@@ -13,13 +14,13 @@ from approver.engine.write_gate import WriteGate
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, StatusError
 from approver.kube.resource import named
+from approver.model.approval import APPROVAL_REASON, Approval, message_of
 from approver.model.fields import Json, text
 from approver.model.request import Request, preserved_fields, read_request
 from approver.rules.checks import Check
 from approver.rules.verdict import Action, Verdict
 from approver.runtime.store import Store
 
-APPROVAL_REASON = "NodeCSRApprove"
 REFRESH_AFTER = 0.1  # After a longer wait, the reads behind the verdict may have expired.
 
 
@@ -37,9 +38,14 @@ class _WithheldError(Exception):
 
 class Writer:
     def __init__(
-        self, client: Client, requests: Store[Request], gate: WriteGate, outcomes: OutcomeStream
+        self,
+        client: Client,
+        requests: Store[Request],
+        gate: WriteGate,
+        outcomes: OutcomeStream,
+        approved_by: Approval,
     ) -> None:
-        self._client, self._requests = client, requests
+        self._client, self._requests, self._approved_by = client, requests, approved_by
         self._gate, self._outcomes = gate, outcomes
         self._in_flight = 0
         self._idle = asyncio.Event()
@@ -99,7 +105,7 @@ class Writer:
                 raise _WithheldError
             sends += 1
 
-        request, body = verdict.request, _approval(verdict, preserved)
+        request, body = verdict.request, _approval(verdict, preserved, self._approved_by)
         path = f"{CSRS.path_of(request.name)}/approval"
         try:
             reply = await self._client.write_now("PUT", path, body, before_send)
@@ -122,19 +128,24 @@ class Writer:
         return WriteResult.APPROVED
 
 
-def _approval(verdict: Verdict, preserved: str) -> Json:
+def _approval(verdict: Verdict, preserved: str, approved_by: Approval) -> Json:
     """The API server takes the spec from storage, but the metadata from this body."""
     request, result = verdict.request, verdict.result
     assert result is not None
     assert verdict.action is Action.APPROVE
     metadata, conditions = orjson.loads(preserved)
-    for_host = f", for {result.host.kind} {result.host}" if result.host else ""
-    notes = "".join(f". {name.title()}: {note}" for name, note in result.notes.items())
+    approval = replace(
+        approved_by,
+        rule=result.rule.value,
+        host=f"{result.host.kind} {result.host}" if result.host else "",
+        evidence=result.evidence,
+        waived=tuple(result.waived),
+    )
     approved = {  # Without times, which the server then takes from its own clock.
         "type": "Approved",
         "status": "True",
         "reason": APPROVAL_REASON,
-        "message": f"Approved by machine-approver under its {result.rule} rule{for_host}{notes}",
+        "message": message_of(approval),
     }
     # With these, the write approves exactly the request that was judged, or it conflicts.
     metadata |= {"name": request.name, "uid": request.uid, "resourceVersion": request.version}

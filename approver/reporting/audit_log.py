@@ -3,6 +3,7 @@
 import structlog
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, Unconfirmed, WouldApprove
+from approver.model.approval import Approval
 from approver.model.configmap import ConfigMap
 from approver.model.fields import Json
 from approver.model.pkcs10 import Content
@@ -12,14 +13,14 @@ from approver.rules.verdict import Verdict
 log = structlog.get_logger()
 
 
-def log_outcome(outcome: Outcome) -> None:
+def log_outcome(outcome: Outcome, approved_by: Approval | None = None) -> None:
     """Subscribe it to every engine, before any other subscriber."""
     match outcome:
         case Approved(verdict):
-            log.info("approved", **_audit_fields(verdict))
+            log.info("approved", **_audit_fields(verdict), **_by_hand(approved_by))
             _warn_of_second_keys(verdict)
         case Unconfirmed(verdict):
-            log.warning("approval unconfirmed", **_audit_fields(verdict))
+            log.warning("approval unconfirmed", **_audit_fields(verdict), **_by_hand(approved_by))
         case WouldApprove(verdict):
             log.info("would approve", **_audit_fields(verdict))
         case EvaluationFailed(node, error):
@@ -52,6 +53,11 @@ def _audit_fields(verdict: Verdict) -> Json:
         **({"host": result.listed_host} if result.listed_host else {}),
         "rule": result.rule.value,
     } | result.notes
+
+
+def _by_hand(approval: Approval | None) -> dict[str, str]:
+    fields = {"administrator": approval.administrator, "note": approval.note} if approval else {}
+    return {name: value for name, value in fields.items() if value}
 
 
 def _warn_of_second_keys(verdict: Verdict) -> None:

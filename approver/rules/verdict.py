@@ -73,7 +73,7 @@ class RuleResult(Struct, frozen=True):
 
     @property
     def notes(self) -> dict[str, str]:
-        """What the audit line and the Approved condition say about an unusual approval."""
+        """What the audit line says about an unusual approval."""
         notes = {"evidence": self.evidence, "waived": ", ".join(self.waived)}
         return {name: note for name, note in notes.items() if note}
 
