@@ -10,8 +10,9 @@ from msgspec import Struct
 
 OURS = "machine-approver"
 BY_INVENTORY = "machine-approver, by inventory"
+WITHOUT_HISTORY = "machine-approver, without history"
 LIMIT = "limit"
-NOT_PEERS = (OURS, BY_INVENTORY, LIMIT)
+NOT_PEERS = (OURS, BY_INVENTORY, WITHOUT_HISTORY, LIMIT)
 
 
 class Outcome(StrEnum):

@@ -3,12 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from bench.results import BY_INVENTORY, LIMIT, OURS, Measurement, Outcome, Results, Spread
+from bench.results import (
+    BY_INVENTORY,
+    LIMIT,
+    OURS,
+    WITHOUT_HISTORY,
+    Measurement,
+    Outcome,
+    Results,
+    Spread,
+)
 from bench.scenarios import BURSTS, SCENARIOS
 from bench.targets import targets
 
 _SHARE = "share"
 _OVER_MACHINES = "over machines"
+_OVER_NO_HISTORY = "over no history"
 _MEMORY = {"peak_mib": "Peak MiB"}
 _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
     "bursts": (
@@ -72,6 +82,20 @@ _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
             "unchanged_mib": "Peak MiB before a change",
             **_MEMORY,
         },
+    ),
+    "history": (
+        ["history-750"],
+        {
+            "per_s": "Approvals a second",
+            _OVER_NO_HISTORY: "Over the rate without",
+            "cpu_ms": "CPU ms each",
+            "recorded_s": "Last approval to last record, s",
+            **_MEMORY,
+        },
+    ),
+    "expiry": (
+        ["expiry-5000"],
+        {"expiry_s": "`expiry`, s", "listed_s": "The controller's start to its list, s", **_MEMORY},
     ),
     "fleet": (
         ["fleet"],
@@ -154,6 +178,8 @@ def _cell(measurement: Measurement, contender: str, figure: str) -> str:
         return "" if contender == LIMIT else _range(measurement.share_of_limit(contender))
     if figure == _OVER_MACHINES:
         return _range(measurement.rate_over(contender, OURS)) if contender == BY_INVENTORY else ""
+    if figure == _OVER_NO_HISTORY:
+        return _range(measurement.rate_over(OURS, WITHOUT_HISTORY)) if contender == OURS else ""
     turns = measurement.turns_of(contender)
     if notes := [turn.notes[figure] for turn in turns if figure in turn.notes]:
         return ", ".join(dict.fromkeys(notes))

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from bench.results import BY_INVENTORY, LIMIT, OURS, Results
+from bench.results import BY_INVENTORY, LIMIT, OURS, WITHOUT_HISTORY, Results
 from bench.scenarios import BURSTS, SCENARIOS
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -13,6 +13,7 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "under": operator.lt,
 }
 _SHARES = {name: 0.8 for name in BURSTS if name != "burst-50"} | {"beside-5000": 0.6}
+_EQUAL_WITHIN_NOISE = 0.95  # Single rounds of the same program differ by a tenth or more.
 _MEMORY = {
     "burst-750": 120,
     "late-addresses": 120,
@@ -110,6 +111,14 @@ def targets(all_results: Results) -> Iterator[Target]:
         f"{what}: median wait elsewhere", median("fleet", "median_ms"), "under", 100, " ms"
     )
     yield Target(f"{what}: failed readiness probes", worst("fleet", "failed_probes"), "at most", 0)
+
+    history = results.get("history-750")
+    kept = history.rate_over(OURS, WITHOUT_HISTORY) if history else None
+    what = "Rate with history over that without: 750 joins"
+    yield Target(what, kept.median if kept else None, "at least", _EQUAL_WITHIN_NOISE)
+    recorded = worst("history-750", "recorded_s")
+    yield Target("Last approval to last record: 750 joins", recorded, "at most", 120, " s")
+    yield Target("`expiry`: 5,000 Nodes", median("expiry-5000", "expiry_s"), "under", 5, " s")
 
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:

@@ -6,6 +6,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
 
 from approver.sandbox import objects, rights
 from approver.sandbox.api import ApiError
@@ -15,6 +18,7 @@ from approver.sandbox.errors import SandboxError
 from approver.sandbox.etcd import Entry, entry_for
 from approver.sandbox.resources import (
     CLUSTER_OPERATORS,
+    HISTORIES,
     LEASES,
     MACHINES,
     NODES,
@@ -29,6 +33,7 @@ from bench.contenders import OUR_APPROVER, Contender
 from bench.fleet import Host
 from bench.results import Outcome, Turn
 
+HISTORY_CRD = Path(__file__).parents[1] / "manifests/chart/crd/nodecertificatehistories.yaml"
 OUR_STALL_TIMEOUT = 60
 """Seconds without an approval after which we, or the limit, count as stalled."""
 
@@ -73,7 +78,13 @@ class Testbed:
         async with ControlPlane.start(signer=False) as plane, Cluster.on(plane) as cluster:
             await cluster.install(CLUSTER_OPERATORS)
             await cluster.ensure_namespace(objects.MACHINE_NAMESPACE)
-            yield cls(cluster, plan)
+            testbed = cls(cluster, plan)
+            await testbed.install_history()
+            yield testbed
+
+    async def install_history(self) -> None:
+        await self.cluster.install(HISTORIES, definition=yaml.safe_load(HISTORY_CRD.read_text()))
+        await self.cluster.rights.grant(rights.KEEP_HISTORIES)
 
     async def add_joined_hosts(self, count: int) -> list[Host]:
         """Hosts that have joined. They must be the first to be made."""

@@ -58,6 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="connect to kubelets at loopback addresses (default: true); set it to false in a pod",
     )
+    add_switch(
+        parser,
+        "--history",
+        default=True,
+        help="record each node's certificates, if their CRD is installed (default: true)",
+    )
     _add_connection_flags(parser.add_argument_group("connection"))
     add_machine_flags(parser, default=GROUPS[0])
     _add_fleet_flags(parser.add_argument_group("a fleet"))
@@ -109,6 +115,7 @@ def read_settings(args: argparse.Namespace) -> "Settings":
         election=_election(args) if args.leader_elect and not args.dry_run else None,
         dry_run=args.dry_run,
         dial_loopback=args.dial_loopback,
+        keeps_history=args.history and not args.dry_run,
         workers=args.max_concurrent_reconciles,
         qps=args.kube_api_qps,
         burst=args.kube_api_burst,

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from approver.engine.state import ClusterState
 from approver.kube.errors import KubeError
 from approver.model.facts import Observation, Unknown
 from approver.model.policy import Policy
+from approver.model.request import Request
 from approver.rules.decide import decide
 from approver.rules.questions import LiveRead, Question
 from approver.rules.verdict import Decision, Verdict
@@ -45,6 +48,12 @@ class Evaluator:
 
     def start(self, node: str) -> "Evaluation":
         return Evaluation(self, node)
+
+    def judge_alone(self, request: Request) -> Verdict:
+        """For reports only. It ignores competing requests, so nothing may be approved on it."""
+        now = self.state.now()
+        view = self.state.view(request.node, lambda _: None, now.monotonic)
+        return decide(replace(view, requests=(request,)), self.policy(), now).verdicts[0]
 
 
 class Evaluation:

@@ -21,6 +21,8 @@ from approver.kube.client import Client, ReplyCounts
 from approver.kube.informer import Informer
 from approver.model.cluster import Cluster
 from approver.reporting.events import event_counter
+from approver.reporting.history.histories import Histories
+from approver.reporting.history.recorder import Recorder
 from approver.reporting.metrics import OutcomeMetrics
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.limiter import TokenBucket
@@ -41,6 +43,7 @@ class Fleet:
         options: EngineOptions,
         new_limiter: Callable[[], TokenBucket],
         registry: CollectorRegistry,
+        histories: Histories | None = None,
     ) -> None:
         """`options.pause_namespace` is in the management cluster. That pause stops every engine."""
         self.errors = ErrorTracker()
@@ -70,6 +73,7 @@ class Fleet:
             metrics=OutcomeMetrics(registry, by_cluster=True),
             event_counter=events,
             cluster_events=ClusterEvents(management, self.may_write, events),
+            histories=histories,
         )
 
     @asynccontextmanager
@@ -88,6 +92,8 @@ class Fleet:
                     tasks.create_task(informer.run(self.errors), name=informer.store.name)
                 tasks.create_task(self.pause.run_reads(), name="pause")
                 tasks.create_task(self._shared.cluster_events.run(), name="Events on Clusters")
+                if histories := self._shared.histories:
+                    tasks.create_task(histories.watch(), name="histories")
                 try:
                     yield
                 finally:
@@ -98,6 +104,9 @@ class Fleet:
 
     def engines(self) -> Iterator[Engine]:
         return (member.engine for member in self.members.values() if member.engine)
+
+    def recorders(self) -> dict[str, Recorder]:
+        return {str(each.cluster): each.recorder for each in self.members.values() if each.recorder}
 
     def may_write(self) -> bool:
         return self._is_active() and not self.options.dry_run

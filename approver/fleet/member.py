@@ -31,7 +31,15 @@ from approver.model.configmap import ConfigMap
 from approver.model.pkcs10 import Content
 from approver.reporting.audit_log import log_outcome, log_pause
 from approver.reporting.events import EventRecorder
+from approver.reporting.history.cluster_histories import (
+    WRITE_BURST,
+    WRITES_PER_SECOND,
+    ClusterHistories,
+)
+from approver.reporting.history.histories import Histories
+from approver.reporting.history.recorder import Recorder
 from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.other_approvals import OtherApprovals
 from approver.reporting.waiting_nodes import WaitingNodes
 from approver.runtime.limiter import Backoff, TokenBucket
 from approver.runtime.log_scope import LogScope, current_scope
@@ -63,6 +71,7 @@ class Shared:
     metrics: OutcomeMetrics
     event_counter: Counter
     cluster_events: ClusterEvents
+    histories: Histories | None
     # Hundreds of TLS handshakes at once would all time out, and then all be tried again.
     starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE))
 
@@ -71,10 +80,12 @@ class Member:
     def __init__(self, cluster: Cluster, shared: Shared) -> None:
         self.cluster = cluster
         self.engine: Engine | None = None
+        self.recorder: Recorder | None = None
         self.waiting = WaitingNodes()
         self.log_scope = LogScope(str(cluster))
         self._shared, self._machines = shared, ClusterMachines(shared.machines, str(cluster))
         self._quota, self._limiter = Quota(), shared.new_limiter()
+        self._history_limiter = TokenBucket(WRITES_PER_SECOND, WRITE_BURST)
         self._why_stopped = MemberState.STARTING, ""
         self._started_at = 0.0
         self._logged: MemberState | None = None
@@ -135,14 +146,19 @@ class Member:
         async with Client(credentials, self._limiter, self._quota) as client:
             client.replies = shared.workload_replies
             engine, events = self._new_engine(client)
+            others = OtherApprovals(engine, self.waiting, shared.metrics)
+            self.recorder = self._new_recorder(engine, others)
             try:
-                async with owning_tasks() as tasks, self._started_in_turn(engine):
-                    if not shared.options.dry_run:
-                        tasks.create_task(events.run(), name="events")
-                    tasks.create_task(self._report_when_listed(engine), name="first lists")
-                    await self._watch_over(credentials)
+                with others.subscribed():
+                    async with owning_tasks() as tasks, self._started_in_turn(engine):
+                        if not shared.options.dry_run:
+                            tasks.create_task(events.run(), name="events")
+                        if self.recorder:
+                            tasks.create_task(self.recorder.run(), name="history")
+                        tasks.create_task(self._report_when_listed(engine), name="first lists")
+                        await self._watch_over(credentials)
             finally:
-                self.engine, self.waiting = None, WaitingNodes()
+                self.engine, self.recorder, self.waiting = None, None, WaitingNodes()
 
     @asynccontextmanager
     async def _started_in_turn(self, engine: Engine) -> AsyncIterator[None]:
@@ -174,6 +190,13 @@ class Member:
         engine.outcomes.subscribe(self._charge_audit_line)
         engine.pause.store.on_change.append(self._pause_changed)
         return engine, events
+
+    def _new_recorder(self, engine: Engine, others: OtherApprovals) -> Recorder | None:
+        cluster, histories = self.cluster, self._shared.histories
+        if histories is None:
+            return None
+        own = ClusterHistories(histories, engine, cluster.namespace, cluster, self._history_limiter)
+        return Recorder(engine, own, others)
 
     def _charge_audit_line(self, outcome: Outcome) -> None:
         if isinstance(outcome, Approved | Unconfirmed):

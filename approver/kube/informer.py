@@ -7,7 +7,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from enum import Enum, auto
 from typing import Any, Generic, NoReturn
 
@@ -17,7 +17,14 @@ import structlog
 from approver.kube import freshness
 from approver.kube.client import Client
 from approver.kube.decoding import Json
-from approver.kube.errors import KubeError, OverLimitError, StatusError, TooLargeError, has_code
+from approver.kube.errors import (
+    FORBIDDEN_BACKOFF,
+    KubeError,
+    OverLimitError,
+    StatusError,
+    TooLargeError,
+    has_code,
+)
 from approver.kube.freshness import OutOfDateError, Prover
 from approver.kube.progress import WatchProgress, revision_of, versions_of
 from approver.kube.quota import CacheSize, check_count, check_metadata
@@ -82,6 +89,23 @@ class Informer(Generic[R]):
                     if has_code(error, *give_up_on):
                         raise
                     await self._back_off(error)
+
+    async def run_if_allowed(self, so: str) -> NoReturn:
+        """For what no approval depends on. `so` says what is lost without the right to it."""
+        has_warned, refusals = False, 0
+        while True:
+            began = time.monotonic()
+            # With its own tracker, because these errors must not make the approver Degraded.
+            with suppress(KubeError):
+                await self.run(ErrorTracker(), give_up_on=(403,))
+            self.store.mark_stale(f"{self.store.name} may not be listed")
+            self.path = None
+            self.first_list_ended.clear()  # Or the next try would report the staleness as trouble.
+            if not has_warned:
+                has_warned = True
+                log.warning("missing right", list_and_watch=self.store.name, so=so)
+            refusals = 1 if time.monotonic() - began > 60 else refusals + 1
+            await asyncio.sleep(FORBIDDEN_BACKOFF.delay(refusals))
 
     async def _step(self) -> None:
         """Runs until the state changes. Any KubeError leads back to LISTING."""

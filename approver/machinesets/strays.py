@@ -6,23 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NoReturn
 
-import structlog
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from approver.hosts.machines import MachineSource
 from approver.kube.client import Client
-from approver.kube.errors import FORBIDDEN_BACKOFF, KubeError
 from approver.kube.informer import Informer
 from approver.machinesets.informer import machine_sets_of
 from approver.machinesets.machineset import MachineSet
-from approver.model.duration import MINUTE
 from approver.model.machine import Machine
 from approver.model.owner import Membership
-from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.store import Store
-
-log = structlog.get_logger()
 
 
 class StrayMachines(Collector):
@@ -62,21 +56,7 @@ class _StrayCounter:
 
     async def run(self) -> NoReturn:
         await self._is_needed.wait()  # No request is made until a Machine has a MachineSet.
-        has_warned, refusals = False, 0
-        while True:
-            began = time.monotonic()
-            try:
-                # With its own tracker, because these errors must not make the approver Degraded.
-                await self._sets.run(ErrorTracker(), give_up_on=(403,))
-            except KubeError:
-                if not has_warned:
-                    consequence = "stray Machines are not counted"
-                    log.warning(
-                        "missing right", list_and_watch=self._sets.store.name, so=consequence
-                    )
-                has_warned = True
-            refusals = 1 if time.monotonic() - began > MINUTE else refusals + 1
-            await asyncio.sleep(FORBIDDEN_BACKOFF.delay(refusals))
+        await self._sets.run_if_allowed(so="stray Machines are not counted")
 
     def strays(self) -> Counter[MachineSet]:
         """For each set that has Machines. Empty while either cache is stale."""

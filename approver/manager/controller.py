@@ -23,12 +23,19 @@ from approver.reporting.clusteroperator import ClusterOperator
 from approver.reporting.events import EventRecorder, event_counter
 from approver.reporting.gauges import Gauges
 from approver.reporting.health import Health
+from approver.reporting.history.cluster_histories import ClusterHistories
+from approver.reporting.history.gauges import HistoryGauges
+from approver.reporting.history.histories import Histories
+from approver.reporting.history.recorder import QUIET_FOR, Recorder
 from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.other_approvals import OtherApprovals
 from approver.reporting.pause_report import inventory_report, pause_report
 from approver.reporting.waiting_nodes import WaitingNodes
 from approver.runtime.logsink import LogSink
 from approver.runtime.store import Cache
 from approver.runtime.tasks import owning_tasks
+
+BACKLOG_GOES_FIRST_FOR = 30
 
 
 class Controller:
@@ -64,12 +71,15 @@ class Controller:
 
         self.registry = CollectorRegistry()
         self._waiting = WaitingNodes()
-        count = partial(OutcomeMetrics(self.registry).on_outcome, workload.clock.now)
+        metrics = OutcomeMetrics(self.registry)
+        count = partial(metrics.on_outcome, workload.clock.now)
         self._events = EventRecorder(workload, engine.gate, event_counter(self.registry))
         engine.outcomes.subscribe(
             log_outcome, count, self._waiting.on_outcome, self._events.on_outcome
         )
         engine.pause.store.on_change.append(log_pause)
+        self._other_approvals = OtherApprovals(engine, self._waiting, metrics)
+        self._recorder = self._new_recorder() if settings.keeps_history else None
 
         self._strays = StrayMachines(self._machines, management)
         clients = {"workload": workload, "management": management}
@@ -86,15 +96,33 @@ class Controller:
     async def run(self, stop: asyncio.Event) -> None:
         """Once told to stop, it finishes the writes in flight before it releases the Lease."""
         try:
-            async with owning_tasks() as tasks, self.engine.running():
-                self._start_tasks(tasks)
-                await stop.wait()
+            with self._other_approvals.subscribed():
+                async with owning_tasks() as tasks, self.engine.running():
+                    self._start_tasks(tasks)
+                    await stop.wait()
         finally:
             if self._elector:
                 await self._elector.release()
 
     def _is_leader(self) -> bool:
         return self._elector is None or self._elector.is_leader()
+
+    def _new_recorder(self) -> Recorder:
+        namespace = self._settings.namespace
+        histories = Histories(self._workload, namespace)
+        own = ClusterHistories(histories, self.engine, namespace)
+        recorder = Recorder(self.engine, own, self._other_approvals)
+        self.registry.register(HistoryGauges(histories, lambda: {"": recorder}))
+        return recorder
+
+    async def _watch_histories(self, histories: Histories) -> None:
+        """Their list can be long, so the nodes that are waiting at the start go first."""
+        await self.engine.wait_for_first_lists()
+        await self._machines.wait_for_first_list()
+        deadline = time.monotonic() + BACKLOG_GOES_FIRST_FOR
+        while self.engine.queue.has_urgent_work and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(QUIET_FOR)
+        await histories.watch()
 
     def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
         settings, engine = self._settings, self.engine
@@ -106,6 +134,9 @@ class Controller:
             tasks.create_task(self._inventory.follow(), name="inventory")
         if not settings.dry_run:
             tasks.create_task(self._events.run(), name="events")
+        if recorder := self._recorder:
+            tasks.create_task(self._watch_histories(recorder.histories.all), name="histories")
+            tasks.create_task(recorder.run(), name="history")
         if self._elector:
             tasks.create_task(self._elector.run(engine.errors), name="election")
         if (version := settings.release_version) is not None:

@@ -19,6 +19,8 @@ from approver.manager.controller import find_readiness_problems
 from approver.manager.memory import release_memory
 from approver.manager.settings import Settings
 from approver.reporting.audit_log import log_pause
+from approver.reporting.history.gauges import HistoryGauges
+from approver.reporting.history.histories import Histories
 from approver.reporting.pause_report import cluster_pauses_report, pause_report
 from approver.runtime.limiter import TokenBucket
 from approver.runtime.logsink import LogSink
@@ -52,7 +54,11 @@ class FleetController:
         qps = min(settings.qps, member.REQUESTS_PER_SECOND)
         new_limiter = partial(TokenBucket, qps, min(settings.burst, member.REQUEST_BURST))
         self.registry = CollectorRegistry()
-        fleet = self._fleet = Fleet(management, scope, options, new_limiter, self.registry)
+        histories = Histories(management, scope.namespace) if settings.keeps_history else None
+        fleet = Fleet(management, scope, options, new_limiter, self.registry, histories)
+        self._fleet = fleet
+        if histories:
+            self.registry.register(HistoryGauges(histories, fleet.recorders, by_cluster=True))
         self.errors = fleet.errors
         election = settings.election
         self._elector: Elector | None = (

@@ -22,6 +22,7 @@ class Settings:
     election: Election | None
     dry_run: bool
     dial_loopback: bool
+    keeps_history: bool
     workers: int
     qps: float
     burst: int

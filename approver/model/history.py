@@ -137,7 +137,8 @@ def with_node_missing_since(obj: Json, since: str) -> Json:
 
 
 def _order(entry: Json) -> tuple[str, ...]:
-    return tuple(text(entry, field) for field in ("approvedAt", "notAfter", "csrUID"))
+    """By the signer's clock first, because an approver can claim any time."""
+    return tuple(text(entry, field) for field in ("notBefore", "approvedAt", "notAfter", "csrUID"))
 
 
 def _newest(oldest_first: list[Json]) -> list[Json]:

@@ -3,15 +3,19 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, WouldApprove
+from approver.model.approval import Approver
 from approver.model.request import Kind, Request
 from approver.rules.verdict import RuleName, RuleResult, Verdict
 from approver.runtime.log_scope import CLUSTER_FIELD
 
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
+_COMMANDS = {Approver.APPROVE: "approve", Approver.RECOVER: "recover"}
 _LONGEST_IN_A_FLEET = 86400  # All clusters share the histogram, and each sets its own timestamps.
 
 
@@ -36,6 +40,12 @@ class OutcomeMetrics:
             "decision_faults",
             "Evaluations of a node that ended in a bug of the approver instead of a verdict.",
         )
+        self._against_rules = counter(
+            "approvals_against_rules", "Requests that the rules refused, and someone else approved."
+        )
+        self._manual = counter(
+            "manual_approvals", "Approvals by an administrator's command.", "kind", "command"
+        )
         self._delay = Histogram(
             "machine_approver_time_to_approval_seconds",
             "The time from the creation of a request to its approval.",
@@ -49,31 +59,37 @@ class OutcomeMetrics:
             self._approvals.labels(rule.kind, rule)
         for kind in Kind:
             self._delay.labels(kind)
+        for labels in () if by_cluster else product(Kind, _COMMANDS.values()):
+            self._manual.labels(*labels)
 
     def add_cluster(self, cluster: str) -> None:
         """Creates only the series that an alert uses."""
         self._clusters.add(cluster)
-        self._second_keys.labels(cluster)
-        self._faults.labels(cluster)
+        for counter in (self._second_keys, self._faults, self._against_rules):
+            counter.labels(cluster)
 
     def remove_cluster(self, cluster: str) -> None:
         self._clusters.remove(cluster)
-        self._second_keys.remove(cluster)
-        self._faults.remove(cluster)
+        for counter in (self._second_keys, self._faults, self._against_rules):
+            counter.remove(cluster)
+        for labels in product(Kind, _COMMANDS.values()):
+            with suppress(KeyError):
+                self._manual.remove(cluster, *labels)
         for rule in RuleName:
             for counter in (self._approvals, self._dry_run_approvals):
                 with suppress(KeyError):
                     counter.remove(cluster, rule.kind, rule)
 
+    def count_manual(self, cluster: str, kind: Kind, command: Approver) -> None:
+        self._count(cluster, self._manual, kind, _COMMANDS[command])
+
+    def count_against_rules(self, cluster: str) -> None:
+        self._count(cluster, self._against_rules)
+
     def on_outcome(
         self, server_time: Callable[[], float], outcome: Outcome, cluster: str = ""
     ) -> None:
-        def count(counter: Counter, *labels: str) -> None:
-            if not cluster:
-                (counter.labels(*labels) if labels else counter).inc()
-            elif cluster in self._clusters:
-                counter.labels(cluster, *labels).inc()
-
+        count = partial(self._count, cluster)
         match outcome:
             case Approved(Verdict(request=request, result=RuleResult() as result)):
                 count(self._approvals, request.kind, result.rule)
@@ -87,6 +103,12 @@ class OutcomeMetrics:
                 count(self._dry_run_approvals, request.kind, result.rule)
             case EvaluationFailed():
                 count(self._faults)
+
+    def _count(self, cluster: str, counter: Counter, *labels: str) -> None:
+        if not cluster:
+            (counter.labels(*labels) if labels else counter).inc()
+        elif cluster in self._clusters:
+            counter.labels(cluster, *labels).inc()
 
 
 def _time_since_creation(request: Request, server_time: float) -> float:

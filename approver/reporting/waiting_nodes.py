@@ -6,8 +6,9 @@ import structlog
 
 from approver.engine.outcomes import Evaluated, LeadershipChanged, Outcome
 from approver.model.fields import format_time
+from approver.model.request import Request
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Wait
+from approver.rules.verdict import Verdict, Wait
 
 MAX_DETAIL = 2000
 
@@ -23,6 +24,10 @@ class WaitingNodes:
 
     def __iter__(self) -> Iterator[Wait]:
         return (wait for waits in self._waits.values() for wait in waits)
+
+    def verdict_on(self, request: Request) -> Verdict | None:
+        verdicts = (wait.verdict for wait in self._waits.get(request.node, ()))
+        return next((each for each in verdicts if each.request.uid == request.uid), None)
 
     def on_outcome(self, outcome: Outcome) -> None:
         match outcome:

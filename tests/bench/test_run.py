@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.results import BY_INVENTORY, LIMIT, OURS, Outcome, read_results
+from bench.results import BY_INVENTORY, LIMIT, OURS, WITHOUT_HISTORY, Outcome, read_results
 
 ROOT = Path(__file__).parents[2]
 PYTHON = shlex.quote(sys.executable)
@@ -44,6 +44,7 @@ def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
         ("backlog", "approved", 8),
         ("idle", "other_requests", 0),
         ("inventory-change", "changes", 2),
+        ("expiry-5000", "nodes", 50),
     ],
 )
 def test_a_scenario_plays_to_its_end(tmp_path, scenario, figure, count):
@@ -57,6 +58,15 @@ def test_an_inventory_approves_the_same_requests_as_the_machines(tmp_path):
 
     approved = {turn.contender: turn.figures["approved"] for turn in turns}
     assert approved == {OURS: 50, BY_INVENTORY: 50}
+
+
+def test_a_burst_is_recorded_only_with_the_history_on(tmp_path):
+    turns = small(tmp_path, "history-750")["history-750"].turns
+
+    assert {turn.contender: turn.figures["recorded"] for turn in turns} == {
+        OURS: 8,
+        WITHOUT_HISTORY: 0,
+    }
 
 
 def test_a_fleet_is_served_while_one_cluster_hangs_and_one_is_flooded(tmp_path):

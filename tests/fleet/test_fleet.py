@@ -55,7 +55,7 @@ async def test_each_cluster_is_served_by_its_own_machines_alone(
     waits = "machine_approver_waiting_nodes"
     await approver.metric_is(1, waits, workload_cluster=EAST, reason="NoMachine")
     series = [each for each in await approver.metrics() if same_name in each.labels.values()]
-    assert len([each for each in series if "reason" not in each.labels]) == 4
+    assert len([each for each in series if "reason" not in each.labels]) == 5
     for workload in (east, west):  # Nothing is installed there.
         assert not await workload.api.items(LEASES, fieldSelector="metadata.namespace!=kube-system")
 

@@ -1,20 +1,31 @@
 """The history's real CRD, and reads of what is stored under it."""
 
+import asyncio
+import subprocess
 from pathlib import Path
 
 import yaml
 
+from approver.sandbox.programs import install
 from approver.sandbox.resources import HISTORIES
 from approver.sandbox.rights import KEEP_HISTORIES, NAMESPACE
 from approver.sandbox.waiting import eventually
+from tests.install.site import KUBECTL
 
 CRD = Path(__file__).parents[2] / "manifests/chart/crd/nodecertificatehistories.yaml"
 
 
-async def install_history(cluster):
-    """Installs the CRD, and lets the approver write under it."""
+async def install_history(cluster, grant=True):
+    """Installs the CRD and, with `grant`, lets the approver write under it."""
     await cluster.install(HISTORIES, definition=yaml.safe_load(CRD.read_text()))
-    await cluster.rights.grant(KEEP_HISTORIES)
+    if grant:
+        await cluster.rights.grant(KEEP_HISTORIES)
+
+
+async def kubectl(cluster, *words):
+    command = [await install(KUBECTL) / "kubectl", f"--kubeconfig={cluster.plane.kubeconfig()}"]
+    cache = f"--cache-dir={cluster.plane.workspace.new_path('kubectl')}"
+    return await asyncio.to_thread(subprocess.check_output, [*command, cache, *words], text=True)
 
 
 async def recorded(cluster, name="w1", count=1, namespace=NAMESPACE):

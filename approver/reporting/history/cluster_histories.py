@@ -1,0 +1,150 @@
+"""One cluster's histories: where they are, how many there may be, and for how long."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import suppress
+from functools import partial
+
+from approver.engine.engine import Engine
+from approver.model.cluster import Cluster
+from approver.model.fields import Json, format_time, text
+from approver.model.history import (
+    CLUSTER_LABEL,
+    GROUP,
+    KEPT_AFTER_NODE,
+    KIND,
+    VERSION,
+    Summary,
+    Validity,
+    history_name,
+    with_node_missing_since,
+)
+from approver.model.request import Kind
+from approver.reporting.history.histories import Histories
+from approver.runtime.limiter import TokenBucket
+
+MAX_HISTORIES = 20_000
+# For a Cluster of a fleet, whose tenant must not fill the management cluster's etcd.
+MAX_BEYOND_MACHINES = 1000
+WRITES_PER_SECOND, WRITE_BURST = 2, 2000
+
+
+class NoRoomError(Exception):
+    pass
+
+
+class ClusterHistories:
+    def __init__(
+        self,
+        histories: Histories,
+        engine: Engine,
+        namespace: str,
+        owner: Cluster | None = None,
+        limiter: TokenBucket | None = None,
+    ) -> None:
+        """In a fleet, `owner` is the Cluster, and `limiter` is for its writes."""
+        self.all = histories
+        self._state, self._guard = engine.cluster.state, engine.gate.require_may_write
+        self._namespace, self._owner, self._limiter = namespace, owner, limiter
+        self._cluster_name = owner.name if owner else ""
+
+    def may_have_one(self, node: str) -> bool:
+        return not self._owner or bool(self._state.find_hosts(node) or self._find(node))
+
+    def certificates_in_use(self) -> Iterator[tuple[Kind, Validity]]:
+        for history in self._own():
+            if node := self._state.nodes.get(history.node):
+                for kind in Kind:
+                    if validity := history.current(kind, node):
+                        yield kind, validity
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether both the histories and the Nodes are known."""
+        return self.all.is_fresh and not self._state.nodes.stale_reason(time.monotonic())
+
+    async def change(self, node: str, edit: Callable[[Json], Json]) -> None:
+        """Raises KubeError, or NoRoomError if the node cannot have a history."""
+        empty = self._empty_history(node)
+
+        def edit_own(history: Json) -> Json:
+            if (history.get("nodeName"), text(history, "clusterName")) != (
+                node,
+                self._cluster_name,
+            ):
+                raise NoRoomError(f"{empty['metadata']['name']} is another node's history")
+            edited = edit(history)
+            if owners := empty["metadata"].get("ownerReferences"):  # A restore changes the uid.
+                return edited | {"metadata": edited["metadata"] | {"ownerReferences": owners}}
+            return edited
+
+        if self._limiter:
+            await asyncio.sleep(self._limiter.reserve(time.monotonic()))
+        if self._find(node) is None:
+            await self._make_room_for(node)
+        await self.all.change(self._namespace, empty, edit_own, self._guard)
+
+    async def clean_up(self, before_write: Callable[[], Awaitable[None]]) -> bool:
+        """Marks the histories whose Node is missing, and deletes them in time.
+
+        Returns whether it got through all of them.
+        """
+        for history in list(self._own()):
+            if not self.is_fresh:
+                return False
+            earlier, later = sorted((time.time(), self.all.clock.now()))  # Either may be wrong.
+            since, is_missing = history.node_missing_since, not self._state.nodes.get(history.node)
+            if is_missing == (since is None):
+                await before_write()
+                mark = partial(_mark, format_time(later) if is_missing else "")
+                with suppress(NoRoomError):
+                    await self.change(history.node, mark)
+            elif since is not None and earlier - since > KEPT_AFTER_NODE:
+                await self.all.delete(self._namespace, history, self._guard)
+        return self.is_fresh
+
+    async def _make_room_for(self, node: str) -> None:
+        """At the limit, a known node takes the place of the one that has been gone the longest."""
+        machines = sum(map(len, self._state.host_stores))
+        limit = min(MAX_HISTORIES, machines + MAX_BEYOND_MACHINES) if self._owner else MAX_HISTORIES
+        if len(self._own()) < limit:
+            return
+        gone = [
+            each
+            for each in self._own()
+            if each.node_missing_since is not None and not self._state.nodes.get(each.node)
+        ]
+        if not (gone and self._state.has_node_or_host(node)):
+            raise NoRoomError(f"the cluster has reached its limit of {limit:,} histories")
+        oldest = min(gone, key=lambda each: each.node_missing_since or 0.0)
+        await self.all.delete(self._namespace, oldest, self._guard)
+
+    def _own(self) -> Collection[Summary]:
+        return self.all.store.find("cluster", str(self._owner or ""))
+
+    def _find(self, node: str) -> Summary | None:
+        return self.all.store.get(f"{self._namespace}/{history_name(node, self._cluster_name)}")
+
+    def _empty_history(self, node: str) -> Json:
+        return {
+            "apiVersion": f"{GROUP}/{VERSION}",
+            "kind": KIND,
+            "metadata": {"name": history_name(node, self._cluster_name), **self._ownership()},
+            "nodeName": node,
+            **({"clusterName": self._cluster_name} if self._owner else {}),
+        }
+
+    def _ownership(self) -> Json:
+        if (owner := self._owner) is None:
+            return {}
+        reference = {"apiVersion": owner.api_version, "kind": "Cluster", "name": owner.name}
+        return {
+            "labels": {CLUSTER_LABEL: owner.name},
+            "ownerReferences": [reference | {"uid": owner.uid}],
+        }
+
+
+def _mark(since: str, history: Json) -> Json:
+    """One that was deleted meanwhile must not be created again."""
+    return with_node_missing_since(history, since) if "uid" in history["metadata"] else history

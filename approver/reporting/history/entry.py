@@ -1,0 +1,69 @@
+"""Turns an issued CSR into an entry. Every text is cut, so that no entry exceeds 6 KiB."""
+
+from approver.model.approval import read_approval
+from approver.model.fields import format_time
+from approver.model.history import Entry
+from approver.model.pkcs10 import Content
+from approver.model.request import Request, node_named_by
+from approver.reporting.other_approvals import Hold
+from approver.runtime.text import printable
+
+MAX_SANS = 8
+SHORT, LONG = 256, 1024  # Bytes.
+
+
+def certified_node(request: Request) -> str | None:
+    """The node that its certificate names. The signer accepts some requests that we cannot read."""
+    content = _content(request)
+    if content is None or not content.names.common_names:
+        return None
+    return node_named_by(content.names.common_names[-1])  # Go, too, takes the last.
+
+
+def entry_for(request: Request, hold: Hold | None) -> Entry:
+    certificate, content = request.certificate, _content(request)
+    assert certificate is not None
+    assert content is not None
+    approval = read_approval(request.approval_reason, request.approval_message)
+    is_explained = bool(approval.rule)
+    sans = content.names.sans
+    return Entry(
+        kind=request.kind,
+        csr=_cut(request.name, SHORT),
+        csr_uid=request.uid,
+        requester=_cut(request.requester, SHORT),
+        sans=tuple(_cut(san, SHORT) for san in sans[:MAX_SANS]),
+        omitted_sans=len(sans[MAX_SANS:]),
+        key=f"sha256:{content.key}",
+        fingerprint=f"sha256:{certificate.fingerprint.hex()}",
+        not_before=format_time(certificate.starts),
+        not_after=format_time(certificate.expires),
+        approved_at=format_time(request.approved or request.created),
+        approver=approval.approver,
+        rule=_cut(approval.rule, 32),
+        host=_cut(approval.host, SHORT),
+        evidence=_cut(approval.evidence, LONG),
+        waived=tuple(_cut(reason, 32) for reason in approval.waived[:10]),
+        administrator=_cut(approval.administrator, SHORT),
+        note=_cut(approval.note, LONG),
+        reason="" if is_explained else _cut(request.approval_reason, SHORT),
+        message="" if is_explained else _cut(request.approval_message, SHORT),
+        held_as=hold.reason if hold else "",
+        held_because=_cut(hold.detail, LONG) if hold else "",
+        against_rules=hold.is_refusal if hold else False,
+    )
+
+
+def _content(request: Request) -> Content | None:
+    if request.certificate is None:
+        return None
+    content = request.certificate.content or request.content
+    return content if isinstance(content, Content) else None
+
+
+def _cut(untrusted: str, limit: int) -> str:
+    """Other programs will print it, so control codes are escaped."""
+    encoded = printable(untrusted[: limit + 1]).encode()
+    if len(encoded) <= limit:
+        return encoded.decode()
+    return encoded[: limit - 3].decode(errors="ignore") + "..."

@@ -1,0 +1,133 @@
+"""Notices the approvals that this process did not write, and whether the rules allowed them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+from cachetools import LRUCache
+from msgspec import Struct
+from msgspec.structs import replace
+
+from approver.engine.engine import Engine
+from approver.model.approval import Approver, read_approval
+from approver.model.request import Kind, Request, State
+from approver.reporting.metrics import OutcomeMetrics
+from approver.reporting.waiting_nodes import WaitingNodes
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Action, Verdict
+
+MAX_DETAIL = 500
+MAX_REMEMBERED = 5000
+# The other approver's cache may be ahead of ours, so these must still hold a moment later.
+MAY_BE_CACHE_LAG = (
+    Reason.NO_MACHINE,
+    Reason.NOT_IN_INVENTORY,
+    Reason.ADDRESS_MISMATCH,
+    Reason.ADDRESS_NOT_ALLOWED,
+    Reason.NAME_NOT_ALLOWED,
+)
+CACHE_LAG = 0.5
+
+_NOT_A_REFUSAL = {
+    Reason.UNVERIFIED,
+    Reason.PAUSED,
+    Reason.CLUSTER_PAUSED,
+    Reason.DRY_RUN,
+    Reason.AUDIT_LOG_BLOCKED,
+    Reason.WRITE_FAILED,
+}
+_FLOW_DISABLED = {Reason.CLIENT_FLOW_DISABLED, Reason.SERVING_FLOW_DISABLED}
+
+log = structlog.get_logger()
+
+
+class Hold(Struct, frozen=True, gc=False):
+    """Why we were holding a request when someone else approved it."""
+
+    reason: Reason
+    detail: str
+    is_refusal: bool  # False if we only lacked a fact, or were not asked to decide.
+
+
+class OtherApprovals:
+    def __init__(self, engine: Engine, waiting: WaitingNodes, metrics: OutcomeMetrics) -> None:
+        self.holds = LRUCache[str, Hold](MAX_REMEMBERED)  # By the CSR's uid.
+        self._engine, self._state = engine, engine.cluster.state
+        self._waiting, self._metrics = waiting, metrics
+        self._second_looks: dict[str, asyncio.TimerHandle] = {}
+
+    @contextmanager
+    def subscribed(self) -> Iterator[None]:
+        try:
+            with self._state.requests.subscribed(self._request_changed, lambda: None):
+                yield
+        finally:
+            for timer in self._second_looks.values():
+                timer.cancel()
+
+    def _request_changed(self, old: Request | None, new: Request | None) -> None:
+        if not (old and new and old.uid == new.uid and self._engine.gate.is_active()):
+            return
+        if old.state is not State.PENDING or new.approved is None:
+            return
+        approver = read_approval(new.approval_reason, new.approval_message).approver
+        if approver in (Approver.APPROVE, Approver.RECOVER):
+            self._metrics.count_manual(self._state.fleet_cluster, new.kind, approver)
+        elif not approver.is_ours:
+            self._note_hold(old, approver)
+
+    def _note_hold(self, request: Request, approver: Approver) -> None:
+        verdict = self._waiting.verdict_on(request) or self._judge(request)
+        if verdict is None or verdict.action is not Action.HOLD:
+            return
+        refusals = self._refusals_in(verdict, approver)
+        reason = refusals[0] if refusals else verdict.reason
+        hold = self.holds[request.uid] = Hold(reason, verdict.detail[:MAX_DETAIL], bool(refusals))
+        if hold.is_refusal and reason in MAY_BE_CACHE_LAG:
+            self._second_looks[request.uid] = asyncio.get_running_loop().call_later(
+                CACHE_LAG, self._look_again, request, approver, hold
+            )
+        elif hold.is_refusal:
+            self._report(request, approver, hold)
+
+    def _look_again(self, request: Request, approver: Approver, hold: Hold) -> None:
+        self._second_looks.pop(request.uid, None)
+        verdict = self._judge(request)
+        if verdict and all(each.reason in _NOT_A_REFUSAL for each in verdict.failures):
+            self.holds[request.uid] = replace(hold, is_refusal=False)
+        else:
+            self._report(request, approver, hold)
+
+    def _judge(self, request: Request) -> Verdict | None:
+        try:
+            return self._engine.judge_alone(request)
+        except Exception:  # A bug in a rule must not end the watch that called us.
+            log.exception("cannot decide", node=request.node)
+            return None
+
+    def _refusals_in(self, verdict: Verdict, approver: Approver) -> list[Reason]:
+        failed = [check.reason for check in verdict.failures]
+        if verdict.request.kind is Kind.SERVING:
+            # Any one of several rules can grant it, and the one that lacks a fact might have.
+            is_undecided = Reason.UNVERIFIED in failed
+        else:
+            # Without hosts, or without this requester in the config, joins are left to kubeadm.
+            is_undecided = approver is Approver.CONTROLLER_MANAGER and (
+                Reason.UNKNOWN_REQUESTER in failed or not any(map(len, self._state.host_stores))
+            )
+        if is_undecided or not _FLOW_DISABLED.isdisjoint(failed):
+            return []
+        return [reason for reason in failed if reason not in _NOT_A_REFUSAL]
+
+    def _report(self, request: Request, approver: Approver, hold: Hold) -> None:
+        self._metrics.count_against_rules(self._state.fleet_cluster)
+        log.warning(
+            "approved against the rules",
+            node=request.node,
+            kind=request.kind.value,
+            csr=request.name,
+            approver=approver.value,
+            reason=hold.reason.value,
+            detail=hold.detail,
+        )
