@@ -20,6 +20,8 @@ from approver.rules.waivers import NO_WAIVERS, Waivers
 
 # An answer leads to another question only a few times. More rounds mean that answers are expiring.
 MAX_ROUNDS = 8
+# A decision that is this new, with no other task run since, is itself the check before the send.
+JUST_NOW = 0.002
 
 
 class FactProvider(Protocol):
@@ -66,6 +68,7 @@ class Evaluation:
         self.cpu_seconds = 0.0
         self._evaluator, self._node = evaluator, node
         self._answers: dict[Question[Any], Observation[Any]] = {}
+        self._current: tuple[Decision, float] | None = None  # With its time, until we next yield.
 
     def decide(self) -> Decision:
         """Decides on the caches and the answers as they are now. It fetches nothing."""
@@ -74,6 +77,11 @@ class Evaluation:
         view = evaluator.state.view(self._node, self._find_answer, now.monotonic)
         decision = decide(view, evaluator.policy(), now, evaluator.waivers)
         self.cpu_seconds += time.thread_time() - began
+        self._current = None
+        if decision.approvals:
+            self._current = decision, now.monotonic
+            # The loop runs its callbacks in order, so this runs before our task can resume.
+            asyncio.get_running_loop().call_soon(self._forget_decision)
         return decision
 
     async def decide_with_fetches(self) -> Decision:
@@ -94,11 +102,21 @@ class Evaluation:
         )
 
     def still_approves(self, verdict: Verdict) -> bool:
-        """Whether this version of the request would be approved now, on the same grounds."""
+        """Whether this version of the request would be approved now, on the same grounds.
+
+        Only another task can change a cache, the policy or an answer. In a burst none has run since
+        the verdict, because a connection was free. After any wait, the node is decided again.
+        """
+        decision, decided_at = self._current or (None, 0.0)
+        if decision is None or time.monotonic() - decided_at > JUST_NOW:
+            decision = self.decide()
         return any(
-            again.request == verdict.request and again.grounds == verdict.grounds
-            for again in self.decide().approvals
+            again is verdict or (again.request, again.grounds) == (verdict.request, verdict.grounds)
+            for again in decision.approvals
         )
+
+    def _forget_decision(self) -> None:
+        self._current = None
 
     def _submit(self, question: Question[Any]) -> bool:
         return any(each.submit(question, self._node) for each in self._evaluator.background)
@@ -118,6 +136,7 @@ class Evaluation:
             await asyncio.gather(*map(self._fetch, questions))
 
     async def _fetch(self, question: Question[Any]) -> None:
+        self._forget_decision()  # A fetch need not yield.
         try:
             self._answers[question] = await self._evaluator.facts.fetch(question)
         except KubeError as error:

@@ -67,7 +67,7 @@ class FactFetcher:
     async def _answer(self, question: q.Question[Any]) -> Fact[Any]:
         match question:
             case q.LiveNode(name):
-                return _read(await self._client.find(NODES.path_of(name)), read_node)
+                return _read(await self._client.find(NODES.path_of(name), pooled=True), read_node)
             case q.LiveHost(kind):
                 host = await self._host_sources[kind].read_live(question)
                 return Absent() if host is None else Known(host)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from approver.engine.state import ClusterState
+from approver.engine.writer import Writer
 from approver.hosts.source import HostSource
 from approver.model.configmap import ConfigMap
 from approver.model.egress import EgressIP
@@ -17,8 +18,10 @@ from approver.runtime.store import Cache, OnChange, Store
 
 
 class EventHandlers:
-    def __init__(self, state: ClusterState, pause: Store[ConfigMap], queue: WorkQueue) -> None:
-        self._state, self._pause, self._queue = state, pause, queue
+    def __init__(
+        self, state: ClusterState, pause: Store[ConfigMap], queue: WorkQueue, writer: Writer
+    ) -> None:
+        self._state, self._pause, self._queue, self._writer = state, pause, queue, writer
 
     @contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -43,9 +46,10 @@ class EventHandlers:
     def requeue_all(self) -> None:
         self._requeue_if_unissued(self._state.requests.terms("node"))
 
-    def _request_changed(self, *versions: Request | None) -> None:
-        for request in filter(None, versions):
-            self._queue.add(request.node)
+    def _request_changed(self, old: Request | None, new: Request | None) -> None:
+        if not self._writer.is_own_write(old, new):
+            for request in filter(None, (old, new)):
+                self._queue.add(request.node)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if self._state.nodes.is_replacing:  # Quadratic for shared addresses. `requeue_all` follows.

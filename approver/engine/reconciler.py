@@ -17,6 +17,7 @@ from approver.engine.writer import Writer, WriteResult
 from approver.kube.errors import KubeError
 from approver.kube.quota import Quota
 from approver.rules.checks import Check, failed
+from approver.rules.decide import after_approval
 from approver.rules.next_steps import for_cluster
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Action, Decision, Verdict, Wait
@@ -41,6 +42,7 @@ log = structlog.get_logger()
 class _Attempt(NamedTuple):
     blocker: Check | None = None  # What to report as the reason that the node still waits.
     retry_after: float | None = None  # The least delay before a retry. None means no retry.
+    is_written: bool = False
 
 
 class Reconciler:
@@ -82,6 +84,8 @@ class Reconciler:
             attempt = await self._approve(verdict, evaluation)
             if attempt.blocker:
                 blockers[verdict.request.uid] = attempt.blocker
+            if attempt.is_written:
+                decision = after_approval(decision, verdict)
             if attempt.retry_after is not None:
                 retry_after = max(retry_after or 0.0, attempt.retry_after)
         if self._gate.is_active():
@@ -106,7 +110,7 @@ class Reconciler:
         if isinstance(result, Check):
             return _Attempt(result, retry_after=0.0)
         if result is WriteResult.APPROVED:
-            return _Attempt()
+            return _Attempt(is_written=True)
         log.debug(result.value, node=request.node, csr=request.name)
         tries = self._failed_tries[request.uid] = self._failed_tries.get(request.uid, 0) + 1
         blocker = _write_failed(_WHY_NOT_WRITTEN[result]) if tries >= REPORT_AFTER_TRIES else None

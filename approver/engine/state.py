@@ -9,6 +9,7 @@ from approver.engine.request_reader import RequestReader
 from approver.engine.tenancy import MAX_REQUESTS_FOR_A_NODE, Tenancy
 from approver.hosts.source import HostSource
 from approver.kube.errors import OverLimitError
+from approver.kube.projection import Projection
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource
 from approver.model.configmap import ConfigMap, read_configmap
@@ -16,7 +17,7 @@ from approver.model.duration import MINUTE
 from approver.model.egress import EgressIP, Ranges, read_egress_ip
 from approver.model.facts import Absent, Fact, Known, Now, Unknown
 from approver.model.host import Host
-from approver.model.node import Node, read_node
+from approver.model.node import NODE_FIELDS, Node, read_node
 from approver.model.pkcs10 import Content
 from approver.model.policy import Policy
 from approver.model.request import Request, State
@@ -27,6 +28,8 @@ CSRS = Resource("certificatesigningrequests", "certificates.k8s.io", "v1")
 NODES = Resource("nodes", version="v1", page_size=100)  # Each is 15 KB, and more once decoded.
 KUBELET_CA = Resource("configmaps", "", "v1", "openshift-config-managed", "csr-controller-ca")
 EGRESS_IPS = Resource("egressips", "k8s.ovn.org", "v1", custom=True)
+
+_NODE_PROJECTION = Projection(NODE_FIELDS)
 
 EXPIRING_WITHIN = 3 * MINUTE  # The default settle time, and a minute for the signer.
 # Only the latest to arrive, because looking at all would make a flood for one name quadratic.
@@ -69,7 +72,9 @@ class ClusterState:
         # These fill the caches, from a watch, a list or a dump.
         self.reflectors: dict[Resource, Reflector[Any]] = {
             CSRS: Reflector(self.requests, self._reader.read, self._reader.read_added),
-            NODES: Reflector(self.nodes, lambda obj, _: read_node(obj)),
+            NODES: Reflector(
+                self.nodes, lambda obj, _: read_node(obj), projection=_NODE_PROJECTION
+            ),
             KUBELET_CA: Reflector(self.kubelet_ca, lambda obj, _: read_configmap(obj)),
             EGRESS_IPS: Reflector(self.egress_ips, lambda obj, _: read_egress_ip(obj)),
         }

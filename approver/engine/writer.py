@@ -16,7 +16,7 @@ from approver.kube.errors import KubeError, StatusError
 from approver.kube.resource import named
 from approver.model.approval import APPROVAL_REASON, Approval, message_of
 from approver.model.fields import Json, text
-from approver.model.request import Request, preserved_fields, read_request
+from approver.model.request import Request, State, preserved_fields
 from approver.rules.checks import Check
 from approver.rules.verdict import Action, Verdict
 from approver.runtime.store import Store
@@ -47,15 +47,15 @@ class Writer:
     ) -> None:
         self._client, self._requests, self._approved_by = client, requests, approved_by
         self._gate, self._outcomes = gate, outcomes
-        self._in_flight = 0
+        self._in_flight: set[str] = set()  # The uids of the requests.
         self._idle = asyncio.Event()
         self._idle.set()
 
     async def approve(self, verdict: Verdict, evaluation: Evaluation) -> WriteResult | Check:
         """Returns the gate's blocker, if it has one. Raises KubeError if an API request fails.
 
-        The gate is checked and the node is decided once more when only the send is left. So no wait
-        for the rate limiter or for a connection comes between a fact and the write that it allows.
+        The gate and the verdict are checked once more when only the send is left. So no wait for
+        the rate limiter or for a connection comes between a fact and the write that it allows.
         """
         began = time.monotonic()
         preserved = verdict.request.preserved_json or await self._read_preserved(verdict.request)
@@ -71,18 +71,24 @@ class Writer:
             blocker = await self._gate.wait_for_log_and_pause()
         if blocker:
             return blocker
-        self._in_flight += 1
+        self._in_flight.add(verdict.request.uid)
         self._idle.clear()
         try:
             return await self._send(verdict, evaluation, preserved)
         finally:
-            self._in_flight -= 1
+            self._in_flight.discard(verdict.request.uid)
             if not self._in_flight:
                 self._idle.set()
 
     @property
     def is_idle(self) -> bool:
         return self._idle.is_set()
+
+    def is_own_write(self, old: Request | None, new: Request | None) -> bool:
+        """Whether this change is an approval in flight. If another's won, ours will be retried."""
+        if old is None or new is None or not (old.uid == new.uid and old.uid in self._in_flight):
+            return False
+        return (old.state, new.state) == (State.PENDING, State.APPROVED)
 
     async def drain(self) -> None:
         """Waits for the replies to what has been sent. Close the gate first."""
@@ -97,7 +103,7 @@ class Writer:
         return None
 
     async def _send(self, verdict: Verdict, evaluation: Evaluation, preserved: str) -> WriteResult:
-        sends = 0  # aiohttp sends again by itself, if a connection that it reused breaks.
+        sends = 0  # It is sent again after a 401, and by aiohttp if a reused connection breaks.
 
         def before_send() -> None:
             nonlocal sends
@@ -105,10 +111,11 @@ class Writer:
                 raise _WithheldError
             sends += 1
 
-        request, body = verdict.request, _approval(verdict, preserved, self._approved_by)
+        request, message = verdict.request, _message(verdict, self._approved_by)
+        body = _approval(request, preserved, message)
         path = f"{CSRS.path_of(request.name)}/approval"
         try:
-            reply = await self._client.write_now("PUT", path, body, before_send)
+            reply = await self._client.put_now(path, body, before_send)
         except (_WithheldError, KubeError, asyncio.CancelledError) as error:
             # A 4xx shows that the last send failed. Any other send may have been stored, and every
             # approval must be logged.
@@ -121,19 +128,18 @@ class Writer:
                 return WriteResult.CONFLICT
             raise
         self._outcomes.publish(Approved(verdict))
-        if text(reply, "metadata", "uid") == request.uid and (
-            approved := read_request(reply, request)
-        ):
+        version = text(reply, "metadata", "resourceVersion")
+        if text(reply, "metadata", "uid") == request.uid and version.isdecimal():
+            # The watch event will have this version, so it need not be parsed.
+            approved = request.as_approved(version, self._client.clock.now(), message)
             self._requests.put_reply(request.name, approved)
         return WriteResult.APPROVED
 
 
-def _approval(verdict: Verdict, preserved: str, approved_by: Approval) -> Json:
-    """The API server takes the spec from storage, but the metadata from this body."""
-    request, result = verdict.request, verdict.result
+def _message(verdict: Verdict, approved_by: Approval) -> str:
+    result = verdict.result
     assert result is not None
     assert verdict.action is Action.APPROVE
-    metadata, conditions = orjson.loads(preserved)
     approval = replace(
         approved_by,
         rule=result.rule.value,
@@ -141,11 +147,17 @@ def _approval(verdict: Verdict, preserved: str, approved_by: Approval) -> Json:
         evidence=result.evidence,
         waived=tuple(result.waived),
     )
+    return message_of(approval)
+
+
+def _approval(request: Request, preserved: str, message: str) -> Json:
+    """The API server takes the spec from storage, but the metadata from this body."""
+    metadata, conditions = orjson.loads(preserved)
     approved = {  # Without times, which the server then takes from its own clock.
         "type": "Approved",
         "status": "True",
         "reason": APPROVAL_REASON,
-        "message": message_of(approval),
+        "message": message,
     }
     # With these, the write approves exactly the request that was judged, or it conflicts.
     metadata |= {"name": request.name, "uid": request.uid, "resourceVersion": request.version}

@@ -7,13 +7,16 @@ from approver.hosts.join_tokens import JoinTokenReader
 from approver.hosts.source import HostSource
 from approver.kube.client import Client
 from approver.kube.informer import Informer
+from approver.kube.projection import Projection
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource
 from approver.model.fields import Json
 from approver.model.host import Host, merge_copies
-from approver.model.machine import MACHINE_API, Machine, cluster_of, read_machine
+from approver.model.machine import MACHINE_API, MACHINE_FIELDS, Machine, cluster_of, read_machine
 from approver.rules.questions import LiveHost
 from approver.runtime.store import Store
+
+_PROJECTION = Projection(MACHINE_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ class MachineSource(HostSource):
         }
         self.stores = list(self.by_api.values())
         self.reflectors = {
-            resource: Reflector(store, self._reader_for(resource.group))
+            resource: Reflector(store, self._reader_for(resource.group), projection=_PROJECTION)
             for resource, store in self.by_api.items()
         }
         self.informers = {

@@ -5,12 +5,14 @@ credentials. Any other retry is the caller's: a write must be decided on again b
 """
 
 import asyncio
+import ssl
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from functools import partial
 from http import HTTPStatus
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -20,7 +22,13 @@ from yarl import URL
 from approver.kube import quota as limits
 from approver.kube.access import Access, AccessProvider, Source
 from approver.kube.clock import ServerClock
-from approver.kube.connector import Guard, GuardedConnector, ProxyFailedError, request_guard
+from approver.kube.connector import (
+    Guard,
+    GuardedConnector,
+    ProxyFailedError,
+    guarded_by,
+    request_guard,
+)
 from approver.kube.credentials import Credentials
 from approver.kube.decoding import Json, decode, decode_items
 from approver.kube.errors import (
@@ -29,12 +37,15 @@ from approver.kube.errors import (
     StatusError,
     TooLargeError,
     UnreachableError,
-    has_code,
 )
+from approver.kube.http1 import OversizeError
 from approver.kube.metered import MeteredConnector
+from approver.kube.pool import ConnectError, Pool
+from approver.kube.projection import Projection
 from approver.kube.quota import Quota
 from approver.runtime.limiter import Backoff, TokenBucket
 
+T = TypeVar("T")
 Query = Mapping[str, str | int]
 ReplyCounts = Counter[tuple[str, str]]  # By method and status code.
 
@@ -49,7 +60,9 @@ THROTTLED_FOR_AT_MOST = 15
 SHORTEST_THROTTLE = 0.5
 
 _STATUS_CODES = frozenset(HTTPStatus)
-_HEADERS = (("User-Agent", "machine-approver"), ("Content-Type", "application/json"))
+_JSON = "application/json"
+_METADATA = f"{_JSON};as=PartialObjectMetadata;v=v1;g=meta.k8s.io,{_JSON}"
+_HEADERS = (("User-Agent", "machine-approver"), ("Content-Type", _JSON))
 
 
 def segment(name: str) -> str:
@@ -68,6 +81,7 @@ class Client:
         self.replies: ReplyCounts = Counter()
         self._credentials, self._limiter = credentials, limiter
         self._max_bytes = limits.MAX_REPLY_BYTES if quota else MAX_REPLY_BYTES
+        self._pool: Pool | None = None
         self._session = aiohttp.ClientSession(
             # There is no limit on connections, because the workers bound what is in flight.
             connector=MeteredConnector(quota) if quota else GuardedConnector(limit=0),
@@ -81,6 +95,8 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.close()
         await self._session.close()
 
     @property
@@ -112,26 +128,29 @@ class Client:
         objects: list[Json] = _as_list(await self.get(path, query, limited=limited), path)["items"]
         return objects
 
-    async def find(self, path: str) -> Json | None:
+    async def find(self, path: str, pooled: bool = False) -> Json | None:
         """A consistent read of one object. Only the API server's own "not found" is None."""
         try:
-            return await self.get(path)
+            if not pooled:
+                return await self.get(path)
+            await self.wait_for_rate_limit()
+            return self.decode(await self._exchange_pooled("GET", path))
         except StatusError as error:
             if error.reason != "NotFound":  # A proxy's 404 says nothing about the object.
                 raise
             return None
 
     async def write(self, method: str, path: str, body: Json, guard: Guard | None = None) -> Json:
+        """`guard` runs just before each send. If it raises, nothing is sent."""
         await self.wait_for_rate_limit()
-        return await self.write_now(method, path, body, guard)
-
-    async def write_now(self, method: str, path: str, body: Json, guard: Guard | None) -> Json:
-        """For a caller that has waited for the rate limit. If `guard` raises, nothing is sent."""
-        token = request_guard.set(guard)
-        try:
+        with guarded_by(guard):
             return self.decode(await self._exchange(method, path, body=orjson.dumps(body)))
-        finally:
-            request_guard.reset(token)
+
+    async def put_now(self, path: str, body: Json, guard: Guard) -> Json:
+        """A pooled write, for a caller that has waited for the rate limit. It returns metadata."""
+        with guarded_by(guard):
+            reply = await self._exchange_pooled("PUT", path, orjson.dumps(body), _METADATA)
+        return self.decode(reply)
 
     async def pages(
         self,
@@ -142,6 +161,7 @@ class Client:
         *,
         on_retry: Callable[[], None] = lambda: None,
         limited: bool = True,
+        projection: Projection | None = None,
     ) -> AsyncIterator[Json]:
         """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`.
 
@@ -157,7 +177,7 @@ class Client:
                 reply = await self._exchange(
                     "GET", path, query=query | {"limit": limit}, accept=accept, timeout=PAGE_TIMEOUT
                 )
-                page = _as_list(self.decode(reply), path)
+                page = _as_list(self.decode(reply, projection.page if projection else None), path)
                 for each in page["items"][:limit] if self.quota else ():
                     limits.check_metadata(each)
             except KubeError as error:
@@ -210,11 +230,12 @@ class Client:
             if rest:
                 yield rest
 
-    def decode(self, reply: bytes) -> Json:
+    def decode(self, reply: bytes, project: Callable[[bytes], Json | None] | None = None) -> Json:
         if self.quota is None:
-            return decode(reply)
+            return (project(reply) if project else None) or decode(reply)
         with self.quota.charging():
-            return decode(reply, limits.MAX_ODD_REPLY_BYTES)
+            projected = project(reply) if project else None
+            return projected or decode(reply, limits.MAX_ODD_REPLY_BYTES)
 
     def charging(self) -> AbstractContextManager[None]:
         """Charges the quota, if there is one, for the work on a reply in this block."""
@@ -226,10 +247,25 @@ class Client:
 
     async def _exchange(self, method: str, path: str, **options: Any) -> bytes:
         async with self._open(method, path, **options) as response:
-            body = await self._read_up_to(self._max_bytes, response)
-            if len(body) > self._max_bytes:
-                raise TooLargeError(f"{method} {path} sent over {self._max_bytes >> 20} MiB")
+            return await self._read_all(method, path, response)
+
+    async def _read_all(self, method: str, path: str, response: aiohttp.ClientResponse) -> bytes:
+        body = await self._read_up_to(self._max_bytes, response)
+        if len(body) > self._max_bytes:
+            raise TooLargeError(f"{method} {path} sent over {self._max_bytes >> 20} MiB")
         return body
+
+    async def _exchange_pooled(
+        self, method: str, path: str, body: bytes = b"", accept: str = _JSON
+    ) -> bytes:
+        access = await self._credentials.current()
+        try:
+            return await self._retrying(self._send_pooled, access, method, path, body, accept)
+        except OversizeError:
+            raise TooLargeError(f"{method} {path} sent over {self._max_bytes >> 20} MiB") from None
+        except (aiohttp.ClientError, OSError) as error:
+            self.replies[method, "error"] += 1
+            raise _unreachable(access, error) from error
 
     async def _read_up_to(self, limit: int, response: aiohttp.ClientResponse) -> bytes:
         """If the body is longer, so is the result, but it is incomplete."""
@@ -246,41 +282,57 @@ class Client:
         self, method: str, path: str, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         access = await self._credentials.current()
-        send = self._send_retrying_on_429 if method == "GET" else self._send
         try:
-            try:
-                response = await send(access, method, path, **options)
-            except StatusError as error:
-                if not has_code(error, 401):
-                    raise
-                renewed = await self._renew(access)
-                if renewed is access:
-                    raise
-                response = await send(renewed, method, path, **options)
+            response = await self._retrying(partial(self._send, **options), access, method, path)
             async with response:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             self.replies[method, "error"] += 1
             raise _unreachable(access, error) from error
 
-    async def _renew(self, rejected: Access) -> Access:
-        token = request_guard.set(None)  # Reading a Secret is not the write that is guarded.
-        try:
-            return await self._credentials.after_rejection(rejected)
-        finally:
-            request_guard.reset(token)
-
-    async def _send_retrying_on_429(self, *args: Any, **options: Any) -> aiohttp.ClientResponse:
-        """The API server is busy or, just after its start, still filling a cache."""
-        deadline = time.monotonic() + THROTTLED_FOR_AT_MOST
+    async def _retrying(
+        self, send: Callable[..., Awaitable[T]], access: Access, method: str, *rest: object
+    ) -> T:
+        """A 429 means that the API server is busy or, just after its start, filling a cache."""
+        deadline, has_renewed = time.monotonic() + THROTTLED_FOR_AT_MOST, False
         while True:
             try:
-                return await self._send(*args, **options)
+                return await send(access, method, *rest)
             except StatusError as error:
                 delay = max(error.retry_after, SHORTEST_THROTTLE)
-                if error.code != 429 or time.monotonic() + delay > deadline:
+                if error.code == 429 and method == "GET" and time.monotonic() + delay <= deadline:
+                    await asyncio.sleep(delay)
+                    continue
+                if error.code != 401 or has_renewed:
                     raise
-            await asyncio.sleep(delay)
+                with guarded_by(None):  # Reading a Secret is not the write that is guarded.
+                    renewed = await self._credentials.after_rejection(access)
+                if renewed is access:
+                    raise
+                access, has_renewed = renewed, True
+
+    async def _send_pooled(
+        self, access: Access, method: str, path: str, body: bytes, accept: str
+    ) -> bytes:
+        if self.quota or access.proxy:
+            sending = self._send(access, method, path, body=body or None, accept=accept)
+            async with await sending as response:
+                return await self._read_all(method, path, response)
+        if self._pool is None or self._pool.access is not access:
+            if self._pool:
+                self._pool.close()
+            self._pool = Pool(access, _HEADERS, self._max_bytes)
+        reply = await self._pool.send(method, path, body, accept, request_guard.get())
+        self._note_reply(method, reply.status, reply.date)
+        if reply.status >= 300:
+            raise StatusError(reply.status, reply.body[:MAX_ERROR_BYTES], reply.retry_after)
+        return reply.body
+
+    def _note_reply(self, method: str, status: int, date: str) -> None:
+        # A tenant's server must not add a thousand series to the metric.
+        is_usual = status in _STATUS_CODES or not self.quota
+        self.replies[method, str(status) if is_usual else "error"] += 1
+        self.clock.observe(date)
 
     async def _send(
         self,
@@ -298,17 +350,14 @@ class Client:
             method,
             URL(url, encoded=True),
             data=body,
-            headers=(*_HEADERS, *access.headers, ("Accept", accept or "application/json")),
+            headers=(*_HEADERS, *access.headers, ("Accept", accept or _JSON)),
             ssl=access.tls,
             server_hostname=access.server_name,
             proxy=access.proxy,
             timeout=timeout,
             allow_redirects=False,
         )
-        # A tenant's server must not add a thousand series to the metric.
-        is_usual = response.status in _STATUS_CODES or not self.quota
-        self.replies[method, str(response.status) if is_usual else "error"] += 1
-        self.clock.observe(response.headers.get("Date", ""))
+        self._note_reply(method, response.status, response.headers.get("Date", ""))
         if response.status >= 300:
             retry_after = response.headers.get("Retry-After", "")
             async with response:
@@ -351,6 +400,10 @@ def _unreachable(access: Access, error: Exception) -> UnreachableError:
             cause, fix = str(error), "check the proxy"
         case aiohttp.ClientConnectorError():
             cause, fix = str(error.os_error), "check that it is up, and that this is its address"
+        case ConnectError(__cause__=ssl.SSLCertVerificationError() as why):
+            cause, fix = str(why), "check the CA in the kubeconfig"
+        case ConnectError():
+            cause, fix = str(error.__cause__), "check that it is up, and that this is its address"
         case TimeoutError():
             cause, fix = "no answer in time", "check its load, and the network on the way"
         case _:

@@ -1,7 +1,8 @@
 """Opens the client's connections, which may go through a SOCKS proxy."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,6 +19,15 @@ SOCKS_PORT = 1080
 Guard = Callable[[], None]
 
 request_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
+
+
+@contextmanager
+def guarded_by(guard: Guard | None) -> Iterator[None]:
+    token = request_guard.set(guard)
+    try:
+        yield
+    finally:
+        request_guard.reset(token)
 
 
 class ProxyFailedError(aiohttp.ClientConnectionError):

@@ -133,7 +133,11 @@ class Informer(Generic[R]):
         if path is not None:
             size = CacheSize(self.store)
             async for page in self._client.pages(
-                path, query, self.resource.page_size, on_retry=progress.require_comparison
+                path,
+                query,
+                self.resource.page_size,
+                on_retry=progress.require_comparison,
+                projection=self._reflector.projection,
             ):
                 count, collected = len(page["items"]), dict[str, R]()
                 with self._client.charging():
@@ -236,6 +240,7 @@ class Informer(Generic[R]):
 
     async def _events(self, client: Client, seconds: int) -> AsyncGenerator[Json]:
         assert self.path is not None
+        projection = self._reflector.projection
         query = {
             **self.resource.query,
             "watch": "true",
@@ -245,7 +250,7 @@ class Informer(Generic[R]):
         }
         async with aclosing(client.lines(self.path, query, seconds + READ_GRACE)) as lines:
             async for line in lines:
-                event = client.decode(line)
+                event = client.decode(line, projection.event if projection else None)
                 if client.quota:
                     await client.quota.admit(1)
                     await client.quota.take_turn()

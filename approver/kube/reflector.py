@@ -5,6 +5,7 @@ from typing import Generic
 
 from approver.kube.decoding import Json
 from approver.kube.errors import UnreachableError
+from approver.kube.projection import Projection
 from approver.runtime.store import R, Store
 
 
@@ -19,7 +20,8 @@ def key_of(obj: Json) -> str:
 class Reflector(Generic[R]):
     """`read(obj, previous_record)` returns a record, or None to skip the object.
 
-    `read_added` takes its place for an object whose creation a watch has just reported.
+    `read_added` takes its place for an object whose creation a watch has just reported. With a
+    `projection`, they may be given only its fields.
     """
 
     def __init__(
@@ -27,8 +29,9 @@ class Reflector(Generic[R]):
         store: Store[R],
         read: Callable[[Json, R | None], R | None],
         read_added: Callable[[Json, R | None], R | None] | None = None,
+        projection: Projection | None = None,
     ) -> None:
-        self.store = store
+        self.store, self.projection = store, projection
         self._read, self._read_added = read, read_added or read
 
     def collect(self, objects: Iterable[Json], into: dict[str, R]) -> None:

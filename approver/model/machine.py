@@ -19,6 +19,24 @@ CLUSTER_LABELS = {
     MACHINE_API: "machine.openshift.io/cluster-api-cluster",
     CLUSTER_API: "cluster.x-k8s.io/cluster-name",
 }
+# All that `read_machine` and `cluster_of` read, besides what identifies any object.
+MACHINE_FIELDS = (
+    "apiVersion",
+    "metadata.creationTimestamp",
+    "metadata.deletionTimestamp",
+    "metadata.labels",
+    "metadata.ownerReferences",
+    "spec.bootstrap",
+    "spec.clusterName",
+    "spec.infrastructureRef",
+    "spec.providerID",
+    "status.addresses",
+    "status.deprecated",
+    "status.errorReason",
+    "status.failureReason",
+    "status.nodeRef",
+    "status.phase",
+)
 _FAILURE_FIELDS = (("errorReason",), ("failureReason",), ("deprecated", "v1beta1", "failureReason"))
 
 

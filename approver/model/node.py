@@ -7,6 +7,16 @@ from msgspec import Struct
 from approver.model.address import Address, read_addresses
 from approver.model.fields import Json, dig, items, short_text, text, timestamp
 
+# All that `read_node` reads, besides the name, the uid and the resourceVersion.
+NODE_FIELDS = (
+    "metadata.creationTimestamp",
+    "metadata.deletionTimestamp",
+    "spec.providerID",
+    "status.addresses",
+    "status.conditions",
+    "status.daemonEndpoints",
+)
+
 
 class Node(Struct, frozen=True, gc=False, kw_only=True):
     kind: ClassVar[str] = "Node"

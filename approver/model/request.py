@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from approver.model.address import is_node_name
-from approver.model.approval import MAX_MESSAGE
+from approver.model.approval import APPROVAL_REASON, MAX_MESSAGE
 from approver.model.duration import HOUR, MINUTE
 from approver.model.facts import Now
 from approver.model.fields import Json, dig, items, text, timestamp
@@ -106,6 +106,18 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
             return -math.inf
         live_until = self.created + KUBELET_CSR_TIMEOUT if self.key_is_temporary else math.inf
         return min(live_until, self.certificate_expires or math.inf)
+
+    def as_approved(self, version: str, now: float, message: str) -> "Request":
+        """What our own approval makes of it."""
+        return msgspec.structs.replace(
+            self,
+            version=version,
+            state=State.APPROVED,
+            approved=now,
+            approval_reason=APPROVAL_REASON,
+            approval_message=message,
+            preserved_json=None,
+        )
 
     def competes_for(self, now: Now) -> float:
         """For how many more seconds it competes with other keys. Negative once that has ended.

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from approver.model.duration import MINUTE
 from approver.model.facts import Now, Unknown
 from approver.model.pkcs10 import Content
@@ -51,6 +53,20 @@ def decide(view: View, policy: Policy, now: Now, waivers: Waivers = NO_WAIVERS) 
             waits += find_waits(context, of_kind)
     questions = tuple(context.open_questions)
     return Decision(view.name, tuple(verdicts), tuple(waits), questions, context.requeue_after)
+
+
+def after_approval(decision: Decision, approved: Verdict) -> Decision:
+    """What `decide` would say once that verdict is written. No other verdict depends on it."""
+    issuing = _ignore(approved.request, Reason.ISSUING)
+    return replace(
+        decision,
+        verdicts=tuple(issuing if each is approved else each for each in decision.verdicts),
+        waits=tuple(
+            replace(each, verdict=issuing) if each.verdict is approved else each
+            for each in decision.waits
+        ),
+        requeue_after=min(decision.requeue_after, SIGNER_GRACE),
+    )
 
 
 def _judge_in_order(context: RuleContext, newest_first: list[Request]) -> list[Verdict]:
