@@ -12,6 +12,7 @@ OURS = "machine-approver"
 BY_INVENTORY = "machine-approver, by inventory"
 WITHOUT_HISTORY = "machine-approver, without history"
 LIMIT = "limit"
+FIRST_RELEASE = "first release"  # The label for a peer that is commit 541dbdc.
 NOT_PEERS = (OURS, BY_INVENTORY, WITHOUT_HISTORY, LIMIT)
 
 

@@ -48,6 +48,7 @@ _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
             "request_worst_ms": "Longest",
             "address_median_ms": "Late address, median ms",
             "address_worst_ms": "Longest",
+            "rest_mib": "MiB at rest",
             **_MEMORY,
         },
     ),

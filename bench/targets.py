@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from bench.results import BY_INVENTORY, LIMIT, OURS, WITHOUT_HISTORY, Results
+from bench.results import BY_INVENTORY, FIRST_RELEASE, LIMIT, OURS, WITHOUT_HISTORY, Results
 from bench.scenarios import BURSTS, SCENARIOS
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -12,14 +12,15 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "at most": operator.le,
     "under": operator.lt,
 }
-_SHARES = {name: 0.8 for name in BURSTS if name != "burst-50"} | {"beside-5000": 0.6}
+_SHARES = {name: 0.85 for name in BURSTS if name != "burst-50"}
+_SHARES |= {"beside-5000": 0.65, "distance": 0.8}
 _EQUAL_WITHIN_NOISE = 0.95  # Single rounds of the same program differ by a tenth or more.
 _MEMORY = {
-    "burst-750": 120,
+    "burst-750": 75,
     "late-addresses": 120,
     "latency-750": 120,
     "flood": 150,
-    "burst-7500": 200,
+    "burst-7500": 120,
     "beside-5000": 200,
     "backlog": 200,
 }
@@ -59,7 +60,7 @@ def targets(all_results: Results) -> Iterator[Target]:
         yield Target(what, share.median if share else None, "at least", bound)
 
     for peer in results["burst-750"].contenders() if "burst-750" in results else ():
-        if peer not in (OURS, LIMIT):
+        if peer not in (OURS, LIMIT, FIRST_RELEASE):
             rate, memory = (
                 _ratio(median("burst-750", figure), median("burst-750", figure, peer))
                 for figure in ("per_s", "peak_mib")
@@ -72,6 +73,12 @@ def targets(all_results: Results) -> Iterator[Target]:
         yield Target(what, median(name, "cpu_ms"), "at most", 1, " ms")
     growth = _ratio(median("burst-7500", "cpu_ms"), median("burst-750", "cpu_ms"))
     yield Target("CPU per approval, 7,500 joins over 750", growth, "at most", 1.3)
+
+    cost = _ratio(median("burst-750", "cpu_ms"), median("burst-750", "cpu_ms", LIMIT))
+    yield Target("CPU per approval over the limit's: 750 joins", cost, "at most", 1.5)
+    start = _ratio(median("burst-7500", "start_s"), median("burst-7500", "start_s", FIRST_RELEASE))
+    what = "Start to first approval over the first release's: 7,500 joins"
+    yield Target(what, start, "at most", 0.5)
 
     for kind, cause in (("request", "new request"), ("address", "late address")):
         small, large = (median(f"latency-{size}", f"{kind}_median_ms") for size in (750, 5000))
@@ -86,8 +93,10 @@ def targets(all_results: Results) -> Iterator[Target]:
     for name, limit in _MEMORY.items():
         what = f"Peak memory: {SCENARIOS[name].title}"
         yield Target(what, worst(name, "peak_mib"), "at most", limit, " MiB")
+    at_rest = median("latency-750", "rest_mib")
+    yield Target("Memory at rest beside 750 Nodes", at_rest, "at most", 65, " MiB")
     others = worst("idle", "other_requests")
-    yield Target("Idle: requests a minute, besides watches and the Lease", others, "under", 20)
+    yield Target("Idle: requests a minute, besides watches and the Lease", others, "at most", 20)
     yield Target("Idle: share of a core", median("idle", "core_percent"), "under", 3, "%")
 
     sources = results.get("inventory-5000")

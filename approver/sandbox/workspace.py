@@ -78,9 +78,15 @@ class Process:
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident. Linux forgets this when the process ends."""
+        return self._memory("VmHWM")
+
+    def resident_memory(self) -> int:
+        return self._memory("VmRSS")
+
+    def _memory(self, field: str) -> int:
         self.check_running()
         status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
     def cpu_seconds(self) -> float:
         self.check_running()

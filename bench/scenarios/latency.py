@@ -43,6 +43,7 @@ async def _sample(testbed: Testbed, running: RunningContender) -> Outcome:
             f"{kind}_median_ms": statistics.median(waits),
             f"{kind}_worst_ms": max(waits),
         }
+    running.figures["rest_mib"] = running.process.resident_memory() / 2**20
     return Outcome.FINISHED
 
 

@@ -31,9 +31,13 @@ from approver.hosts.inventory_file import InventoryError, parse_inventory
 from approver.hosts.machines import MachineScope, MachineSource
 from approver.kube.decoding import decode
 from approver.kube.errors import KubeError
+from approver.kube.http1 import BrokenError, OversizeError, Reply
+from approver.kube.projection import Projection
 from approver.model.duration import parse_duration
 from approver.model.facts import Now
 from approver.model.fields import dig
+from approver.model.machine import MACHINE_FIELDS, read_machine
+from approver.model.node import NODE_FIELDS, read_node
 from approver.model.policy import NodeRecovery, Policy, RecoveryMode, ServingPolicy
 from approver.model.request import read_request
 from approver.rules.decide import decide
@@ -42,8 +46,10 @@ from approver.sandbox import objects
 from tests import odd_requests as odd
 from tests.commands.deployments import openshifts
 from tests.fuzz.mutators import change_der, change_json
+from tests.kube.wire import OK, exchange
 from tests.test_config import EVERY_KEY
 
+_NODE, _MACHINE = Projection(NODE_FIELDS), Projection(MACHINE_FIELDS)
 SEPARATOR = b"\xfe\xfe"
 EVERYTHING_ON = Policy(
     node_recovery=NodeRecovery(RecoveryMode.GUARDED), serving_policy=ServingPolicy(resolve_dns=True)
@@ -77,6 +83,25 @@ def watch(data):
         reflector.store.mark_synced(0, math.inf)
     for name in state.requests.terms("node"):
         decide(state.view(name, lambda _: None, 0), EVERYTHING_ON, state.now())
+
+
+def reply(data):
+    """However they are split, the bytes give a whole reply or an error, and spoil no later one."""
+
+    async def check():
+        for step in (1, 1 + len(data) // 2, 1000):
+            result, is_reusable = exchange(data, step, then=OK)
+            assert isinstance(result, Reply) or result in (BrokenError, OversizeError)
+            assert not is_reusable or result == Reply(200, b"{}", "", "")
+
+    asyncio.run(check())
+
+
+def projected(data):
+    """A Node or a Machine reads the same, whether or not only its kept fields are decoded."""
+    for fields, read in ((_NODE, read_node), (_MACHINE, read_machine)):
+        if "metadata" in (kept := (fields.event(data) or {}).get("object", {})):
+            assert read(kept) == read(decode(data)["object"])
 
 
 def dump(data):
@@ -165,6 +190,7 @@ def _change_request(data, random, change_bytes):
 MUTATORS = {
     csr: _change_request,
     watch: change_json,
+    projected: change_json,
     dump: change_json,
     inventory_ansible: change_json,
 }
@@ -212,6 +238,13 @@ TARGETS = {
         odd.pem(),
     ],
     watch: [*_EVENTS, b"\n".join(_EVENTS), b'{"type": "ADDED"}'],
+    reply: [
+        OK,
+        b"HTTP/1.1 100 \r\n\r\nHTTP/1.1 404 \r\n"
+        b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+        b"HTTP/1.0 429 \r\nRetry-After: 1\r\nConnection: keep-alive\r\n\r\nslow down",
+    ],
+    projected: _EVENTS,
     dump: [
         json.dumps({"apiVersion": "v1", "kind": "List", "items": _OBJECTS + _DEPLOYED}).encode(),
         "---\n".join(yaml.dump(json.loads(json.dumps(obj))) for obj in _OBJECTS).encode(),
