@@ -17,6 +17,7 @@ import argparse
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
+from approver.cli.approve_flags import add_note_flag
 from approver.cli.flags import add_list, add_switch, duration, node_name
 from approver.cli.kubectl_flags import DATA_FORMATS, EXIT_NODES_LEFT, add_cluster_flags
 from approver.errors import UserError
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DURATION",
         help="how long to follow the nodes (default: %(default)s)",
     )
+    add_note_flag(parser, required=False)
     add_cluster_flags(parser)
 
 
@@ -83,8 +85,10 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     async with AsyncExitStack() as stack:
         connection = await stack.enter_async_context(connect_from_flags(args))
         setup = await find_setup(connection, setup_options(args), approves=True)
-        recovery = await stack.enter_async_context(recovering(connection, setup, waivers, log_sink))
-        plan, pauses = await recovery.make_plan(), recovery.active_pauses()
+        recovery = await stack.enter_async_context(
+            recovering(connection, setup, waivers, log_sink, args.note or "")
+        )
+        plan, pauses = await recovery.make_plan(), recovery.engine.active_pauses()
         to_recover = [step for step in plan if step.intent is not Intent.HOLD]
         will_write = bool(to_recover) and not args.dry_run
         if not as_data or (will_write and not args.yes):  # Show the plan before asking.
@@ -92,7 +96,7 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
             recover_view.show_plan(plan, setup, pauses, wide, to_stderr=as_data)
         outcomes: list[NodeProgress] = []
         if will_write:
-            recovery.check_not_paused()
+            recovery.engine.check_not_paused()
             nodes = f"{len(to_recover)} of {len(plan)} nodes"
             await confirm(f"Recover {nodes} in {connection.workload.target}?", args.yes)
         if not args.dry_run:
@@ -104,6 +108,8 @@ async def _recover(args: argparse.Namespace, log_sink: "LogSink") -> bool:
             "basis": setup.effective_config,
             "paused": bool(pauses),
             "pauses": pauses,
+            "administrator": recovery.engine.approved_by.administrator,
+            "note": recovery.engine.approved_by.note,
             "plan": plan,
             "outcomes": outcomes,
         }

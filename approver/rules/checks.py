@@ -17,6 +17,7 @@ class Check(Struct, frozen=True, gc=False):
     seen: str  # What was found. It holds no running clock, since each change of it is logged.
     waived: bool = False  # It failed, and an administrator has set it aside.
     next_step: str = ""  # Set if the reason code's usual step does not fit this failure.
+    waivable: bool = False  # It failed, and a waiver would set it aside. Only `approve` sets it.
 
     def __str__(self) -> str:
         return self.seen

@@ -14,7 +14,7 @@ from approver.model.request import Kind, Request
 from approver.rules.checks import Check, all_passed
 from approver.rules.questions import Answer, Question
 from approver.rules.view import View
-from approver.rules.waivers import NO_HOST, Waivers
+from approver.rules.waivers import NO_HOST, WAIVABLE, Waivers
 
 LIVE_READ_MAX_AGE = 2  # From the reply of a consistent read to the sending of the approval.
 ANSWER_MAX_AGE = 20  # For facts that seldom change.
@@ -88,8 +88,14 @@ class RuleContext:
         self.requeue_after = min(self.requeue_after, seconds)
 
     def unless_waived(self, check: Check) -> Check:
-        if check.passed or not self.waivers.cover(check.reason, self.view.name):
+        if check.passed or check.reason not in WAIVABLE:
             return check
         if check.reason in NO_HOST and not self.view.has_no_host:
             return check  # A host mentions the name, and the waiver must not skip its checks.
-        return replace(check, passed=True, waived=True)
+        if self.waivers.cover(check.reason, self.view.name):
+            return replace(check, passed=True, waived=True)
+        return self.waivable(check)
+
+    def waivable(self, failure: Check) -> Check:
+        """Marks a failure that a waiver would set aside, so that `approve` can name the flag."""
+        return replace(failure, waivable=True) if self.waivers.by_hand else failure

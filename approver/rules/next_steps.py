@@ -12,11 +12,21 @@ from approver.rules.checks import Check
 from approver.rules.context import RuleContext
 from approver.rules.reasons import Reason
 from approver.rules.requesters import KUBEADM_BOOTSTRAPPERS, kubelet_of
+from approver.rules.serving.by_hand import is_unclaimed
 from approver.rules.verdict import RuleName, RuleResult
 
 _RECOVER = "machine-approver recover NODE"
 _APPROVE_BY_HAND = (
     "make sure that the request is from your host, and run: kubectl certificate approve CSR_NAME"
+)
+_APPROVE = "machine-approver approve CSR_NAME --waive {} --note TEXT"
+# No Node or host shows where the node is, so only the requester and a settle time are left.
+_APPROVE_WITHOUT_HOST = "make sure that the request is from your host, and run: " + _APPROVE.format(
+    "NoMachine,NodeGone,HostSilent"
+)
+_APPROVE_ONCE = (
+    "To approve only this request, make sure that the host has what is missing, and run: "
+    + _APPROVE.format(Reason.ADDRESS_MISMATCH)
 )
 _WAIT_FOR_NODE_REF = (
     "Wait for the node's Machine to get its nodeRef. If it does not, compare its providerID with "
@@ -40,7 +50,9 @@ _NODE_ARGUMENT = re.compile(
     r"(machine-approver recover |machine-approver explain |system:node:)\w[\w.-]*"
 )
 _ENDS_IN_COMMAND = re.compile(r"machine-approver [a-z]+( \S*[^\s.])*$")
-_CSR_ARGUMENT = re.compile(r"(get csr|delete csr|--csr|certificate approve) \w[\w.-]*")
+_CSR_ARGUMENT = re.compile(
+    r"(get csr|delete csr|--csr|certificate approve|approver approve) \w[\w.-]*"
+)
 
 
 def choose_next_step(context: RuleContext, request: Request, result: RuleResult) -> str:
@@ -66,7 +78,7 @@ def choose_next_step(context: RuleContext, request: Request, result: RuleResult)
                 f"certificate and has no Machine, run: {_RECOVER} --waive NoMachine"
             )
         case Reason.ADDRESS_MISMATCH:
-            step = _for_address_mismatch(request, result, failures)
+            step = _for_address_mismatch(context, request, result, failures)
     step = _with_earlier_waivers(step or reason.next_step, result)
     return for_cluster(step, context.view.fleet_cluster)
 
@@ -139,11 +151,11 @@ def _for_client_without_host(context: RuleContext, result: RuleResult) -> str:
     if context.view.cluster_has_machines:
         return (
             "Wait for the node's Machine to list this name as an InternalDNS address, or correct "
-            f"the host's name. If the host has no Machine, {_APPROVE_BY_HAND}"
+            f"the host's name. If the host has no Machine, {_APPROVE_WITHOUT_HOST}"
         )
     return (
         "Without Machines, nothing vouches for a new node. List your hosts in an inventory "
-        f"(--inventory). To let only this one in, {_APPROVE_BY_HAND}"
+        f"(--inventory). To let only this one in, {_APPROVE_WITHOUT_HOST}"
     )
 
 
@@ -155,7 +167,9 @@ def _for_serving_without_host(context: RuleContext) -> str:
     return f"If the cluster has no Machines, {_SET_A_POLICY}"
 
 
-def _for_address_mismatch(request: Request, result: RuleResult, failures: list[Check]) -> str:
+def _for_address_mismatch(
+    context: RuleContext, request: Request, result: RuleResult, failures: list[Check]
+) -> str:
     assert result.host is not None
     assert isinstance(request.content, Content)
     by_provider = "Make the Machine's provider list what is missing in status.addresses."
@@ -163,12 +177,15 @@ def _for_address_mismatch(request: Request, result: RuleResult, failures: list[C
     if of_policy := [check for check in failures if check.reason in _OF_THE_POLICY]:
         step = _from_the_checks(of_policy) or of_policy[0].reason.next_step
         return f"{by_provider} Or else make servingPolicy allow it: {step}"
-    if result.host.lacks(request.content.names).dns:  # --node-ip removes no name.
-        return ""
-    return (
-        f"{Reason.ADDRESS_MISMATCH.next_step} If the node should not use the address, set the "
-        "kubelet's --node-ip to one that the Machine lists."
-    )
+    step, missing = Reason.ADDRESS_MISMATCH.next_step, result.host.lacks(request.content.names)
+    if not missing.dns:  # --node-ip removes no name.
+        step += (
+            " If the node should not use the address, set the kubelet's --node-ip to one that the "
+            "Machine lists."
+        )
+    if not context.waivers.by_hand and is_unclaimed(context.view, missing):
+        step += f" {_APPROVE_ONCE}"
+    return step
 
 
 def _with_earlier_waivers(step: str, result: RuleResult) -> str:

@@ -123,7 +123,7 @@ async def test_recover_lets_a_silent_host_join_only_by_name(cluster, site, comma
     await command("recover", "off", *flags, "--timeout=8s")
     message = conditions(await cluster.get(request))["Approved"]["message"]
     assert "inventory-join rule, for Host off" in message
-    assert message.endswith("Waived: HostSilent")
+    assert "Waived: HostSilent. Command: machine-approver recover" in message
 
 
 async def test_doctor_compares_the_inventory_with_the_cluster(

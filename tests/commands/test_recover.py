@@ -14,6 +14,7 @@ from approver.commands.recover import recovering
 from approver.commands.recovery_plan import read_waivers
 from approver.commands.setup_search import SetupOptions
 from approver.kube.credentials import Kubeconfig
+from approver.model.approval import Approver, read_approval
 from approver.runtime.logsink import LogSink
 from approver.sandbox.objects import client_csr, conditions, serving_csr
 from approver.sandbox.proxy import Fault
@@ -60,8 +61,9 @@ async def come_back(cluster, request, name="w1", ip=A):
     return serving
 
 
-async def approval_message(cluster, request):
-    return conditions(await cluster.get(request))["Approved"]["message"]
+async def approval_of(cluster, request):
+    condition = conditions(await cluster.get(request))["Approved"]
+    return read_approval(condition["reason"], condition["message"])
 
 
 async def test_a_write_that_the_timeout_cuts_off_is_still_on_record(cluster, proxy, recover):
@@ -163,11 +165,14 @@ async def test_waivers_bring_back_a_cluster_without_machines_and_are_recorded(cl
     await cluster.uninstall(MACHINES)
     await cluster.create(lost_node())
     request = await cluster.create(client_csr("w1"))
-    waived = recover("--yes", "--waive=NoMachine,HostSilent")
+    waived = recover("--yes", "--waive=NoMachine,HostSilent", "--note=Power cut")
     result, serving = await asyncio.gather(waived, come_back(cluster, request))
     assert result.returncode == 0
-    assert (await approval_message(cluster, request)).endswith("Waived: NoMachine, HostSilent")
-    assert (await approval_message(cluster, serving)).endswith("Waived: NoMachine")
+    for each, waivers in ((request, ("NoMachine", "HostSilent")), (serving, ("NoMachine",))):
+        approval = await approval_of(cluster, each)
+        assert (approval.approver, approval.waived) == (Approver.RECOVER, waivers)
+        assert (bool(approval.administrator), approval.note) == (True, "Power cut")
+    assert f'administrator={approval.administrator} note="Power cut"' in result.stderr
 
 
 async def test_competing_requests_are_resolved_for_the_named_request(cluster, lose, recover):

@@ -7,8 +7,9 @@ from functools import reduce
 
 import yaml
 
-from approver.cli import recover
+from approver.cli import approve, recover
 from approver.cli.flags import Parser
+from approver.commands.approve_plan import waivers_for
 from approver.commands.recovery_plan import read_waivers
 from approver.model.facts import Absent, Known
 from approver.rules import questions as q
@@ -84,6 +85,14 @@ def runs_recover(admin):
     recover.add_arguments(parser := Parser())
     args = parser.parse_args(shlex.split(admin.read(r"run: machine-approver recover (.*)$")[1]))
     admin.world.waivers = read_waivers(args.waive, args.nodes, args.csr)
+    admin.configure("nodeRecovery.mode", lambda _: "guarded")
+
+
+def runs_approve(admin):
+    approve.add_arguments(parser := Parser())
+    args = parser.parse_args(shlex.split(admin.read(r"run: machine-approver approve (.*)$")[1]))
+    admin.world.waivers = waivers_for(admin.world.state.requests.get(args.csr), args.waive)
+    admin.world.answers[q.ApiServiceIPs] = Known(frozenset())  # An administrator may read it.
     admin.configure("nodeRecovery.mode", lambda _: "guarded")
 
 

@@ -27,7 +27,9 @@ def check_no_competing_request(context: RuleContext, request: Request) -> Check:
     )
     contested = failed(Reason.CONTESTED, wanted, seen)
     # The newest request may be an attacker's, so an administrator must name the kubelet's.
-    return context.unless_waived(contested) if request.name in context.waivers.csrs else contested
+    if request.name in context.waivers.csrs:
+        return context.unless_waived(contested)
+    return context.waivable(contested)
 
 
 def check_is_the_named_request(context: RuleContext, request: Request) -> list[Check]:

@@ -123,7 +123,7 @@ class _HostChecks:
         refused = [Handshake.NODE_CERTIFICATE] if self._may_be_silent else _CERTIFICATES
         for endpoint, answer in answers.items():
             if answer.last in refused:
-                return self._shows_certificate(endpoint, answer.last)
+                return self._context.waivable(self._shows_certificate(endpoint, answer.last))
             if not self._may_be_silent:
                 self._settle_time.start_no_sooner_than(answer.showed_certificate_at)
         wanted = _NO_NODE_CERTIFICATE if self._may_be_silent else _NO_CERTIFICATE
@@ -145,16 +145,19 @@ class _HostChecks:
         if not own:
             cause = "; ".join(self._why_not_own.values()) or "it has no IP address in the inventory"
             seen = f"No answer can show that host {self._host} is up: {cause}"
-            return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_NO_ADDRESS)
+            return self._silent(seen, _IF_NO_ADDRESS)
         # A certificate gets this far only if NodeGone is waived.
         up = [key for key in own if own[key].last in (Handshake.INTERNAL_ERROR, *_CERTIFICATES)]
         if not up:
             seen = ". ".join(f"The host {each.last} at {key}" for key, each in own.items())
-            return failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, _IF_SILENT)
+            return self._silent(seen, _IF_SILENT)
         endpoint = min(up, key=lambda each: own[each].since)
         self._settle_time.start_no_sooner_than(own[endpoint].since)
         seen = f"The host {own[endpoint].last} at {endpoint}"
         return passed(_NEW_KUBELET, seen, if_failed=Reason.HOST_SILENT)
+
+    def _silent(self, seen: str, step: str) -> Check:
+        return self._context.waivable(failed(Reason.HOST_SILENT, _NEW_KUBELET, seen, step))
 
     def _waived(self, reason: Reason, wanted: str) -> Check:
         return self._context.unless_waived(failed(reason, wanted, f"{reason} is waived"))

@@ -8,6 +8,7 @@ from approver.rules.checks import check_that
 from approver.rules.context import RuleContext
 from approver.rules.reasons import Reason
 from approver.rules.requesters import check_node_asks
+from approver.rules.serving.by_hand import judge_by_hand
 from approver.rules.serving.host_addresses import judge_by_host
 from approver.rules.serving.listed_addresses import judge_by_inventory
 from approver.rules.serving.renewal import judge_renewal
@@ -37,6 +38,8 @@ def judge_serving(context: RuleContext, request: Request, names: Names) -> RuleR
             result = _passing_or_merged(result, by_policy)
         if not result.passed:
             result = _passing_or_merged(result, judge_renewal(context, names))
+        if not result.passed and context.waivers.by_hand and context.waivers.by_hand == request.uid:
+            return judge_by_hand(context, request, names) or result
     return result
 
 

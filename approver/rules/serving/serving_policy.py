@@ -68,7 +68,18 @@ def judge_by_policy(
         )
         return has_neither if policy and host is None else None
 
-    node, to_check = view.node.value, host.lacks(names) if host else names
+    to_check = host.lacks(names) if host else names
+    checks = check_policy(context, request, view.node.value, to_check, host)
+    if policy and policy.resolve_dns and all_passed(checks):
+        checks.append(check_resolves(context, to_check, names))
+    return grant_if_all_passed(RuleName.POLICY, checks, host)
+
+
+def check_policy(
+    context: RuleContext, request: Request, node: Node, to_check: Names, host: Host | None
+) -> list[Check]:
+    """Every check but that of DNS. No failure stops it early, because `approve` may waive one."""
+    policy, view = context.policy.serving_policy, context.view
     if policy is None:
         checks = _check_reported_by_node(context, node, to_check)
     else:
@@ -78,14 +89,12 @@ def judge_by_policy(
         checks.append(_check_ips(policy, node, to_check.ips))
     policy = policy or ServingPolicy()
     checks += check_not_listed_for_others(view, to_check.sans, policy.shared_addresses)
-    checks += [_check_not_taken(context, policy, to_check, host), _check_not_api(context, to_check)]
+    checks += [_check_not_taken(context, policy, to_check, host), check_not_api(context, to_check)]
     if host is None:
         checks.append(_check_no_host_lists_node(context, policy, node))
     if policy.max_expiration is not None:
         checks.append(_check_expiration(request, policy.max_expiration))
-    if policy.resolve_dns and all_passed(checks):
-        checks.append(_check_resolves(context, to_check, names))
-    return grant_if_all_passed(RuleName.POLICY, checks, host)
+    return checks
 
 
 def _check_reported_by_node(context: RuleContext, node: Node, names: Names) -> list[Check]:
@@ -207,7 +216,7 @@ def _keeps_addresses(context: RuleContext, node: Node) -> bool:
     return context.requeue_if_before(node.last_heard + ADDRESS_FREED_AFTER)
 
 
-def _check_not_api(context: RuleContext, names: Names) -> Check:
+def check_not_api(context: RuleContext, names: Names) -> Check:
     """If the kubelets' CA also signs the API server's certificate, a node could pose as it."""
     wanted = "No SAN is a name or address of the kubernetes Service"
     taken = [name for name in names.dns if is_api_service_name(name)]
@@ -251,7 +260,7 @@ def _check_expiration(request: Request, longest: float) -> Check:
     )
 
 
-def _check_resolves(context: RuleContext, to_check: Names, asked: Names) -> Check:
+def check_resolves(context: RuleContext, to_check: Names, asked: Names) -> Check:
     wanted = "The DNS names resolve to the IP addresses in the request"
     node, problems, unconfirmed_ips = context.view.name, [], set(to_check.ips)
     # A node gets one lookup at a time.

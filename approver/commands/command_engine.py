@@ -1,0 +1,171 @@
+"""The controller's own engine, as `recover` and `approve` run it: with waivers and a plan.
+
+It takes no Lease. If a controller approves the same request, the second write gets a conflict.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from approver.commands.advice import with_cluster
+from approver.commands.connection import Connection
+from approver.commands.fleet_pauses import FleetPauses
+from approver.commands.loading import load_caches, require_requests_and_nodes
+from approver.commands.machines import machines_for
+from approver.commands.pause import how_to_resume
+from approver.commands.pause_state import ActivePause, own_pause
+from approver.commands.setup import Setup
+from approver.engine.engine import Engine, EngineOptions
+from approver.engine.outcomes import Approved, Evaluated, EvaluationFailed, Outcome, Unconfirmed
+from approver.engine.write_gate import Plan
+from approver.errors import UserError
+from approver.kube.freshness import FRESH_FOR
+from approver.model.approval import Approval
+from approver.model.policy import RecoveryMode
+from approver.reporting.audit_log import log_outcome
+from approver.rules.checks import Check
+from approver.rules.reasons import Reason
+from approver.rules.verdict import Decision, Verdict
+from approver.rules.waivers import Waivers
+from approver.runtime.logsink import BLOCKED_AFTER, LogSink
+from approver.runtime.tasks import owning_tasks
+
+POLL = 1.0  # It reads only the caches.
+ANSWERS_TIMEOUT = 60  # For the facts that a plan needs.
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def running_engine(
+    connection: Connection,
+    setup: Setup,
+    log_sink: LogSink,
+    *,
+    waivers: Waivers,
+    plan: Plan,
+    approved_by: Approval,
+) -> AsyncIterator["CommandEngine"]:
+    """The settle time starts here, so it passes while the administrator reads the plan."""
+    guarded = replace(setup.policy.node_recovery, mode=RecoveryMode.GUARDED)
+    policy = replace(setup.policy, node_recovery=guarded)
+    machines, others = machines_for(setup, connection.management), FleetPauses(connection, setup)
+    options = EngineOptions(
+        policy=lambda: policy,
+        pause_namespace=setup.namespace,
+        log_sink=log_sink,
+        dial_loopback=setup.dial_loopback,
+        waivers=waivers,
+        plan=plan,
+        approved_by=approved_by,
+        other_pauses=tuple(others.described),
+        tenancy=machines.tenancy,
+    )
+    engine = Engine(connection.workload, setup.host_sources(machines.own), options)
+    engine.outcomes.subscribe(partial(log_outcome, approved_by=approved_by))
+    await load_caches(engine.cluster, machines.listed, FRESH_FOR)
+    require_requests_and_nodes(engine.cluster.state)
+    await engine.pause.informer.load(FRESH_FOR)
+    await others.load()
+    running = CommandEngine(engine, setup, others, approved_by)
+    async with owning_tasks() as tasks, engine.running():
+        for informer in machines.listed.informers.values():
+            tasks.create_task(informer.run(engine.errors), name=informer.store.name)
+        others.start(engine, tasks)
+        yield running
+
+
+class CommandEngine:
+    """Lets a command wait for the engine's decisions, and tell a person what stops them."""
+
+    def __init__(
+        self, engine: Engine, setup: Setup, others: FleetPauses, approved_by: Approval
+    ) -> None:
+        self.state, self.approved_by = engine.cluster.state, approved_by
+        # These are keyed by the node's name.
+        self.latest: dict[str, Evaluated] = {}
+        self.approved: defaultdict[str, list[Verdict]] = defaultdict(list)
+        self.unconfirmed: dict[str, Verdict] = {}
+        self._bugs: dict[str, Exception] = {}
+        self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._engine, self._setup, self._other_pauses = engine, setup, others.described
+        engine.outcomes.subscribe(self._on_outcome)
+
+    def active_pauses(self) -> list[ActivePause]:
+        active = [own_pause(self._setup)] if self._engine.pause.exists else []
+        for pause, description in self._other_pauses.items():
+            if (blocker := pause.blocker()) and blocker.reason is description.reason:
+                active.append(description)
+        return list(dict.fromkeys(active))
+
+    def check_not_paused(self) -> None:
+        if blocker := self._engine.gate.pause_blocker():
+            raise UserError(f"{blocker}. {self.next_step_for(blocker)}")
+
+    def next_step_for(self, blocker: Check) -> str:
+        reason, step = blocker.reason, blocker.next_step or blocker.reason.next_step
+        pause = next(iter(self._engine.pause.store.all()), None)
+        if reason is Reason.PAUSED and pause and not self._setup.cluster:
+            return how_to_resume(pause.namespace)
+        return self.runnable(step)
+
+    def runnable(self, step: str) -> str:
+        return with_cluster(step, self._setup.cluster)
+
+    async def require_writable_log(self, event: str, **fields: object) -> None:
+        """Writes a test line, so that a broken log is noticed before the first approval."""
+        log.info(event, **fields)
+        log_sink = self._engine.gate.log_sink
+        await asyncio.to_thread(log_sink.flush, 2 * BLOCKED_AFTER)
+        if problem := log_sink.problem():
+            raise UserError(
+                f"Nothing was approved, because {problem}. Each approval must be logged there, so "
+                "redirect it to a writable file."
+            )
+
+    def evaluate_cached(self, node: str) -> Decision:
+        return self._engine.evaluate_cached(node)
+
+    async def evaluate_fully(self, node: str) -> Decision:
+        """Waits for the facts that the rules ask for. One that does not come is Unverified."""
+        decision = self.evaluate_cached(node)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ANSWERS_TIMEOUT):
+                await self.evaluate_again(node)
+                while (decision := self.latest[node].decision).open_questions:
+                    await self.wait_for_change(node)
+        return decision
+
+    async def evaluate_again(self, node: str) -> None:
+        self.latest.pop(node, None)
+        self._engine.queue.add(node)
+        while node not in self.latest:
+            await self.wait_for_change(node)
+
+    async def wait_for_change(self, node: str) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(POLL):
+                await self._changed[node].wait()
+        self._changed[node].clear()
+        if node in self._bugs:  # The controller would try again, but a person is waiting here.
+            raise self._bugs[node]
+
+    async def stop_writing(self) -> None:
+        await self._engine.stop_writing()
+
+    def _on_outcome(self, outcome: Outcome) -> None:
+        match outcome:
+            case Approved(verdict):
+                self.approved[verdict.request.node].append(verdict)
+            case Unconfirmed(verdict):
+                self.unconfirmed[verdict.request.node] = verdict
+            case Evaluated(decision):
+                self.latest[decision.node] = outcome
+                self._changed[decision.node].set()
+            case EvaluationFailed(node, error):
+                self._bugs[node] = error
