@@ -5,6 +5,7 @@ from collections import Counter
 from rich.console import Console
 
 from approver.cli.effective_config_view import effective_config_fields, pause_field
+from approver.cli.history_view import show_certificate, show_certificate_table
 from approver.cli.output import age, console, print_fields, print_table, sentence
 from approver.commands.explain import Explained, Explanation
 from approver.rules.reasons import Reason
@@ -13,17 +14,21 @@ from approver.runtime.text import printable
 # Every kubelet's request passes these, so they are folded into one line.
 _SHAPE_CHECKS = (Reason.MALFORMED_REQUEST, Reason.BAD_SUBJECT, Reason.BAD_USAGES, Reason.BAD_SANS)
 _LABELS = {"fail": "FAIL", "unknown": "unknown"}
+_LAST_CERTIFICATES = 4
 
 
 def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> None:
     out, others = console(), explanation.other_requests
+    if gone := explanation.gone_request:
+        headline = f"The request {gone} for node {explanation.node} was issued, and is now deleted."
+        out.print(f"{printable(headline)}\n", style="bold")
     if trouble := explanation.node_trouble:
         out.print(printable(trouble.summary), style="bold")
         print_fields(out, [("Detail", trouble.detail), ("Next", trouble.next_step)])
         for command in trouble.commands:  # Never wrapped, so that they can be pasted.
             out.print(f"{'':12}{command}", soft_wrap=True)
         out.print()
-    elif not explanation.requests:
+    elif not (explanation.requests or gone):
         _show_no_request(out, explanation)
     requests = sorted(
         explanation.requests, key=lambda each: (each.waiting_seconds is None, not _failures(each))
@@ -32,6 +37,7 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
         _show_verdict(out, request)
     for request in requests:
         _show_passed_checks(out, request, wide)
+    _show_certificates(out, explanation, wide)
     fields = effective_config_fields(explanation.basis, explanation.as_of if is_dump else "")
     if explanation.paused:
         fields.insert(0, pause_field(True, explanation.basis, explanation.pauses))
@@ -44,6 +50,18 @@ def show_explanation(explanation: Explanation, wide: bool, is_dump: bool) -> Non
         summary = ", ".join(f"{count} {reason}" for reason, count in counts)
         fields.insert(0, ("Others", f"{summary} (-o wide lists these requests)"))
     print_fields(out, [*fields, *(("Unknown", sentence(why)) for why in explanation.unknown)])
+
+
+def _show_certificates(out: Console, explanation: Explanation, wide: bool) -> None:
+    certificates = explanation.certificates
+    if len(certificates) == 1:
+        show_certificate(out, certificates[0])
+    elif certificates:
+        shown = certificates if wide else certificates[-_LAST_CERTIFICATES:]
+        show_certificate_table(out, shown, wide)
+        if earlier := len(certificates) - len(shown):
+            out.print(f"... and {earlier} earlier (-o wide lists these certificates)")
+        out.print()
 
 
 def _show_no_request(out: Console, explanation: Explanation) -> None:

@@ -67,6 +67,19 @@ def duration(written: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def duration_with_days(written: str) -> float:
+    """Also accepts days before the other units, as in `1d12h`. Go and the config file do not."""
+    from approver.model.duration import HOUR, parse_duration
+
+    match = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]{1,9})?)d([0-9.].*[a-z])?", written)
+    days, rest = (float(match[1]), match[2] or "0") if match else (0, written)
+    try:
+        return days * 24 * HOUR + parse_duration(rest)
+    except ValueError:
+        problem = f"{written[:64]!r} is not a duration such as 90m, 7d or 1d12h"
+        raise argparse.ArgumentTypeError(problem) from None
+
+
 def number_within(kind: type[float], least: float, most: float) -> Callable[[str], float]:
     def number(written: str) -> float:
         if not least <= kind(written) <= most:

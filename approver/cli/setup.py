@@ -122,6 +122,7 @@ def read_controller_flags(words: list[str]) -> ControllerFlags:
         namespace=flags.leader_elect_resource_namespace or run.DEFAULT_NAMESPACE,
         lease=(flags.leader_elect_resource_name or run.DEFAULT_LEASE) if elects else "",
         dry_run=flags.dry_run,
+        keeps_history=flags.history and not flags.dry_run,
         dial_loopback=flags.dial_loopback,
         names_workload_cluster=bool(flags.workload_cluster_kubeconfig),
         names_management_cluster=bool(flags.management_cluster_kubeconfig),

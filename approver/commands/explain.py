@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.commands.context import CommandContext
+from approver.commands.history import Certificate, OptionalHistory
 from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.near_matches import near_matches, unreadable_addresses
 from approver.commands.node_trouble import NodeTrouble, find_node_trouble
@@ -13,11 +14,12 @@ from approver.commands.pause_state import ActivePause, PauseState
 from approver.commands.setup import EffectiveConfig
 from approver.engine.state import CSRS
 from approver.errors import UserError
+from approver.model.address import is_node_name
 from approver.model.facts import Known
 from approver.model.fields import format_time, text
 from approver.model.inventory import Inventory
 from approver.model.pkcs10 import Content
-from approver.model.request import SIGNERS, Kind, Request
+from approver.model.request import SIGNERS, Kind, Request, State
 from approver.rules.checks import Check
 from approver.rules.reasons import Reason
 from approver.rules.requesters import kubelet_of
@@ -77,15 +79,22 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     node_trouble: NodeTrouble | None  # Set if it is not Ready, and asks for no client certificate.
     requests: list[Explained]
     other_requests: list[Other]
+    gone_request: str  # The CSR that was asked about, if only the history still has it.
+    certificates: list[Certificate]  # From the history: the request's, or all of the node's.
 
 
 async def explain(context: CommandContext, subject: str) -> Explanation:
-    node, request = await _find(context, subject)
+    history = await OptionalHistory.of(context)
+    node, request = await _find(context, history, subject)
     decision, pauses = await context.evaluate_live(node), await context.read_pauses()
-    if request:
+    if isinstance(request, Certificate):
+        shown, certificates = [], [request]
+    elif request:
         shown = [each for each in decision.verdicts if each.request.name == request.name]
+        recorded = await history.of_node(node) if request.state is State.ISSUED else []
+        certificates = [each for each in recorded if each.csr_uid == request.uid]
     else:
-        shown = _most_relevant(decision)
+        shown, certificates = _most_relevant(decision), await history.of_node(node)
     requests = [_explain(context, decision, verdict, pauses) for verdict in shown]
     misnamed = [] if request else await _under_other_names(context, node, pauses)
     requests += misnamed
@@ -116,11 +125,18 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
             for each in decision.verdicts
             if each not in shown
         ],
+        gone_request=request.csr if isinstance(request, Certificate) else "",
+        certificates=certificates,
     )
 
 
-async def _find(context: CommandContext, subject: str) -> tuple[str, Request | None]:
-    """A name without `node/` or `csr/` is looked up as a CSR first, and then as a node."""
+async def _find(
+    context: CommandContext, history: OptionalHistory, subject: str
+) -> tuple[str, Request | Certificate | None]:
+    """A name without `node/` or `csr/` is looked up as a CSR first, and then as a node.
+
+    The history comes last. For a CSR that is gone, the result has its certificate.
+    """
     state = context.state
     prefix, _, name = subject.rpartition("/")
     prefix = prefix.lower().partition(".")[0]
@@ -142,6 +158,10 @@ async def _find(context: CommandContext, subject: str) -> tuple[str, Request | N
         raise UserError(
             f"CSR {name} is for signer {signer}. The approver handles only kubelet signers."
         )
+    if prefix not in _CSR_PREFIXES and is_node_name(name) and await history.of_node(name):
+        return name, None
+    if prefix not in _NODE_PREFIXES and (certificate := await history.of_request(name)):
+        return certificate.node, certificate
     names = {*state.requests.terms("node"), *(node.name for node in state.nodes.all())}
     if isinstance(inventory := context.setup.inventory, Inventory):
         names.update(inventory.hosts)

@@ -95,6 +95,8 @@ class FleetSetupSearch(SetupSearch):
             namespace=namespace,
             lease=lease,
             dry_run=flags.dry_run,
+            keeps_history=flags.keeps_history,
+            history_namespace="",
             dial_loopback=flags.dial_loopback if dial_loopback is None else dial_loopback,
             runs_in_management_cluster=True,
             notes=tuple(dict.fromkeys(self._notes)),

@@ -26,6 +26,7 @@ class ControllerFlags:
     namespace: str
     lease: str  # Empty without leader election.
     dry_run: bool
+    keeps_history: bool
     dial_loopback: bool
     names_workload_cluster: bool
     names_management_cluster: bool
@@ -81,6 +82,9 @@ class Setup:
     namespace: str
     lease: str  # Empty without leader election.
     dry_run: bool
+    keeps_history: bool
+    # The Lease's namespace or, if that is unknown, the one that -n names. A fleet has none.
+    history_namespace: str
     dial_loopback: bool
     runs_in_management_cluster: bool
     notes: tuple[str, ...]  # What could not be found out.

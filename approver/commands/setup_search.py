@@ -135,6 +135,8 @@ class SetupSearch:
             namespace=namespace,
             lease=options.lease or lease,
             dry_run=flags.dry_run,
+            keeps_history=flags.keeps_history,
+            history_namespace=namespace or options.namespace,
             dial_loopback=flags.dial_loopback if dial_loopback is None else dial_loopback,
             runs_in_management_cluster=flags.names_workload_cluster,
             notes=tuple(dict.fromkeys(self._notes)),

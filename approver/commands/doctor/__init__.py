@@ -13,6 +13,7 @@ from approver.commands.doctor import (
     denials,
     deployment,
     fleet,
+    history,
     inventory,
     permissions,
     recovery,
@@ -36,12 +37,13 @@ CHECKS: dict[str, Callable[[CommandContext], AsyncIterator[Finding]]] = {
     "denials": denials.check_denials,
     "clocks": cluster.check_clocks,
     "recovery": recovery.check_recovery,
+    "history": history.check_history,
 }
 FLEET_CHECKS = {
-    **{name: CHECKS[name] for name in ("approver", "leader", "rights")},
+    **{name: CHECKS[name] for name in ("approver", "leader", "rights", "history")},
     "clusters": fleet.check_clusters,
 }
-_ONLY_IF_USED = ("inventory", "tokens")
+_ONLY_IF_USED = ("inventory", "tokens", "history")
 
 
 class Diagnosis(Struct, frozen=True):

@@ -8,7 +8,7 @@ from approver.commands.context import CommandContext
 from approver.commands.doctor.finding import Finding, ok, unknown, warn
 from approver.model.node import Node
 from approver.model.policy import RecoveryMode
-from approver.rules.checks import a_few
+from approver.rules.checks import Check, a_few, failed
 from approver.rules.client.open_port import endpoints_to_probe
 from approver.rules.client.recovery import check_same_instance
 from approver.rules.hosts import for_client_certificate
@@ -35,24 +35,16 @@ async def check_recovery(context: CommandContext) -> AsyncIterator[Finding]:
         return
     blocked, nodes = defaultdict(list), context.state.nodes.all()
     for node in nodes:
-        if reason := _obstacle(context, node):
-            blocked[reason].append(node.name)
+        if obstacle := find_obstacle(context, node):
+            blocked[obstacle.reason].append(node.name)
     for reason, names in blocked.items():
-        # A mismatch may be a Node that has taken another host's Machine.
-        can_be_waived = reason in WAIVABLE and reason is not Reason.IDENTITY_MISMATCH
-        step = f"To recover these nodes, you would run: machine-approver recover --waive {reason}"
-        if reason is Reason.NOT_IN_INVENTORY:
-            step = "Add them to the inventory."
-        if reason is Reason.HOST_SILENT:
-            step = f"The approver has no kubelet address and port that it may connect to. {step}"
-        summary = f"{reason} would block the recovery of {a_few(names)}."
-        yield warn(summary, step if can_be_waived else reason.next_step)
+        yield warn(f"{reason} would block the recovery of {a_few(names)}.", step_to_recover(reason))
     if recoverable := len(nodes) - sum(map(len, blocked.values())):
         host = "Machine or listed host" if context.setup.inventory else "Machine"
         yield ok(f"{recoverable:,} of {len(nodes):,} Nodes match their {host} and can be probed.")
 
 
-def _obstacle(context: CommandContext, node: Node) -> Reason | None:
+def find_obstacle(context: CommandContext, node: Node) -> Check | None:
     """The first recovery check that fails, among those that can be made before an outage."""
     view = context.state.view(node.name, lambda _: None, time.monotonic())
     checks, host = for_client_certificate(view)
@@ -60,5 +52,20 @@ def _obstacle(context: CommandContext, node: Node) -> Reason | None:
         checks.append(check_same_instance(node.name, node, host))
     for check in checks:
         if not check.passed:
-            return check.reason
-    return None if endpoints_to_probe(view, host) else Reason.HOST_SILENT
+            return check
+    if endpoints_to_probe(view, host):
+        return None
+    wanted = "The approver can connect to the kubelet"
+    return failed(Reason.HOST_SILENT, wanted, "The kubelet has no address that may be probed")
+
+
+def step_to_recover(reason: Reason) -> str:
+    # A mismatch may be a Node that has taken another host's Machine.
+    if reason not in WAIVABLE or reason is Reason.IDENTITY_MISMATCH:
+        return reason.next_step
+    if reason is Reason.NOT_IN_INVENTORY:
+        return "Add them to the inventory."
+    step = f"To recover these nodes, you would run: machine-approver recover --waive {reason}"
+    if reason is Reason.HOST_SILENT:
+        return f"The approver has no kubelet address and port that it may connect to. {step}"
+    return step

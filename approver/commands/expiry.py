@@ -1,0 +1,162 @@
+"""Finds when each Node's certificates expire, and which nodes a shutdown would lose."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct, structs
+
+from approver.commands.context import CommandContext
+from approver.commands.expiry_recovery import RecoveryForecast, RecoveryForecaster
+from approver.commands.expiry_timeline import Period, make_timeline
+from approver.commands.history_source import find_history_source, notes_on_recording
+from approver.commands.loading import load_each
+from approver.commands.setup import EffectiveConfig
+from approver.engine.state import NODES
+from approver.errors import UserError
+from approver.kube.errors import KubeError
+from approver.model.fields import format_time
+from approver.model.history import Summary
+from approver.model.node import Node
+from approver.model.request import Kind
+
+
+class Fate(StrEnum):
+    """What becomes of a node's client certificate by the time in question."""
+
+    SAFE = "safe"
+    LOST = "lost"
+    UNKNOWN = "unknown"
+
+
+class Deadline(Struct, frozen=True):
+    seconds: float
+    is_from_now: bool = False  # Otherwise it counts from the epoch.
+
+    def at(self, now: float) -> float:
+        return now + self.seconds if self.is_from_now else self.seconds
+
+
+class NodeExpiry(Struct, frozen=True, kw_only=True, rename="camel"):
+    node: str
+    state: Fate
+    client_expires: str | None  # None if it is unknown.
+    serving_expires: str | None
+    detail: str = ""  # Why the state is unknown.
+    recovery: RecoveryForecast | None = None  # Unless the node is safe.
+
+
+class FirstExpiry(Struct, frozen=True, rename="camel"):
+    node: str
+    expires: str
+    seconds_left: int  # Zero if it has expired.
+
+
+class Expiry(Struct, frozen=True, kw_only=True, rename="camel"):
+    as_of: str
+    basis: EffectiveConfig
+    namespace: str  # Of the histories.
+    until: str | None
+    can_be_off_seconds: int | None  # None if any node is unknown, or there is none.
+    first_expiry: FirstExpiry | None  # Of the client certificates that are known.
+    totals: dict[Fate, int]
+    timeline: list[Period]
+    nodes: list[NodeExpiry]  # The first to expire comes first, and the unknown come last.
+    recovery_assumes: list[str]  # What no command can check before the outage.
+    notes: list[str]
+
+    @property
+    def is_safe(self) -> bool:
+        return not (self.totals[Fate.LOST] or self.totals[Fate.UNKNOWN])
+
+
+async def find_expiry(context: CommandContext, deadline: Deadline | None) -> Expiry:
+    """Without a deadline, the nodes that are lost are those whose certificate has expired."""
+    source = await find_history_source(context)
+    if deadline and deadline.at(context.state.now().server) < int(context.state.now().server):
+        raise UserError(f"--until is in the past: {format_time(deadline.seconds)}.")
+    histories, _ = await asyncio.gather(source.expiries(), _load_nodes(context))
+    now, nodes = context.state.now().server, context.state.nodes.all()
+    until = deadline.at(now) if deadline else now
+    expires = {
+        kind: {
+            node.name: at for node in nodes if (at := _expires(kind, node, histories)) is not None
+        }
+        for kind in Kind
+    }
+    client = expires[Kind.CLIENT]
+    nodes = sorted(nodes, key=lambda node: (client.get(node.name, math.inf), node.name))
+    rows = [judge_node(node, histories.get(node.name), until) for node in nodes]
+
+    assumptions: list[str] = []
+    if any(row.state is not Fate.SAFE for row in rows):
+        forecaster = await RecoveryForecaster.of(context)
+        rows = [
+            row
+            if row.state is Fate.SAFE
+            else structs.replace(row, recovery=forecaster.of_node(node))
+            for node, row in zip(nodes, rows, strict=True)
+        ]
+        assumptions = forecaster.assumptions
+    first = _first_expiry(client, now)
+    return Expiry(
+        as_of=format_time(now),
+        basis=context.setup.effective_config,
+        namespace=source.namespace,
+        until=format_time(until) if deadline else None,
+        can_be_off_seconds=first.seconds_left if first and len(client) == len(nodes) else None,
+        first_expiry=first,
+        totals=_count(rows),
+        timeline=make_timeline(client.values(), expires[Kind.SERVING].values(), now),
+        nodes=rows,
+        recovery_assumes=assumptions,
+        notes=notes_on_recording(context),
+    )
+
+
+def judge_node(node: Node, history: Summary | None, until: float) -> NodeExpiry:
+    client = history.current(Kind.CLIENT, node) if history else None
+    serving = history.current(Kind.SERVING, node) if history else None
+    if client:
+        state, detail = Fate.LOST if client.expires <= until else Fate.SAFE, ""
+    elif history and history.client:
+        state, detail = Fate.UNKNOWN, "It uses a newer client certificate than the last on record"
+    else:
+        state, detail = Fate.UNKNOWN, "No client certificate is on record"
+    return NodeExpiry(
+        node=node.name,
+        state=state,
+        client_expires=format_time(client.expires) if client else None,
+        serving_expires=format_time(serving.expires) if serving else None,
+        detail=detail,
+    )
+
+
+async def _load_nodes(context: CommandContext) -> None:
+    """The list is consistent, because a Node that a lagging one lacked would not be counted."""
+    assert context.live
+    await load_each([context.live.informers[NODES]])
+    if why := context.state.nodes.stale_reason(time.monotonic()):
+        raise KubeError(why)
+
+
+def _expires(kind: Kind, node: Node, histories: Mapping[str, Summary]) -> float | None:
+    history = histories.get(node.name)
+    current = history.current(kind, node) if history else None
+    return current.expires if current else None
+
+
+def _first_expiry(by_node: Mapping[str, float], now: float) -> FirstExpiry | None:
+    if not by_node:
+        return None
+    expires, node = min((expires, node) for node, expires in by_node.items())
+    return FirstExpiry(node, format_time(expires), max(0, int(expires - now)))
+
+
+def _count(rows: Iterable[NodeExpiry]) -> dict[Fate, int]:
+    totals = dict.fromkeys(Fate, 0)
+    for row in rows:
+        totals[row.state] += 1
+    return totals

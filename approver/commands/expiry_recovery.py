@@ -1,0 +1,106 @@
+"""Says whether the approver would recover a node that lost its client certificate."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from approver.commands.context import CommandContext
+from approver.commands.doctor.recovery import find_obstacle, step_to_recover
+from approver.commands.setup import DEFAULTS
+from approver.kube.errors import KubeError
+from approver.model.node import Node
+from approver.model.policy import RecoveryMode
+from approver.rules.reasons import Reason
+
+RECOVERY_OFF = "RecoveryOff"  # No request is ever held for this reason, so it is not a Reason.
+
+_READ_THE_HOSTS = "Run this command as a user who may list Machines and read the inventory."
+
+
+class Outlook(StrEnum):
+    EXPECTED = "expected"  # Every check that can be made before the outage passes.
+    BLOCKED = "blocked"
+    UNKNOWN = "unknown"
+
+
+class Obstacle(Struct, frozen=True, rename="camel"):
+    reason: str  # Unverified if it is unknown whether there is one.
+    detail: str
+    next_step: str
+
+
+class RecoveryForecast(Struct, frozen=True):
+    result: Outlook
+    obstacles: list[Obstacle]
+
+
+class RecoveryForecaster:
+    def __init__(self, context: CommandContext, of_approver: list[Obstacle]) -> None:
+        self._context, self._of_approver = context, of_approver
+
+    @classmethod
+    async def of(cls, context: CommandContext) -> "RecoveryForecaster":
+        """The Nodes must be loaded already. If the Machines cannot be, the outlook is unknown."""
+        for informer in context.listed_machines.informers.values():
+            try:
+                await informer.list_cached()  # It may lag, but no node is called safe by it.
+            except KubeError as error:
+                informer.store.mark_stale(str(error))
+        pauses = [
+            Obstacle(each.reason, "Approvals are paused", each.next_step)
+            for each in (await context.read_pauses()).active
+        ]
+        return cls(context, [*_in_the_setup(context), *pauses])
+
+    def of_node(self, node: Node) -> RecoveryForecast:
+        obstacles = list(self._of_approver)
+        if node.deleting:
+            step = "If the node is to stay, let it join again before the shutdown."
+            obstacles.append(Obstacle(Reason.NODE_GONE, f"Node {node} is being deleted", step))
+        elif check := find_obstacle(self._context, node):
+            is_unread = check.reason is Reason.UNVERIFIED
+            step = _READ_THE_HOSTS if is_unread else step_to_recover(check.reason)
+            obstacles.append(Obstacle(check.reason, check.seen, self._context.runnable(step)))
+        if any(each.reason != Reason.UNVERIFIED for each in obstacles):
+            return RecoveryForecast(Outlook.BLOCKED, obstacles)
+        return RecoveryForecast(Outlook.UNKNOWN if obstacles else Outlook.EXPECTED, obstacles)
+
+    @property
+    def assumptions(self) -> list[str]:
+        setup = self._context.setup
+        runs = "The approver is running, and can reach the kubelet's port."
+        if not setup.runs_in_management_cluster:
+            runs += " A node without a certificate starts only static pods."
+            if setup.deployed and not setup.deployed.has_host_network:
+                runs += " The approver also needs the pod network, which may be down then."
+        return [
+            "The kubelet still has a bootstrap kubeconfig that works. kubeadm deletes it after the "
+            "join, and such a node must be rejoined by hand.",
+            "Its bootstrap identity is OpenShift's, or is listed in nodeClientCert.requesters.",
+            runs,
+        ]
+
+
+def _in_the_setup(context: CommandContext) -> list[Obstacle]:
+    setup, found = context.setup, []
+    is_config_given = setup.config_origin != DEFAULTS
+    if setup.is_config_missing or not (setup.deployed or setup.is_in_pod or is_config_given):
+        step = "Pass the approver's namespace with -n, or its config with --config FILE."
+        detail = "The approver's config is unknown, so recovery may be on or off"
+        return [Obstacle(Reason.UNVERIFIED, detail, step)]
+    if setup.policy.node_recovery.mode is not RecoveryMode.GUARDED:
+        step = context.runnable(
+            "Set nodeRecovery.mode to guarded. Or, when it happens, run: machine-approver recover"
+        )
+        found.append(Obstacle(RECOVERY_OFF, "nodeRecovery.mode is off", step))
+    if setup.policy.node_client_cert.disabled:
+        reason = Reason.CLIENT_FLOW_DISABLED
+        found.append(Obstacle(reason, "nodeClientCert.disabled is set", reason.next_step))
+    if setup.dry_run:
+        found.append(
+            Obstacle(Reason.DRY_RUN, "The approver is a dry run", Reason.DRY_RUN.next_step)
+        )
+    if setup.deployed and setup.deployed.is_scaled_to_zero:
+        detail = f"Deployment {setup.deployed} is scaled to zero"
+        found.append(Obstacle(Reason.UNVERIFIED, detail, "Scale it up before the shutdown."))
+    return found
