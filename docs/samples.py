@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import timedelta
@@ -16,6 +17,8 @@ from subprocess import DEVNULL
 
 import yaml
 
+from approver.model.fields import format_time
+from approver.model.history import Entry, with_entries
 from approver.sandbox import objects, programs
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
@@ -23,6 +26,7 @@ from approver.sandbox.kubelet_port import KUBELET_PORT, serving_tls
 from approver.sandbox.machine_sets import MachineSetController, machine_set, sets_of
 from approver.sandbox.resources import (
     CONFIG_MAPS,
+    HISTORIES,
     MACHINES,
     SERVICE_ACCOUNTS,
     Object,
@@ -34,6 +38,7 @@ from approver.sandbox.waiting import in_background
 
 DOCS = Path(__file__).resolve().parent
 MANIFEST = DOCS.parent / "manifests/openshift/machine-approver.yaml"
+HISTORY_CRD = DOCS.parent / "manifests/chart/crd/nodecertificatehistories.yaml"
 BLOCK = re.compile(r"(?ms)^(<!-- sample: ([\w-]+) -->\n```console\n).*?^```$")
 ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 KUBECTL = "kubernetes-client==1.34.3"
@@ -200,6 +205,9 @@ async def logs_fail(cluster: Cluster, terminal: Terminal) -> None:
     async with kubelet_without_certificate(node):
         await terminal.record("kubectl-logs", "kubectl logs web", exit_code=1)
         await terminal.record("explain-serving", f"machine-approver explain {node}")
+        approve = f"machine-approver approve {staged[2]['metadata']['name']} --note 'Second NIC'"
+        await terminal.record("approve-held", f"{approve} --dry-run", exit_code=3)
+        await terminal.record("approve", f"{approve} --waive AddressMismatch --yes")
     for each in staged:
         await cluster.delete(each)
 
@@ -222,6 +230,34 @@ async def outage(cluster: Cluster, terminal: Terminal) -> None:
         await terminal.record("recover-plan", "machine-approver recover --dry-run", exit_code=3)
         async with in_background(come_up(cluster, "worker-1", request)):
             await terminal.record("recover", "machine-approver recover worker-1 --yes")
+
+
+async def shutdown(cluster: Cluster, terminal: Terminal) -> None:
+    """Six nodes with certificates of 30 days. worker-2 was added by hand, so it has no Machine."""
+    await cluster.reset()
+    await cluster.install(HISTORIES, definition=yaml.safe_load(HISTORY_CRD.read_text()))
+    await cluster.create(manifest(CONFIG_MAPS, NAME, NAME))
+    await configure(cluster, CONFIG)
+    now, day = time.time(), timedelta(days=1).total_seconds()
+    for number, days_left in enumerate((6.3, 11.8, 16.1, 19.5, 24.2, 28.7), start=1):
+        node, issued = f"worker-{number}", now + (days_left - 30) * day
+        await cluster.create(objects.node(node, addresses_of(node), kubelet_port=KUBELET_PORT))
+        if node != "worker-2":
+            await cluster.create(objects.machine(node, addresses_of(node), node_ref=node))
+        entries = (
+            Entry(
+                kind=kind,
+                csr=f"csr-{kind}",
+                csr_uid=kind,
+                not_before=format_time(issued),
+                not_after=format_time(issued + 30 * day),
+                approved_at=format_time(issued),
+                approver=NAME,
+            )
+            for kind in ("client", "serving")
+        )
+        await cluster.create(with_entries(manifest(HISTORIES, node, NAME, nodeName=node), entries))
+    await terminal.record("expiry", "machine-approver expiry --until 14d", exit_code=3)
 
 
 async def preview(cluster: Cluster, terminal: Terminal) -> None:
@@ -261,6 +297,7 @@ async def capture() -> dict[str, str]:
         await terminal.record("doctor", "machine-approver doctor", exit_code=3)
         await outage(cluster, terminal)
         await retire(cluster, terminal)
+        await shutdown(cluster, terminal)
         await preview(cluster, terminal)
         return terminal.samples
 

@@ -11,10 +11,11 @@ from approver.cli.output import age, console, counted, print_fields, print_table
 from approver.commands.expiry import Expiry, Fate, NodeExpiry
 from approver.commands.expiry_recovery import Outlook
 from approver.commands.expiry_timeline import Period
+from approver.model.address import is_node_name
 from approver.model.duration import HOUR, format_duration
 from approver.runtime.text import printable
 
-MAX_ROWS = 10  # For each state and outlook, in a terminal.
+MAX_ROWS = 10  # For each state and set of obstacles, in a terminal.
 
 _BAR_WIDTH = 30
 _IF_LOST = (
@@ -125,7 +126,8 @@ def _advice(expiry: Expiry) -> Iterator[tuple[str, str]]:
     first = expiry.first_expiry
     if first and not first.seconds_left:
         cluster = f" --cluster {expiry.basis.cluster}" if expiry.basis.cluster else ""
-        command = f"machine-approver explain node/{first.node}{cluster}"
+        name = first.node if is_node_name(first.node) else "NODE"  # It may be pasted into a shell.
+        command = f"machine-approver explain node/{name}{cluster}"
         yield "Next", f"To see why a node has not renewed, run: {command}"
     if any(
         each.state is Fate.LOST and (each.client_expires or "") > expiry.as_of
