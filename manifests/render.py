@@ -15,6 +15,7 @@ from approver.sandbox.programs import install
 HELM = "kubernetes-helm==4.2.0"
 MANIFESTS = Path(__file__).parent
 CHART = MANIFESTS / "chart"
+CRD = CHART / "crd" / "nodecertificatehistories.yaml"
 LOCAL_IMAGE = "localhost/machine-approver"
 
 # Each plain manifest's folder, with the release name and the flags that it is rendered with.
@@ -67,8 +68,9 @@ def checked_in(helm: Path) -> dict[Path, str]:
 
 
 def write_release(helm: Path, image: str, destination: Path) -> None:
-    """The packaged chart and the plain manifests, with `image` as their default."""
+    """The packaged chart and the plain manifests, with `image` as their default, and the CRD."""
     destination.mkdir(exist_ok=True)
+    shutil.copy(CRD, destination / "machine-approver-crd.yaml")  # For a workload cluster.
     with tempfile.TemporaryDirectory() as scratch:
         chart = shutil.copytree(CHART, Path(scratch, "chart"))
         values = chart / "values.yaml"

@@ -41,6 +41,11 @@ guards:
   # Older values of machine.openshift.io/cluster-api-cluster that a new MachineSet may have too.
   allowedClusterLabels: []
 
+# A NodeCertificateHistory for each node, which the commands history and expiry read.
+history: {}
+#   enabled: true # Default: true, but false with the preset cluster-api. A dry run keeps none.
+#   installCRD: true # Default: true if the release writes histories in the cluster that it runs in.
+
 # Decide, log and count, but approve nothing.
 dryRun: false
 logFormat: text
@@ -50,7 +55,7 @@ extraEnv: []
 replicas: 2
 priorityClassName: system-cluster-critical
 # No limits: throttling or killing the approver in a burst would stall the burst.
-# A fleet needs about 64Mi, and 0.7Mi for each cluster. Raise the request above 90 clusters.
+# A fleet needs about 64Mi, and 0.9Mi for each cluster. Raise the request above 70 clusters.
 resources:
   requests:
     cpu: 20m

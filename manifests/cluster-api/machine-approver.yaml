@@ -145,6 +145,7 @@ spec:
             - --leader-elect-renew-deadline=20s
             - --leader-elect-retry-period=5s
             - --metrics-bind-address=0
+            - --history=false
           env:
             - name: POD_NAMESPACE
               valueFrom:

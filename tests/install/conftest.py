@@ -15,5 +15,8 @@ async def site(private_cluster, tmp_path):
     """A cluster to install into, where a namespace without labels is `restricted`."""
     admission = tmp_path / "admission.yaml"
     admission.write_text(POD_SECURITY)
-    cluster = await private_cluster(api_server_flags={"admission-control-config-file": admission})
-    return await Site.on(cluster)
+    flags = {
+        "admission-control-config-file": admission,
+        "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",  # As on OpenShift.
+    }
+    return await Site.on(await private_cluster(api_server_flags=flags))

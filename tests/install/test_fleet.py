@@ -7,16 +7,18 @@ import shlex
 import pytest
 
 from approver.fleet.states import MemberState
+from approver.model.history import history_name
 from approver.sandbox import pki
 from approver.sandbox.api import User
 from approver.sandbox.management import Management
 from approver.sandbox.objects import client_csr, host_addresses, serving_csr
 from approver.sandbox.resources import CONFIG_MAPS, EVENTS, LEASES, manifest, name_of
-from approver.sandbox.rights import FILE_CSRS
+from approver.sandbox.rights import FILE_CSRS, KEEP_HISTORIES
 from approver.sandbox.waiting import eventually
 from manifests.render import CHART, LOCAL_IMAGE, MANIFESTS
 from tests.controller.helpers import A
 from tests.fleet.helpers import EAST, WEST
+from tests.history.helpers import recorded
 from tests.install.pod import RunningPod
 from tests.install.test_presets import JSON_LOGS
 
@@ -79,6 +81,7 @@ async def policies(site):
 WHERE_THE_CLUSTERS_ARE = {
     *(f"{verb} {kind}" for verb in ("list", "watch") for kind in ("clusters", "machinesets")),
     *(f"{verb} machines" for verb in ("get", "list", "watch")),
+    *(f"{verb} nodecertificatehistories" for verb in KEEP_HISTORIES.verbs),
     "get secrets",
     "create events",
 }
@@ -146,6 +149,9 @@ async def test_a_release_for_one_namespace_has_no_right_outside_it(
     await management.add_machine(EAST, "w1", host_addresses("w1", A), node_ref="w1")
     await cluster.issued(await cluster.create(serving_csr("w1", ["w1", A])))
 
+    namespace, name = EAST.split("/")
+    history = await recorded(site.cluster, history_name("w1", name), namespace=namespace)
+    assert [owner["name"] for owner in history["metadata"]["ownerReferences"]] == [name]
     assert ours.complaints() == []
     assert WEST not in ours.output()
     assert await rights_of(site, pod, "team-a") == WHERE_THE_CLUSTERS_ARE

@@ -22,6 +22,8 @@ from approver.sandbox.resources import (
     CAPI_MACHINES_V1BETA2,
     CLUSTER_ROLES,
     CONFIG_MAPS,
+    CRDS,
+    HISTORIES,
     LEASES,
     MACHINES,
     NAMESPACES,
@@ -32,6 +34,7 @@ from approver.sandbox.scale_up import replay
 from approver.sandbox.slot import OUR_COMMAND
 from manifests.render import CHART, LOCAL_IMAGE, MANIFESTS
 from tests.controller.helpers import lost_node, old_machine
+from tests.history.helpers import recorded
 from tests.install.pod import RunningPod
 from tests.install.site import PODS, SECRETS
 
@@ -57,6 +60,7 @@ async def test_openshift_lets_a_node_in_and_obeys_the_pause(site):
 
     host = await cluster.create(machine("w1", host_addresses("w1", IP)))
     await cluster.issued(await cluster.create(client_csr("w1")))
+    await recorded(cluster, namespace="machine-approver")
     assert leader.passes("livenessProbe")
     assert leader.complaints() == follower.complaints() == []
 
@@ -89,7 +93,8 @@ async def test_openshift_is_restricted_but_for_the_host_s_network(site):
     account = "--as=system:serviceaccount:machine-approver:machine-approver"
     rules = await site.kubectl("auth", "can-i", "--list", "--namespace=machine-approver", account)
     assert "[hostnetwork-v2]" in rules
-    assert not any(word in rules for word in ("secrets", "clusteroperators", "delete", "patch"))
+    assert not any(word in rules for word in ("secrets", "clusteroperators", "patch"))
+    assert re.findall(r"(?m)^(\w+).*delete", rules) == ["nodecertificatehistories"]
 
 
 async def test_openshift_approves_a_scale_up_while_cluster_machine_approver_leads(site):
@@ -128,6 +133,7 @@ async def test_a_static_pod_recovers_a_node_and_shares_the_lease(site, open_port
 
     await cluster.create_all([old_machine(), lost_node(port=await open_port(IP))])
     await cluster.issued(await cluster.create(client_csr("w1")))
+    await recorded(cluster, namespace="machine-approver")
     assert static.complaints() == [await static.logged(event="config warning")]
     deployed = await RunningPod.start(cluster, (await site.pods())[0])
     await deployed.logged(event="following")
@@ -221,6 +227,8 @@ async def test_helm_3_installs_upgrades_and_uninstalls(site):
     assert left == "No resources found\n"
     namespace = await site.cluster.get(manifest(NAMESPACES, "machine-approver"))
     assert namespace["status"]["phase"] == "Terminating"
+    crd = await site.cluster.get(manifest(CRDS, HISTORIES.full_name))
+    assert "deletionTimestamp" not in crd["metadata"]
 
 
 async def test_cluster_api_serves_one_workload_cluster_from_its_secret(site, private_cluster):

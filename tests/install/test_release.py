@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 from approver.sandbox.programs import install
-from manifests.render import LOCAL_IMAGE, MANIFESTS, PLAIN_MANIFESTS, write_release
+from manifests.render import CRD, LOCAL_IMAGE, MANIFESTS, PLAIN_MANIFESTS, write_release
 from tests.install.site import output_of
 
 ROOT = MANIFESTS.parent
@@ -53,6 +53,8 @@ async def test_the_released_chart_and_flat_files_name_the_released_image(helm, t
     for text in (rendered, *plain):
         assert 'image: "registry.example/team/approver:' in text
         assert LOCAL_IMAGE not in text
+    assert "kind: CustomResourceDefinition" in rendered
+    assert (tmp_path / "machine-approver-crd.yaml").read_text() == CRD.read_text()
 
 
 def test_the_wheel_holds_the_whole_package(tmp_path):

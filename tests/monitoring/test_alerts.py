@@ -63,6 +63,47 @@ WITH_A_LEADER = {
     "writes keep failing": (waiting("WriteFailed", 0, 12), {9: "", 10: "ApprovalsFailing", 18: ""}),
     "a second key": ([ours("second_keys_total", "0 0 1+0x80")], {1: "", 2: "SecondKey", 63: ""}),
     "a fault": ([ours("decision_faults_total", "0 0 1+0x30")], {1: "", 2: "CannotDecide", 18: ""}),
+    "a kubelet renews just after 90%": (
+        [ours("overdue_certificates", "0 1 1 0+0x30", kind="client")],
+        dict.fromkeys(range(30), ""),
+    ),
+    "a node does not renew, and a replica restarts": (
+        [
+            ours("overdue_certificates", "1+0x9 stale _ 1+0x18 0+0x9", kind="client"),
+            ours("overdue_certificates", "1+0x5 stale", kind="client", instance="b"),
+            ours("overdue_certificates", "0+0x40", kind="serving"),
+        ],
+        {14: "", **dict.fromkeys(range(15, 31), "CertificateNotRenewed"), 36: ""},
+    ),
+    "someone approves against the rules, and an administrator with a waiver": (
+        [
+            ours("approvals_against_rules_total", "0+0x4 1+0x80"),
+            ours("manual_approvals_total", "0 1+0x80", kind="serving", command="approve"),
+        ],
+        {4: "", 5: "ApprovedAgainstRules", 66: ""},
+    ),
+    **{
+        f"histories are {outcome} for 25 minutes": (
+            [ours("history_writes_total", "0+1x25 25+0x9", outcome=outcome)],
+            {15: "", 16: "HistoryNotWritten", 31: ""},
+        )
+        for outcome in ("failed", "dropped")
+    },
+    "no history is written while certificates wait": (
+        [
+            ours("history_writes_total", "7+0x20 9", outcome="written"),
+            ours("history_unwritten", "2+0x20 0"),
+        ],
+        {14: "", 15: "HistoryNotWritten", 21: ""},
+    ),
+    "a long backlog of histories that moves, and one failed write": (
+        [
+            ours("history_writes_total", "0+100x30", outcome="written"),
+            ours("history_writes_total", "0 0 1+0x28", outcome="failed"),
+            ours("history_unwritten", "500+0x30"),
+        ],
+        dict.fromkeys(range(30), ""),
+    ),
     "a stale watch, and one that is optional": (
         [
             ours("watch_fresh", "0+0x9 1+0x9", resource="machines.machine.openshift.io"),

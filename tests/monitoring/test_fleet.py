@@ -5,15 +5,19 @@ import re
 import pytest
 
 from approver.fleet.states import MemberState
+from approver.model.history import history_name
 from approver.sandbox.management import Management
-from approver.sandbox.objects import host_addresses, serving_csr
+from approver.sandbox.objects import host_addresses, node, serving_csr, timestamp
+from approver.sandbox.resources import HISTORIES, manifest
 from tests.controller.helpers import A, B, minutes
 from tests.fleet.helpers import EAST, WEST, state_is
+from tests.history.helpers import install_history
 from tests.monitoring.prometheus import TARGET, scraped
 from tests.monitoring.test_alerts import ours, replica, waiting
 from tests.monitoring.test_exported import METRIC, dashboard_queries, documented, labels_used
 
 DOWN, PAUSED = f"ClusterNotServed:{EAST}", f"ClusterPausedTooLong:{EAST}"
+ONLY_IN_TROUBLE = "log_lines_dropped", "approvals_against_rules"
 
 
 def states(*spans, cluster=EAST, **labels):
@@ -103,6 +107,22 @@ STORIES = {
             ("WriteFailed", "ApprovalsFailing"),
         ]
     },
+    "a node does not renew, and another cluster approves against the rules": (
+        [
+            ours("overdue_certificates", "1+0x20 stale", kind="client", workload_cluster=EAST),
+            ours("approvals_against_rules_total", "0+0x26", workload_cluster=EAST),
+            ours("approvals_against_rules_total", "0 0 1+0x24", workload_cluster=WEST),
+        ],
+        {
+            1: "",
+            15: f"ApprovedAgainstRules:{WEST} CertificateNotRenewed:{EAST}",
+            26: f"ApprovedAgainstRules:{WEST}",
+        },
+    ),
+    "histories cannot be written": (
+        [ours("history_writes_total", "0+1x20", outcome="failed")],
+        {15: "", 16: "HistoryNotWritten"},
+    ),
     "a second key and a fault": (
         [
             ours("second_keys_total", "0 0 1+0x9", workload_cluster=EAST),
@@ -134,24 +154,38 @@ def test_every_state_but_served_has_an_alert(fleet_prometheus):
     assert set("|".join(named).split("|")) == set(MemberState) - {MemberState.SERVED}
 
 
+def overdue_history(name):
+    """Of a node in EAST, with one hour left of 24."""
+    namespace, cluster = EAST.split("/")
+    issued, expires = timestamp(minutes(23 * 60)), timestamp(minutes(-60))
+    entry = {"kind": "client", "csr": "a", "csrUID": "a", "approver": "kubectl"}
+    entry |= {"approvedAt": issued, "notBefore": issued, "notAfter": expires}
+    fields = {"nodeName": name, "clusterName": cluster, "certificates": [entry]}
+    return manifest(HISTORIES, history_name(name, cluster), namespace, **fields)
+
+
 async def test_a_running_fleet_raises_the_alerts_and_fills_the_dashboard(
     cluster, start_approver, fleet_prometheus
 ):
+    await install_history(cluster)
     management = await Management.on(cluster)
     await management.add(EAST, cluster.plane.kubeconfig())  # It manages itself.
     await management.add(WEST)
     await management.add_machine(EAST, "w1", host_addresses("w1", A), node_ref="w1")
     await management.add_machine(EAST, "w2", host_addresses("w2", B), node_ref="w2")
     await cluster.create_all(serving_csr("w1", [B], age=minutes(age)) for age in (40, 25, 10))
+    await cluster.create_all([node("w3"), overdue_history("w3")])
     approver = await start_approver(*await management.approver_flags(), bare=True)
     await cluster.issued(await cluster.create(serving_csr("w2", [B])))
     await state_is(approver, WEST, "NoKubeconfig")
     await approver.metric_is(1, "machine_approver_waiting_nodes", reason="AddressMismatch")
+    await approver.metric_is(1, "machine_approver_overdue_certificates")
+    await approver.metric_is(1, "machine_approver_history_writes_total", outcome="written")
     samples = await approver.metrics()
     story = scraped(*[samples] * 46)
 
     assert fleet_prometheus.firing(story, [45]) == {
-        45: f"ClusterNotServed:{WEST} NodeWaitingTooLong:{EAST}"
+        45: f"CertificateNotRenewed:{EAST} ClusterNotServed:{WEST} NodeWaitingTooLong:{EAST}"
     }
     exported = {sample.name: set(sample.labels) for sample in samples}
     state = "machine_approver_cluster_state"
@@ -168,5 +202,5 @@ async def test_a_running_fleet_raises_the_alerts_and_fills_the_dashboard(
     for query, legend in dashboard_queries(of_fleet=True).items():
         filled = re.sub(r"\$(\w+)", lambda name: variables[name[1]], query)
         results = fleet_prometheus.ask("query", query=filled, time=at)["result"]
-        assert bool(results) != ("log_lines_dropped" in query), query
+        assert bool(results) != any(name in query for name in ONLY_IN_TROUBLE), query
         assert all(labels_used("", legend) <= each["metric"].keys() for each in results), query

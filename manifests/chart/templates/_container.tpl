@@ -124,6 +124,9 @@ volumeMounts:
 - --metrics-cert-dir=/var/run/machine-approver/metrics-tls
 {{- end }}
 {{- end }}
+{{- if not .history.enabled }}
+- --history=false
+{{- end }}
 {{- if .dryRun }}
 - --dry-run
 {{- end }}

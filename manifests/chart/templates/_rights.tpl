@@ -20,6 +20,15 @@
 {{- end }}
 
 
+{{- define "rights.histories" }}
+{{- if .history.enabled }}
+- apiGroups: [machine-approver.internal]
+  resources: [nodecertificatehistories]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+{{- end }}
+
+
 {{/* Wherever a fleet's Clusters are. It has no right to the management cluster's CSRs or Nodes. */}}
 {{- define "rights.fleet" }}
 - apiGroups: [cluster.x-k8s.io]
@@ -35,6 +44,7 @@
   resources: [events]
   verbs: [create]
 {{- end }}
+{{- include "rights.histories" . }}
 {{- end }}
 
 
@@ -106,6 +116,9 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
+{{- end }}
+{{- if not .fleet }}
+{{- include "rights.histories" . }}
 {{- end }}
 {{- end }}
 

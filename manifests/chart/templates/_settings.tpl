@@ -20,6 +20,14 @@ Templates start with `$s := include "settings" . | fromYaml`, and never ask whic
 {{- $_ = set $s "bindsTokens" (dig "nodeClientCert" "bindTokens" false $s.config) }}
 {{- $_ = set $s.image "tag" ($s.image.tag | default .Chart.AppVersion) }}
 
+{{- /* These defaults follow other values, so values.yaml and the presets cannot hold them. */}}
+{{- if or $s.dryRun (not (kindIs "bool" $s.history.enabled)) }}
+  {{- $_ = set $s.history "enabled" (not (or $s.dryRun $s.workloadCluster.remote)) }}
+{{- end }}
+{{- if not (kindIs "bool" $s.history.installCRD) }}
+  {{- $_ = set $s.history "installCRD" (and $s.history.enabled (not $s.workloadCluster.remote) (not $s.staticPod)) }}
+{{- end }}
+
 {{- $_ = set $s "inventory" (include "inventory.source" (list .Values.inventory $s) | fromYaml) }}
 {{- /* A preset's policy would serve the very nodes that the inventory leaves out. */}}
 {{- if and $s.inventory.file (not (hasKey .Values.config "servingPolicy")) }}
@@ -42,6 +50,7 @@ affinity: {}
 clusterMonitoring: true
 clusterSelector: ""
 fleet: false
+history: {}
 podDisruptionBudget:
   maxUnavailable: 100%
 {{- end }}
@@ -65,6 +74,12 @@ podDisruptionBudget:
 {{- end }}
 {{- if and .staticPod (or .workloadCluster.remote .metrics.tlsSecret .imagePullSecrets .serviceMonitor.enabled .prometheusRule.enabled .createNamespace) }}
   {{- fail "a static pod is one object, and can use no Secret: leave workloadCluster.remote, metrics.tlsSecret, imagePullSecrets, serviceMonitor, prometheusRule and createNamespace to the Deployment's release" }}
+{{- end }}
+{{- if and .history.installCRD .staticPod }}
+  {{- fail "history.installCRD: a static pod is one object. Leave the CRD to the Deployment's release" }}
+{{- end }}
+{{- if and .history.installCRD .workloadCluster.remote }}
+  {{- fail "history.installCRD: the histories are kept in the workload cluster, where Helm installs nothing. Remove this value, and apply the chart's crd/nodecertificatehistories.yaml there" }}
 {{- end }}
 {{- if and .staticPod .metrics.enabled (eq (int .metrics.port) 9195) }}
   {{- fail "metrics.port: 9195 is for the Deployment's pod on the same host; use 9196" }}

@@ -18,7 +18,7 @@
     " CLUSTER_FLAG" (printf " --cluster %s -n %s" $cluster $s.namespace)
     "RELEASE_FLAGS" (printf "-n %s --lease %s" $s.namespace $s.lease)) }}
   {{- /* A fleet does not export the gauges of cluster-machine-approver. */}}
-  {{- $files = .Files.Glob "alerts/{controller,nodes,strays,fleet/*}.yaml" }}
+  {{- $files = .Files.Glob "alerts/{certificates,controller,nodes,strays,fleet/*}.yaml" }}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

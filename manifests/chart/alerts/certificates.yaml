@@ -1,0 +1,45 @@
+# The last 10% of a 24-hour certificate is 144 minutes. The rule looks back 5 minutes, so that a
+# restart does not reset it.
+- alert: MachineApproverCertificateNotRenewed
+  expr: |
+    max by (PER_CLUSTER, kind) (max_over_time(machine_approver_overdue_certificates{
+      SELECTOR}[5m])) > 0
+  for: 15m # A kubelet may renew as late as at 90%.
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapprovercertificatenotrenewed
+    summary: A node is past 90% of its certificate's life, and has not renewed it.
+    description: >-
+      WHICH_CLUSTER The {{ $labels.kind }} certificate of {{ $value }} node(s) expires soon, or has expired.
+      For their names and the times, run: machine-approver expiry CLUSTER_FLAG
+
+- alert: MachineApproverApprovedAgainstRules
+  expr: sum by (PER_CLUSTER) (increase(machine_approver_approvals_against_rules_total{SELECTOR}[1h])) > 0
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverapprovedagainstrules
+    summary: Someone else approved a node's request that the rules of machine-approver refuse.
+    description: >-
+      WHICH_CLUSTER The leader's log names the node, the approver and the failed check in a line that says
+      "approved against the rules".
+
+# While its cache of histories is stale, the leader tries no write, so none fails.
+- alert: MachineApproverHistoryNotWritten
+  expr: |
+    sum by (namespace, job) (increase(machine_approver_history_writes_total{
+      SELECTOR,outcome=~"failed|dropped"}[5m])) > 0
+    or (
+      sum by (namespace, job) (machine_approver_history_unwritten{SELECTOR}) > 0
+      unless sum by (namespace, job) (increase(machine_approver_history_writes_total{
+        SELECTOR,outcome="written"}[5m])) > 0)
+  for: 15m # Longer than the look back, so that one failed write is not enough.
+  labels:
+    severity: warning
+  annotations:
+    runbook_url: RUNBOOK_BASE/alerts.md#machineapproverhistorynotwritten
+    summary: machine-approver keeps failing to record certificates in the history.
+    description: >-
+      Approvals are not affected. A certificate that is not recorded may be missing from the history for good,
+      and its node may be reported as not renewed.
