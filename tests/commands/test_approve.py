@@ -156,6 +156,12 @@ async def test_a_client_request_waits_for_the_settle_time(cluster, approve, open
     assert (await approval_of(cluster, own)).waived == ("Contested",)
     assert await cluster.is_pending(other)
 
+    unknown = await cluster.create(client_csr("new"))
+    step = report_in(await approve(unknown, *flags))["nextStep"]
+    advised = step.partition(f"run: machine-approver approve {name_of(unknown)}")[2].split()
+    assert (await approve(unknown, *flags, *advised)).returncode == 0
+    assert (await approval_of(cluster, unknown)).note == "TEXT"
+
 
 async def test_what_changes_after_the_request_was_shown_is_not_approved(cluster, held):
     async with reviewed(cluster, held, "AddressMismatch", "AddressTaken") as run:
