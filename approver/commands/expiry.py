@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
@@ -12,15 +11,14 @@ from approver.commands.context import CommandContext
 from approver.commands.expiry_recovery import RecoveryForecast, RecoveryForecaster
 from approver.commands.expiry_timeline import Period, make_timeline
 from approver.commands.history_source import find_history_source, notes_on_recording
-from approver.commands.loading import load_each
+from approver.commands.loading import load_each, require_requests_and_nodes
 from approver.commands.setup import EffectiveConfig
-from approver.engine.state import NODES
+from approver.engine.state import CSRS, NODES
 from approver.errors import UserError
-from approver.kube.errors import KubeError
 from approver.model.fields import format_time
-from approver.model.history import Summary
+from approver.model.history import Summary, Validity
 from approver.model.node import Node
-from approver.model.request import Kind
+from approver.model.request import Kind, Request
 
 
 class Fate(StrEnum):
@@ -77,7 +75,11 @@ async def find_expiry(context: CommandContext, deadline: Deadline | None) -> Exp
     source = await find_history_source(context)
     if deadline and deadline.at(context.state.now().server) < int(context.state.now().server):
         raise UserError(f"--until is in the past: {format_time(deadline.seconds)}.")
-    histories, _ = await asyncio.gather(source.expiries(), _load_nodes(context))
+    recorded, _ = await asyncio.gather(source.expiries(), _load_nodes_and_requests(context))
+    histories = {
+        node: no_later_than_issued(history, context.state.requests.find("node", node))
+        for node, history in recorded.items()
+    }
     now, nodes = context.state.now().server, context.state.nodes.all()
     until = deadline.at(now) if deadline else now
     expires = {
@@ -134,12 +136,28 @@ def judge_node(node: Node, history: Summary | None, until: float) -> NodeExpiry:
     )
 
 
-async def _load_nodes(context: CommandContext) -> None:
-    """The list is consistent, because a Node that a lagging one lacked would not be counted."""
+def no_later_than_issued(history: Summary, requests: Iterable[Request]) -> Summary:
+    """A history is written behind and read from a cache, so it may lack the last certificate.
+
+    That is safe unless this one expires sooner than the one before. Its CSR, which stays for an
+    hour, then shows it.
+    """
+    issued = [(each.kind, each.certificate) for each in requests if each.certificate]
+
+    def earlier(kind: Kind, recorded: Validity | None) -> Validity | None:
+        times = ((each.starts, each.expires) for of_kind, each in issued if of_kind is kind)
+        last = Validity(*max(times, default=(0, math.inf)))
+        return last if recorded and last.expires < recorded.expires else recorded
+
+    client, serving = earlier(Kind.CLIENT, history.client), earlier(Kind.SERVING, history.serving)
+    return structs.replace(history, client=client, serving=serving)
+
+
+async def _load_nodes_and_requests(context: CommandContext) -> None:
+    """The lists are consistent. A Node that a lagging one lacked would not be counted."""
     assert context.live
-    await load_each([context.live.informers[NODES]])
-    if why := context.state.nodes.stale_reason(time.monotonic()):
-        raise KubeError(why)
+    await load_each([context.live.informers[NODES], context.live.informers[CSRS]])
+    require_requests_and_nodes(context.state)
 
 
 def _expires(kind: Kind, node: Node, histories: Mapping[str, Summary]) -> float | None:

@@ -22,12 +22,12 @@ INSTALL_THE_CRD = (
 
 _AS_TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
 _COLUMNS = {"Name", "Node", "Cluster", "Client expires", "Serving expires"}
-_ROWS_PER_PAGE = 100  # The API server's cost for a table grows with the square of its rows.
+_ROWS_PER_PAGE = 500  # Only a server without a cache sends pages.
 
 
 @dataclass(frozen=True, slots=True)
 class HistorySource:
-    """Every read is consistent, and raises UserError with the cause and the fix."""
+    """A read that is refused raises UserError, with the cause and the fix."""
 
     client: Client
     namespace: str
@@ -52,7 +52,7 @@ class HistorySource:
                         yield history
 
     async def expiries(self) -> dict[str, Summary]:
-        """By node. Only the names and the `expires` of a summary can be relied on."""
+        """By node. It may lag, and a summary may have only its names and each `expires`."""
         # A tenant's server is read only through `pages`, which enforces the quota.
         found = None if self.client.quota else await self._from_columns()
         if found is None:
@@ -62,9 +62,11 @@ class HistorySource:
     async def _from_columns(self) -> list[Summary] | None:
         """Reads what `kubectl get` shows, which is a hundredth of the size of the histories.
 
-        None if the server does not send those columns.
+        It asks the API server's cache, because decoding 5,000 full histories from etcd takes the
+        server 8 s. The result is None if the server does not send those columns.
         """
-        query: Query = {**self.resource.query, "includeObject": "None", "limit": _ROWS_PER_PAGE}
+        common: Query = {**self.resource.query, "includeObject": "None", "limit": _ROWS_PER_PAGE}
+        query: Query = {**common, "resourceVersion": 0}
         found: list[Summary] = []
         while True:
             with self._explaining_refusal("list"):
@@ -78,7 +80,7 @@ class HistorySource:
             found += (self._read_row(dict(row)) for row in rows)
             if not (token := text(table, "metadata", "continue")):
                 return found
-            query = {**query, "continue": token}
+            query = {**common, "continue": token}
 
     def _read_row(self, row: Json) -> Summary:
         def validity(column: str) -> Validity | None:

@@ -5,13 +5,15 @@ import time
 
 import pytest
 import yaml
+from cryptography.x509 import load_pem_x509_certificate
 
 from approver.model.fields import format_time
 from approver.model.history import CLUSTER_LABEL, Entry, history_name, with_entries
 from approver.sandbox import objects, rights
 from approver.sandbox.management import Management
-from approver.sandbox.resources import CONFIG_MAPS, HISTORIES, manifest, name_of
+from approver.sandbox.resources import CONFIG_MAPS, HISTORIES, MACHINES, manifest, name_of
 from approver.sandbox.rights import NAMESPACE
+from approver.sandbox.waiting import eventually
 from tests.commands.conftest import deploy, in_process  # noqa: F401 (fixtures)
 from tests.commands.deployments import lease, openshifts
 from tests.controller.helpers import GUARDED, PAUSE, A, B, C, lost_node, minutes, old_machine
@@ -58,6 +60,19 @@ def history(node, *entries, cluster="", **fields):
     if cluster:
         obj["metadata"]["labels"], obj["clusterName"] = {CLUSTER_LABEL: name}, name
     return with_entries(obj, entries) | fields
+
+
+async def store(cluster, *objs):
+    """Also waits until the API server's cache, which `expiry` reads, has the objects."""
+    created = await cluster.create_all(objs)
+
+    async def are_cached():
+        kinds = (HISTORIES, MACHINES)
+        cached = [await cluster.api.items(each, resourceVersion="0") for each in kinds]
+        wanted = {each["metadata"]["uid"] for each in created if each["kind"] != "Node"}
+        return wanted <= {each["metadata"]["uid"] for listed in cached for each in listed}
+
+    await eventually(are_cached, "the API server's cache")
 
 
 def live_node(name, ip=A, **options):
@@ -156,13 +171,11 @@ async def test_expiry_counts_every_node_and_never_calls_an_unknown_one_safe(clus
     await install_history(cluster)
     assert (await data("expiry", "--until=1d"))["nodes"] == []
     serving = entry("s", kind="serving", expires_in=2)
-    await cluster.create_all(
-        [
-            *(live_node("w1"), history("w1", entry("a", 9, 1), entry("b", 2, 10), serving)),
-            *(live_node("w2", B), history("w2", entry("c", expires_in=20))),
-            # They fill the first page, and their Nodes are gone.
-            *(history(f"gone-{number}", entry("d", expires_in=1)) for number in range(100)),
-        ]
+    await store(
+        cluster,
+        *(live_node("w1"), history("w1", entry("a", 9, 1), entry("b", 2, 10), serving)),
+        *(live_node("w2", B), history("w2", entry("c", expires_in=20))),
+        history("gone", entry("d", expires_in=1)),
     )
     found = await data("expiry", "--until=9d12h")
     assert [(n["node"], n["clientExpires"], n["servingExpires"]) for n in found["nodes"]] == [
@@ -182,6 +195,15 @@ async def test_expiry_counts_every_node_and_never_calls_an_unknown_one_safe(clus
     assert (text.returncode, "It is unknown how long" in text.stdout) == (0, True)
 
 
+async def test_expiry_sees_a_shorter_certificate_that_is_not_recorded_yet(cluster, data):
+    await install_history(cluster)
+    await store(cluster, live_node("w1"), history("w1", entry("a", expires_in=4000)))
+    request = await cluster.create(objects.client_csr("w1"))
+    issued = load_pem_x509_certificate(await cluster.issued(await cluster.approve(request)))
+    [node] = (await data("expiry", "--until=3999d", exit_code=3))["nodes"]
+    assert node["clientExpires"] == format_time(issued.not_valid_after_utc.timestamp())
+
+
 async def test_expiry_reads_whole_histories_if_the_crd_has_no_columns(cluster, data):
     await cluster.install(HISTORIES)
     await cluster.create_all([live_node("w1"), history("w1", entry("a", expires_in=3))])
@@ -192,12 +214,11 @@ async def test_expiry_says_whether_recovery_would_bring_a_node_back(
     cluster, run, data, config_flag
 ):
     await install_history(cluster)
-    await cluster.create_all(
-        [
-            *(old_machine(), live_node("w1"), live_node("w2", B)),
-            *(old_machine("w3", C, provider_id="a"), live_node("w3", C, provider_id="b")),
-            *(history(name, entry(name, expires_in=5)) for name in ("w1", "w2", "w3")),
-        ]
+    await store(
+        cluster,
+        *(old_machine(), live_node("w1"), live_node("w2", B)),
+        *(old_machine("w3", C, provider_id="a"), live_node("w3", C, provider_id="b")),
+        *(history(name, entry(name, expires_in=5)) for name in ("w1", "w2", "w3")),
     )
 
     async def forecasts(*flags):
@@ -227,13 +248,12 @@ async def test_a_cluster_of_a_fleet_has_only_its_own_histories(cluster, install,
     await install_history(cluster)
     await management.add("team-a/east", cluster.plane.kubeconfig())
     await install(openshifts("{}", "--fleet"))
-    await cluster.create_all(
-        [
-            live_node("w1"),
-            history("w1", entry("east", expires_in=3), cluster="team-a/east"),
-            history("w1", entry("west"), cluster="team-a/west"),
-            history("w1", entry("management")),
-        ]
+    await store(
+        cluster,
+        live_node("w1"),
+        history("w1", entry("east", expires_in=3), cluster="team-a/east"),
+        history("w1", entry("west"), cluster="team-a/west"),
+        history("w1", entry("management")),
     )
     east = "--cluster=team-a/east"
     for words in (["history"], ["history", "w1"], ["explain", "w1"], ["explain", "csr/east"]):
