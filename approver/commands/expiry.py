@@ -8,9 +8,9 @@ from enum import StrEnum
 from msgspec import Struct, structs
 
 from approver.commands.context import CommandContext
-from approver.commands.expiry_recovery import RecoveryForecast, RecoveryForecaster
+from approver.commands.expiry_recovery import RecoveryForecast, RecoveryForecaster, load_machines
 from approver.commands.expiry_timeline import Period, make_timeline
-from approver.commands.history_source import find_history_source, notes_on_recording
+from approver.commands.history_source import HistorySource, find_history_source, notes_on_recording
 from approver.commands.loading import load_each, require_requests_and_nodes
 from approver.commands.setup import EffectiveConfig
 from approver.engine.state import CSRS, NODES
@@ -75,11 +75,7 @@ async def find_expiry(context: CommandContext, deadline: Deadline | None) -> Exp
     source = await find_history_source(context)
     if deadline and deadline.at(context.state.now().server) < int(context.state.now().server):
         raise UserError(f"--until is in the past: {format_time(deadline.seconds)}.")
-    recorded, _ = await asyncio.gather(source.expiries(), _load_nodes_and_requests(context))
-    histories = {
-        node: no_later_than_issued(history, context.state.requests.find("node", node))
-        for node, history in recorded.items()
-    }
+    histories, has_machines = await _read(context, source, deadline)
     now, nodes = context.state.now().server, context.state.nodes.all()
     until = deadline.at(now) if deadline else now
     expires = {
@@ -94,6 +90,8 @@ async def find_expiry(context: CommandContext, deadline: Deadline | None) -> Exp
 
     assumptions: list[str] = []
     if any(row.state is not Fate.SAFE for row in rows):
+        if not has_machines:
+            await load_machines(context)
         forecaster = await RecoveryForecaster.of(context)
         rows = [
             row
@@ -151,6 +149,25 @@ def no_later_than_issued(history: Summary, requests: Iterable[Request]) -> Summa
 
     client, serving = earlier(Kind.CLIENT, history.client), earlier(Kind.SERVING, history.serving)
     return structs.replace(history, client=client, serving=serving)
+
+
+async def _read(
+    context: CommandContext, source: HistorySource, deadline: Deadline | None
+) -> tuple[dict[str, Summary], bool]:
+    """Loads the caches, and returns the histories by node and whether it loaded the Machines.
+
+    They take as long as the Nodes, so they are listed meanwhile if a node seems to be lost.
+    """
+    recorded = await source.expiries()
+    until = deadline.at(context.state.now().server) if deadline else -math.inf
+    needs_machines = any(each.client and each.client.expires <= until for each in recorded.values())
+    machines = [load_machines(context)] if needs_machines else []
+    await asyncio.gather(_load_nodes_and_requests(context), *machines)
+    histories = {
+        node: no_later_than_issued(history, context.state.requests.find("node", node))
+        for node, history in recorded.items()
+    }
+    return histories, needs_machines
 
 
 async def _load_nodes_and_requests(context: CommandContext) -> None:

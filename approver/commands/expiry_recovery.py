@@ -40,12 +40,7 @@ class RecoveryForecaster:
 
     @classmethod
     async def of(cls, context: CommandContext) -> "RecoveryForecaster":
-        """The Nodes must be loaded already. If the Machines cannot be, the outlook is unknown."""
-        for informer in context.listed_machines.informers.values():
-            try:
-                await informer.list_cached()  # It may lag, but no node is called safe by it.
-            except KubeError as error:
-                informer.store.mark_stale(str(error))
+        """The Nodes and the Machines must be loaded already."""
         pauses = [
             Obstacle(each.reason, "Approvals are paused", each.next_step)
             for each in (await context.read_pauses()).active
@@ -79,6 +74,15 @@ class RecoveryForecaster:
             "Its bootstrap identity is OpenShift's, or is listed in nodeClientCert.requesters.",
             runs,
         ]
+
+
+async def load_machines(context: CommandContext) -> None:
+    """The list may lag, but no node is called safe by it. If it fails, the outlook is unknown."""
+    for informer in context.listed_machines.informers.values():
+        try:
+            await informer.list_cached()
+        except KubeError as error:
+            informer.store.mark_stale(str(error))
 
 
 def _in_the_setup(context: CommandContext) -> list[Obstacle]:
