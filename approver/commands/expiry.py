@@ -122,7 +122,7 @@ def judge_node(node: Node, history: Summary | None, until: float) -> NodeExpiry:
     if client:
         state, detail = Fate.LOST if client.expires <= until else Fate.SAFE, ""
     elif history and history.client:
-        state, detail = Fate.UNKNOWN, "It uses a newer client certificate than the last on record"
+        state, detail = Fate.UNKNOWN, "It does not use the last client certificate on record"
     else:
         state, detail = Fate.UNKNOWN, "No client certificate is on record"
     return NodeExpiry(

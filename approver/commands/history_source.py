@@ -21,7 +21,7 @@ INSTALL_THE_CRD = (
 )
 
 _AS_TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
-_COLUMNS = {"Name", "Node", "Cluster", "Client expires", "Serving expires"}
+_COLUMNS = {"Name", "Node", "Cluster", "Client not before", "Client expires", "Serving expires"}
 _ROWS_PER_PAGE = 500  # Only a server without a cache sends pages.
 
 
@@ -52,7 +52,7 @@ class HistorySource:
                         yield history
 
     async def expiries(self) -> dict[str, Summary]:
-        """By node. It may lag, and a summary may have only its names and each `expires`."""
+        """By node. It may lag, and a summary may have only what `kubectl get -o wide` shows."""
         # A tenant's server is read only through `pages`, which enforces the quota.
         found = None if self.client.quota else await self._from_columns()
         if found is None:
@@ -83,9 +83,9 @@ class HistorySource:
             query = {**common, "continue": token}
 
     def _read_row(self, row: Json) -> Summary:
-        def validity(column: str) -> Validity | None:
+        def validity(column: str, starts: float | None = None) -> Validity | None:
             expires = timestamp(row, column)
-            return None if expires is None else Validity(-math.inf, expires)
+            return None if expires is None else Validity(starts or -math.inf, expires)
 
         return Summary(
             name=text(row, "Name"),
@@ -93,7 +93,7 @@ class HistorySource:
             version="",
             node=text(row, "Node"),
             cluster=self._qualified(text(row, "Cluster")),
-            client=validity("Client expires"),
+            client=validity("Client expires", timestamp(row, "Client not before")),
             serving=validity("Serving expires"),
             node_missing_since=None,
         )

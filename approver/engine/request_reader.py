@@ -18,7 +18,14 @@ from cachetools import TTLCache
 from approver.model.facts import Now
 from approver.model.fields import Json, text, timestamp
 from approver.model.policy import LONGEST_SETTLE
-from approver.model.request import KUBELET_CSR_TIMEOUT, Kind, Request, is_abandoned, read_request
+from approver.model.request import (
+    KUBELET_CSR_TIMEOUT,
+    Kind,
+    Request,
+    is_abandoned,
+    is_approved,
+    read_request,
+)
 
 
 class RequestReader:
@@ -39,15 +46,15 @@ class RequestReader:
         """For a request in a list, or a change to one. Returns None for one to leave out."""
         now = self._now()
         created = self._note_timestamp(obj, now)
+        # Whoever filed an old request may have kept its key, so its approval must be reported.
+        may_drop = not (self._keep_abandoned or is_approved(obj))
         if previous and previous.uid == text(obj, "metadata", "uid"):
-            is_dropped = not self._keep_abandoned and previous.is_abandoned(
-                self.with_uncertainty(now)
-            )
+            is_dropped = may_drop and previous.is_abandoned(self.with_uncertainty(now))
             return None if is_dropped else read_request(obj, previous)
         if is_abandoned(obj, now.server):
             if abs(time.time() - created) < KUBELET_CSR_TIMEOUT:  # By the local clock it is new.
                 return read_request(obj, None, now.monotonic, was_new_when_seen=True)
-            if not self._keep_abandoned:
+            if may_drop:
                 now_by_timestamps = now.monotonic + self._timestamp_offset
                 if now_by_timestamps < created + KUBELET_CSR_TIMEOUT:  # It may still compete.
                     self._note_dropped(read_request(obj))

@@ -47,7 +47,7 @@ class ClusterState:
         policy: Callable[[], Policy] = Policy,
         tenancy: Tenancy | None = None,
     ) -> None:
-        """Without `keep_abandoned`, a request that is over an hour old on arrival is dropped."""
+        """Without `keep_abandoned`, an unapproved request that is over an hour old is dropped."""
         self.hosts, self.dial_loopback, self.tenancy = hosts, dial_loopback, tenancy
         self._policy = policy
         # A settle time, in which one key must be the only one that asks, cannot start before this

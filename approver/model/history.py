@@ -5,12 +5,13 @@ The CRD is `manifests/chart/crd/nodecertificatehistories.yaml`.
 
 from collections.abc import Iterable
 from hashlib import sha256
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
 
 from approver.model.duration import HOUR, MINUTE
-from approver.model.fields import Json, dig, items, text, timestamp
+from approver.model.fields import Json, items, text, timestamp
 from approver.model.node import Node
 from approver.model.request import Kind
 
@@ -82,8 +83,9 @@ class Summary(Struct, frozen=True, gc=False, kw_only=True):
         if last is None or last.expires + CLOCK_SKEW < node.created:  # It was an earlier Node's.
             return None
         # With an expired client certificate it could not have reported, so it has a newer one.
-        has_another = kind is Kind.CLIENT and (node.heartbeat or 0) > last.expires + CLOCK_SKEW
-        return None if has_another else last
+        has_newer = (node.heartbeat or 0) > last.expires + CLOCK_SKEW
+        was_never_used = node.ready == "Unknown" and node.last_heard < last.starts
+        return None if kind is Kind.CLIENT and (has_newer or was_never_used) else last
 
 
 def history_name(node: str, cluster_name: str = "") -> str:
@@ -122,12 +124,16 @@ def with_entries(obj: Json, new: Iterable[Entry]) -> Json:
     before = items(obj, "certificates")
     by_uid = {each.csr_uid: msgspec.json.decode(msgspec.json.encode(each)) for each in new}
     by_uid |= {text(each, "csrUID"): each for each in before}
-    entries = _newest(sorted(by_uid.values(), key=_order))
+    known = msgspec.convert(list(by_uid.values()), list[Entry])
+    entries = [by_uid[each.csr_uid] for each in newest_entries(known)]
     if entries == before:
         return obj
     # kubectl's columns cannot pick the last entry of a kind, so these repeat it.
-    columns = {f"{each['kind']}Expires": each["notAfter"] for each in entries}
+    last = {each["kind"]: each for each in entries}
+    columns = {f"{kind}Expires": each["notAfter"] for kind, each in last.items()}
     columns["lastApprover"] = entries[-1]["approver"]
+    if client := last.get(Kind.CLIENT):
+        columns["clientNotBefore"] = client["notBefore"]
     return with_node_missing_since(obj, "") | columns | {"certificates": entries}
 
 
@@ -136,16 +142,14 @@ def with_node_missing_since(obj: Json, since: str) -> Json:
     return others | {"nodeMissingSince": since} if since else others
 
 
-def _order(entry: Json) -> tuple[str, ...]:
-    """By the signer's clock first, because an approver can claim any time."""
-    return tuple(text(entry, field) for field in ("notBefore", "approvedAt", "notAfter", "csrUID"))
-
-
-def _newest(oldest_first: list[Json]) -> list[Json]:
-    """The last entry of each kind always stays, because it says when the node expires."""
+def newest_entries(entries: list[Entry]) -> list[Entry]:
+    """Oldest first. The last of each kind always stays, because it says when the node expires."""
+    # By the signer's clock first, because an approver can claim any time.
+    order = attrgetter("not_before", "approved_at", "not_after", "csr_uid")
+    oldest_first = sorted(entries, key=order)
     kept = oldest_first[-MAX_CERTIFICATES:]
-    kinds = {dig(each, "kind") for each in kept}
-    of_other_kind = [each for each in oldest_first if dig(each, "kind") not in kinds]
+    kinds = {each.kind for each in kept}
+    of_other_kind = [each for each in oldest_first if each.kind not in kinds]
     return [of_other_kind[-1], *kept[1:]] if of_other_kind else kept
 
 

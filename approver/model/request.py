@@ -158,6 +158,10 @@ def is_abandoned(obj: Json, now: float) -> bool:
     return now - created > ABANDONED_AFTER and not kept_key
 
 
+def is_approved(obj: Json) -> bool:
+    return any(text(each, "type") == State.APPROVED for each in items(obj, "status", "conditions"))
+
+
 def read_request(
     obj: Json,
     previous: Request | None = None,

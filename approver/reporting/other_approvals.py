@@ -10,15 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.engine.engine import Engine
+from approver.engine.outcomes import Evaluated, Outcome
 from approver.model.approval import Approver, read_approval
 from approver.model.request import Kind, Request, State
 from approver.reporting.metrics import OutcomeMetrics
 from approver.reporting.waiting_nodes import WaitingNodes
+from approver.rules.checks import failed
 from approver.rules.reasons import Reason
-from approver.rules.verdict import Action, Verdict
+from approver.rules.verdict import Action, RuleName, RuleResult, Verdict
 
 MAX_DETAIL = 500
-MAX_REMEMBERED = 5000
+MAX_REMEMBERED, MAX_OLDER = 5000, 500
 # The other approver's cache may be ahead of ours, so these must still hold a moment later.
 MAY_BE_CACHE_LAG = (
     Reason.NO_MACHINE,
@@ -37,6 +39,18 @@ _NOT_A_REFUSAL = {
     Reason.AUDIT_LOG_BLOCKED,
     Reason.WRITE_FAILED,
 }
+_NOT_FINAL = {
+    Reason.UNVERIFIED,
+    Reason.NO_MACHINE,
+    Reason.NOT_IN_INVENTORY,
+    Reason.ADDRESS_MISMATCH,
+    Reason.NO_CURRENT_CERTIFICATE,
+    Reason.RENEWAL_MISMATCH,
+}
+_ABANDONED = RuleResult(
+    RuleName.JOIN,
+    [failed(Reason.ABANDONED, "The request is under an hour old", "It was over an hour old")],
+)
 _FLOW_DISABLED = {Reason.CLIENT_FLOW_DISABLED, Reason.SERVING_FLOW_DISABLED}
 
 log = structlog.get_logger()
@@ -56,6 +70,9 @@ class OtherApprovals:
         self._engine, self._state = engine, engine.cluster.state
         self._waiting, self._metrics = waiting, metrics
         self._second_looks: dict[str, asyncio.TimerHandle] = {}
+        # `waiting` has only a node's newest request, behind which another could be hidden.
+        self._older = LRUCache[str, Verdict](MAX_OLDER)
+        engine.outcomes.subscribe(self._on_outcome)
 
     @contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -66,10 +83,23 @@ class OtherApprovals:
             for timer in self._second_looks.values():
                 timer.cancel()
 
+    def _on_outcome(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Evaluated) and len(outcome.decision.verdicts) > 1:
+            for verdict in outcome.decision.verdicts:
+                request = verdict.request
+                if verdict.action is not Action.HOLD:
+                    self._older.pop(request.uid, None)
+                elif request.kind is Kind.SERVING and not outcome.is_provisional:
+                    self._older[request.uid] = verdict
+
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
-        if not (old and new and old.uid == new.uid and self._engine.gate.is_active()):
+        if new is None or new.approved is None or not self._engine.gate.is_active():
             return
-        if old.state is not State.PENDING or new.approved is None:
+        if old is None or old.uid != new.uid:
+            if self._state.requests.is_replacing:  # It is too late to say what we would have done.
+                return
+            old = replace(new, state=State.PENDING, approved=None)  # It was too old to be cached.
+        if old.state is not State.PENDING:
             return
         approver = read_approval(new.approval_reason, new.approval_message).approver
         if approver in (Approver.APPROVE, Approver.RECOVER):
@@ -78,7 +108,11 @@ class OtherApprovals:
             self._note_hold(old, approver)
 
     def _note_hold(self, request: Request, approver: Approver) -> None:
-        verdict = self._waiting.verdict_on(request) or self._judge(request)
+        verdict = self._waiting.verdict_on(request) or self._older.pop(request.uid, None)
+        if verdict is None or request.is_abandoned(self._state.now()):
+            verdict = self._judge(request)
+        if verdict and verdict.reason is Reason.ABANDONED:
+            verdict = replace(verdict, action=Action.HOLD, result=_ABANDONED)
         if verdict is None or verdict.action is not Action.HOLD:
             return
         refusals = self._refusals_in(verdict, approver)
@@ -107,18 +141,19 @@ class OtherApprovals:
             return None
 
     def _refusals_in(self, verdict: Verdict, approver: Approver) -> list[Reason]:
-        failed = [check.reason for check in verdict.failures]
+        reasons = [check.reason for check in verdict.failures]
         if verdict.request.kind is Kind.SERVING:
-            # Any one of several rules can grant it, and the one that lacks a fact might have.
-            is_undecided = Reason.UNVERIFIED in failed
+            # After the host's refusal another rule can grant it, and one that lacks a fact might.
+            is_undecided = Reason.UNVERIFIED in reasons and _NOT_FINAL.issuperset(reasons)
         else:
             # Without hosts, or without this requester in the config, joins are left to kubeadm.
             is_undecided = approver is Approver.CONTROLLER_MANAGER and (
-                Reason.UNKNOWN_REQUESTER in failed or not any(map(len, self._state.host_stores))
+                not {Reason.UNKNOWN_REQUESTER, Reason.ABANDONED}.isdisjoint(reasons)
+                or not any(map(len, self._state.host_stores))
             )
-        if is_undecided or not _FLOW_DISABLED.isdisjoint(failed):
+        if is_undecided or not _FLOW_DISABLED.isdisjoint(reasons):
             return []
-        return [reason for reason in failed if reason not in _NOT_A_REFUSAL]
+        return [reason for reason in reasons if reason not in _NOT_A_REFUSAL]
 
     def _report(self, request: Request, approver: Approver, hold: Hold) -> None:
         self._metrics.count_against_rules(self._state.fleet_cluster)

@@ -92,6 +92,7 @@ spec:
         - {name: Client expires, type: string, jsonPath: .clientExpires}
         - {name: Serving expires, type: string, jsonPath: .servingExpires}
         - {name: Last approver, type: string, jsonPath: .lastApprover}
+        - {name: Client not before, type: string, jsonPath: .clientNotBefore, priority: 1}
         - {name: Node, type: string, jsonPath: .nodeName, priority: 1}
         - {name: Cluster, type: string, jsonPath: .clusterName, priority: 1}
       schema:
@@ -105,6 +106,7 @@ spec:
             metadata: {type: object}
             nodeName: {type: string, description: The name of the node.}
             clusterName: {type: string, description: "In a fleet, the Cluster that the node belongs to."}
+            clientNotBefore: {type: string, format: date-time, description: When the last client certificate became valid.}
             clientExpires: {type: string, format: date-time, description: When the last client certificate expires.}
             servingExpires: {type: string, format: date-time, description: When the last serving certificate expires.}
             lastApprover: {type: string, description: The approver of the last certificate.}

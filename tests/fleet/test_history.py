@@ -3,13 +3,11 @@
 from approver.model.history import history_name
 from approver.sandbox.objects import client_csr, host_addresses
 from approver.sandbox.resources import HISTORIES
-from tests.controller.helpers import B, altered
+from tests.controller.helpers import A, B, altered
 from tests.fleet.helpers import EAST, join
 from tests.history.helpers import install_history, recorded
 
-QUICKLY = (
-    "import approver.reporting.history.recorder as r; r.DELAY = r.LOOK_FOR_MACHINE_EVERY = 0.2"
-)
+QUICKLY = "import approver.reporting.history.recorder as r; r.DELAY = r.SCAN_AFTER = 0.2"
 
 
 async def test_only_the_nodes_that_its_machines_name_get_a_history(
@@ -21,12 +19,12 @@ async def test_only_the_nodes_that_its_machines_name_get_a_history(
     await east.issued(await join(management, EAST, east))
     history = await recorded(cluster, history_name("w1", "east"), namespace="team-a")
 
-    for name in ("made-up", "named-later"):
+    for name in ("made-up", A, "named-later"):
         request = await east.create(client_csr(name))
         await east.approve(request)
         await east.issued(request)
     against = "machine_approver_approvals_against_rules_total"
-    await approver.metric_is(2, against, workload_cluster=EAST)
+    await approver.metric_is(3, against, workload_cluster=EAST)
     await management.add_machine(EAST, "m2", host_addresses("other", B), node_ref="named-later")
     await recorded(cluster, history_name("named-later", "east"), namespace="team-a")
 

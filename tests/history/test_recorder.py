@@ -16,7 +16,17 @@ from approver.sandbox.rights import NAMESPACE
 from approver.sandbox.waiting import eventually
 from tests import odd_requests
 from tests.commands.conftest import command  # noqa: F401 (fixture)
-from tests.controller.helpers import ONE_DAY, QUICK_LEASE, A, B, C, altered, join, old_machine
+from tests.controller.helpers import (
+    ONE_DAY,
+    QUICK_LEASE,
+    A,
+    B,
+    C,
+    altered,
+    join,
+    minutes,
+    old_machine,
+)
 from tests.history.helpers import install_history, kubectl, recorded
 
 AGAINST = "machine_approver_approvals_against_rules_total"
@@ -79,7 +89,6 @@ async def test_every_approver_is_told_apart_once_across_a_killed_leader(
     words = "w3", "--waive=OutsideWindow", "--note=Slow boot", "--yes", "--timeout=2s"
     await command("recover", *words, in_namespace)
     await recorded(cluster, "w3")
-    assert await follower.metric(WRITES, outcome="written") <= 1
     for request in (joined, by_hand, late):
         await cluster.delete(request)
 
@@ -131,6 +140,25 @@ async def test_only_a_refusal_counts_as_against_the_rules(cluster, start_approve
         assert (entry["reason"], entry["message"]) == (reason, r"\x1b[2J")
     assert await approver.metric(AGAINST) == 2
     assert len(approver.records(event="approved against the rules", approver="other")) == 2
+
+
+async def test_neither_an_old_request_nor_a_second_one_hides_an_approval(
+    cluster, start_approver, config_flag
+):
+    await install_history(cluster)
+    await cluster.publish_signer_ca()
+    await cluster.create(node("w9", host_addresses("w9", B)))
+    old = await cluster.create(client_csr("old", age=minutes(90)))
+    hidden = await cluster.create(serving_csr("w9", ["w1", A], age=minutes(1)))
+    await cluster.create(serving_csr("w9", ["w2"]))
+    approver = await start_approver(config_flag("servingPolicy: {}"))
+    await approver.logged(event="waiting", node="w9")
+
+    for request, name, reason in ((old, "old", "Abandoned"), (hidden, "w9", "NameNotAllowed")):
+        await cluster.approve(request)
+        [entry] = (await recorded(cluster, name))["certificates"]
+        assert (entry["heldAs"], entry["againstRules"]) == (reason, True)
+    assert await approver.metric(AGAINST) == 2
 
 
 async def test_a_machine_that_arrives_just_after_anothers_approval_is_no_refusal(

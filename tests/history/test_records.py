@@ -29,7 +29,8 @@ from approver.model.history import (
 from approver.model.node import Node
 from approver.model.pkcs10 import Certificate, Content, Names
 from approver.model.request import Kind, Request
-from approver.reporting.history.entry import entry_for
+from approver.reporting.history.entry import entry_for, with_hold
+from approver.reporting.history.entry_queue import EntryQueue
 from approver.reporting.other_approvals import Hold
 from approver.rules.reasons import Reason
 from tests.history.helpers import CRD
@@ -114,7 +115,7 @@ def test_the_crd_has_every_field_of_an_entry():
     assert schema["maxItems"] == MAX_CERTIFICATES
 
 
-@pytest.mark.parametrize("piece", ["\x1b[2J", "\u202e", "😀", '"', "\udc80"])
+@pytest.mark.parametrize("piece", ["\x1b[2J", "\u202e", "😀", '"', "<", "\udc80"])
 def test_an_entry_is_small_and_printable_whatever_the_request_says(piece):
     long = piece * 5000
     request = Request(
@@ -133,12 +134,25 @@ def test_an_entry_is_small_and_printable_whatever_the_request_says(piece):
         certificate=Certificate(0, 1, b"hash"),
     )
 
-    made = entry_for(request, Hold(Reason.NO_MACHINE, long, True))
+    made = with_hold(entry_for(request), Hold(Reason.NO_MACHINE, long, True))
 
     texts = [made.csr, made.requester, made.reason, made.message, made.held_because, *made.sans]
     assert all(each.isprintable() and each.endswith("...") for each in texts)
-    assert sum(len(each.encode()) for each in texts) < 5 * 1024
+    assert len(msgspec.json.encode(made).replace(b"<", rb"\u003c")) < 5 * 1024
     assert (len(made.sans), made.omitted_sans) == (8, 248)
+
+
+def test_a_node_whose_writes_fail_waits_behind_the_others_and_keeps_its_entries():
+    queue = EntryQueue()
+    for number in range(50):
+        queue.add("looping", entry(number, "serving" if number else "client"), due=number)
+    node, entries = queue.pop()
+    queue.retry_later(node, entries, now=100)
+    queue.add("healthy", entry(1), due=100)
+
+    assert len(queue) == MAX_CERTIFICATES + 1
+    assert [queue.pop() for _ in range(2)] == [("healthy", [entry(1)]), ("looping", entries)]
+    assert (entries[0], len(queue)) == (entry(0), 0)
 
 
 def test_names_in_a_fleet_are_valid_and_distinct():
@@ -156,6 +170,7 @@ def test_names_in_a_fleet_are_valid_and_distinct():
         (0, 900, ["client", "serving"]),
         (0, 1100, ["client", "serving"]),  # Its clock may be a little ahead.
         (0, 2000, ["serving"]),  # It has a client certificate that was never recorded.
+        (-9, -9, ["serving"]),  # It fell silent before it could have collected the certificate.
         (2000, 2000, []),  # They were an earlier Node's.
     ],
 )
@@ -163,6 +178,6 @@ def test_a_record_counts_only_if_the_node_can_still_be_using_it(created, heartbe
     last = dict.fromkeys(["client", "serving"], Validity(0, 1000))
     names = {"name": "w1", "uid": "1", "version": "1"}
     history = Summary(**names, **last, node="w1", cluster="", node_missing_since=None)
-    node = Node(**names, created=created, heartbeat=heartbeat)
+    node = Node(**names, created=created, heartbeat=heartbeat, ready="Unknown")
 
     assert [kind for kind in Kind if history.current(kind, node)] == known

@@ -337,3 +337,12 @@ def test_a_note_that_is_missing_empty_or_too_long_is_bad_usage(command, words):
     command.add_arguments(parser := Parser())
     with pytest.raises(SystemExit, match="2"):
         parser.parse_words(words)
+
+
+def test_the_policy_gives_no_address_to_a_user_who_may_not_read_the_service():
+    world = make([node("w1", host_addresses("w1", SERVICE))], POLICY)
+    world.answers[q.ApiServiceIPs] = Absent()
+
+    report = waiving(world, asks(world, "w1", SERVICE), [])
+
+    assert (report.can_pass, report.reason) == (False, "Unverified")

@@ -28,6 +28,7 @@ MAX_HISTORIES = 20_000
 # For a Cluster of a fleet, whose tenant must not fill the management cluster's etcd.
 MAX_BEYOND_MACHINES = 1000
 WRITES_PER_SECOND, WRITE_BURST = 2, 2000
+BYTES_PER_WRITE = 8192  # A larger history counts as several.
 
 
 class NoRoomError(Exception):
@@ -50,7 +51,12 @@ class ClusterHistories:
         self._cluster_name = owner.name if owner else ""
 
     def may_have_one(self, node: str) -> bool:
-        return not self._owner or bool(self._state.find_hosts(node) or self._find(node))
+        if not self._owner or self._find(node):
+            return True
+        return any(
+            node in host.node_refs or host.has_name(node, or_as_object_name=True)
+            for host in self._state.find_hosts(node)
+        )
 
     def certificates_in_use(self) -> Iterator[tuple[Kind, Validity]]:
         for history in self._own():
@@ -79,11 +85,12 @@ class ClusterHistories:
                 return edited | {"metadata": edited["metadata"] | {"ownerReferences": owners}}
             return edited
 
-        if self._limiter:
-            await asyncio.sleep(self._limiter.reserve(time.monotonic()))
         if self._find(node) is None:
             await self._make_room_for(node)
-        await self.all.change(self._namespace, empty, edit_own, self._guard)
+        size = await self.all.change(self._namespace, empty, edit_own, self._guard)
+        if self._limiter:  # etcd keeps each version whole, until it is compacted.
+            tokens = max(1.0, size / BYTES_PER_WRITE)
+            await asyncio.sleep(self._limiter.reserve(time.monotonic(), tokens))
 
     async def clean_up(self, before_write: Callable[[], Awaitable[None]]) -> bool:
         """Marks the histories whose Node is missing, and deletes them in time.

@@ -1,5 +1,11 @@
 """Turns an issued CSR into an entry. Every text is cut, so that no entry exceeds 6 KiB."""
 
+import re
+from bisect import bisect_right
+from itertools import accumulate
+
+from msgspec.structs import replace
+
 from approver.model.approval import read_approval
 from approver.model.fields import format_time
 from approver.model.history import Entry
@@ -9,7 +15,9 @@ from approver.reporting.other_approvals import Hold
 from approver.runtime.text import printable
 
 MAX_SANS = 8
-SHORT, LONG = 256, 1024  # Bytes.
+SHORT, LONG = 256, 1024  # Bytes in etcd.
+
+_TWO_BYTES, _SIX_BYTES = re.compile(r'["\\]'), re.compile("[<>&]")
 
 
 def certified_node(request: Request) -> str | None:
@@ -20,7 +28,7 @@ def certified_node(request: Request) -> str | None:
     return node_named_by(content.names.common_names[-1])  # Go, too, takes the last.
 
 
-def entry_for(request: Request, hold: Hold | None) -> Entry:
+def entry_for(request: Request) -> Entry:
     certificate, content = request.certificate, _content(request)
     assert certificate is not None
     assert content is not None
@@ -48,10 +56,14 @@ def entry_for(request: Request, hold: Hold | None) -> Entry:
         note=_cut(approval.note, LONG),
         reason="" if is_explained else _cut(request.approval_reason, SHORT),
         message="" if is_explained else _cut(request.approval_message, SHORT),
-        held_as=hold.reason if hold else "",
-        held_because=_cut(hold.detail, LONG) if hold else "",
-        against_rules=hold.is_refusal if hold else False,
     )
+
+
+def with_hold(entry: Entry, hold: Hold | None) -> Entry:
+    if hold is None:
+        return entry
+    because = _cut(hold.detail, LONG)
+    return replace(entry, held_as=hold.reason, held_because=because, against_rules=hold.is_refusal)
 
 
 def _content(request: Request) -> Content | None:
@@ -63,7 +75,13 @@ def _content(request: Request) -> Content | None:
 
 def _cut(untrusted: str, limit: int) -> str:
     """Other programs will print it, so control codes are escaped."""
-    encoded = printable(untrusted[: limit + 1]).encode()
-    if len(encoded) <= limit:
-        return encoded.decode()
-    return encoded[: limit - 3].decode(errors="ignore") + "..."
+    text = printable(untrusted[: limit + 1])
+    if _stored_size(text) <= limit:
+        return text
+    sizes = list(accumulate(map(_stored_size, text)))
+    return text[: bisect_right(sizes, limit - 3)] + "..."
+
+
+def _stored_size(text: str) -> int:
+    """As Go encodes JSON."""
+    return len(text.encode()) + len(_TWO_BYTES.findall(text)) + 5 * len(_SIX_BYTES.findall(text))

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
+import orjson
 import structlog
 
 from approver.kube.client import Client
@@ -50,10 +51,10 @@ class Histories:
 
     async def change(
         self, namespace: str, empty: Json, edit: Callable[[Json], Json], guard: Guard
-    ) -> None:
+    ) -> int:
         """Applies `edit` to the history that has the name of `empty`, or else to `empty`.
 
-        Raises KubeError, also if someone else has changed it meanwhile.
+        Returns about how many bytes it wrote. Raises KubeError, also for a conflict.
         """
         resource, name = histories_in(namespace), empty["metadata"]["name"]
         async with self._in_turn():
@@ -61,12 +62,13 @@ class Histories:
             stored = await self._client.find(resource.path_of(name)) if is_cached else None
             edited = edit(stored or empty)
             if edited == (stored or empty):
-                return
+                return 0
             if stored is None:
                 await self._client.write("POST", resource.path(), edited, guard)
             else:
                 await self._client.write("PUT", resource.path_of(name), edited, guard)
             self.writes["written"] += 1
+            return len(orjson.dumps(edited))
 
     async def delete(self, namespace: str, history: Summary, guard: Guard) -> None:
         """Only if it is still as it is cached. Raises KubeError."""

@@ -27,7 +27,6 @@ from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 from approver.rules.view import View
 from approver.rules.waivers import FOR_A_SERVING_REQUEST
 
-_READ_THE_SERVICE = "Run the command as a user who may get the Service default/kubernetes."
 _WHOSE = (
     "A certificate for these would let this node pose as the other. If the other no longer exists "
     "as a host, delete its Node or Machine, or remove it from the inventory."
@@ -125,12 +124,11 @@ def _check_valid_names(view: View, names: Names) -> Check:
 
 
 def _check_not_api(context: RuleContext, names: Names, unvouched: Names) -> Check:
-    """The policy passes if it may not read the Service. A waiver must not pass on that."""
+    """An address that the host lists needs no read of the Service, as in the controller."""
     check = check_not_api(context, replace(names, ips=_addresses_in(names)))
-    is_needed = check.passed and _addresses_in(unvouched)
-    if is_needed and isinstance(context.ask(ApiServiceIPs(), ANSWER_MAX_AGE), Absent):
-        seen = "The address of the kubernetes Service could not be read, and no SAN may be that"
-        return failed(Reason.UNVERIFIED, check.wanted, seen, _READ_THE_SERVICE)
+    is_excusable = check.reason is Reason.UNVERIFIED and not _addresses_in(unvouched)
+    if is_excusable and isinstance(context.ask(ApiServiceIPs(), ANSWER_MAX_AGE), Absent):
+        return passed("No SAN is a name of the kubernetes Service", if_failed=Reason.ADDRESS_TAKEN)
     return check
 
 

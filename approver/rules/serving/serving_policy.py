@@ -33,6 +33,7 @@ _USE_OWN_ADDRESS = (
     "Set the kubelet's --node-ip to the host's own address, and restart it. If the node may have "
     "the excluded one, remove its range from servingPolicy.excludedRanges."
 )
+_READ_THE_SERVICE = "Run the command as a user who may get the Service default/kubernetes."
 _NOT_THE_SERVICE = "Nothing can allow this. Give the host another name or address."
 _LINK_OR_DELETE = (
     "If that is the node's Machine, wait for it to get its nodeRef. If its host is gone, delete "
@@ -226,6 +227,9 @@ def check_not_api(context: RuleContext, names: Names) -> Check:
                 return unverified(wanted, "The kubernetes Service could not be read", unknown)
             case Known(service_ips):
                 taken = [ip for ip in names.ips if ip in service_ips]
+            case Absent() if context.waivers.by_hand:  # The user may have fewer rights than we do.
+                seen = "The address of the kubernetes Service could not be read"
+                return failed(Reason.UNVERIFIED, wanted, seen, _READ_THE_SERVICE)
             case Absent():
                 seen = "No SAN is a name of the kubernetes Service. Its address could not be read"
                 return passed(wanted, seen, if_failed=Reason.ADDRESS_TAKEN)
