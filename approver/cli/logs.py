@@ -22,6 +22,7 @@ AUDIT_EVENTS = ("approved", "approval unconfirmed")
 FLUSH_TIMEOUT = 2
 
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
+_to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 @contextmanager
@@ -135,4 +136,4 @@ def _quote(value: object) -> str:
     """JSON's escapes leave only ASCII, so no value can forge a line or control a terminal."""
     if isinstance(value, str) and _BARE.fullmatch(value):
         return value
-    return json.dumps(value, separators=(",", ":"), default=str)
+    return _to_json(value)

@@ -26,6 +26,7 @@ MIN_BACKLOG = 32
 NODES_PER_JOIN = 2
 MAX_NODES = 2000
 USABLE_FOR = 1.8  # Less than LIVE_READ_MAX_AGE, after which the rules would reject the answer.
+LIST_AGAIN_AFTER = 1.5  # So that a long burst does not wait, and decide on each node again.
 DISABLED_AFTER_ERROR = 30
 
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
@@ -44,18 +45,23 @@ class BatchedNodeLookup:
 
     def find_answer(self, question: Question[Any]) -> Observation[Node] | None:
         absence = self._absence
-        if absence and time.monotonic() - absence.answered < USABLE_FOR and self._covers(question):
-            return absence
-        return None
+        if absence is None or not self._covers(question):
+            return None
+        age = time.monotonic() - absence.answered
+        if (
+            LIST_AGAIN_AFTER < age < USABLE_FOR
+            and not self._is_disabled
+            and self._is_worth_a_list()
+        ):
+            self._list_wanted.set()
+        return absence if age < USABLE_FOR else None
 
     def submit(self, question: Question[Any], node: str) -> bool:
         """Requeues the node after the next list, unless a GET is the better way."""
         if self._is_disabled or not self._covers(question):
             return False
-        if not self._waiting_nodes:
-            backlog = self._queue.urgent
-            if backlog < MIN_BACKLOG or len(self._nodes) > min(NODES_PER_JOIN * backlog, MAX_NODES):
-                return False
+        if not (self._waiting_nodes or self._is_worth_a_list()):
+            return False
         self._waiting_nodes.append(node)
         self._list_wanted.set()
         return True
@@ -75,6 +81,12 @@ class BatchedNodeLookup:
             if self._is_disabled:
                 await asyncio.sleep(DISABLED_AFTER_ERROR)
                 self._is_disabled = False
+
+    def _is_worth_a_list(self) -> bool:
+        backlog = self._queue.urgent
+        return backlog >= MIN_BACKLOG and len(self._nodes) <= min(
+            NODES_PER_JOIN * backlog, MAX_NODES
+        )
 
     def _covers(self, question: Question[Any]) -> bool:
         """A list of names can only show that a Node is absent."""

@@ -162,7 +162,7 @@ class Client:
         on_retry: Callable[[], None] = lambda: None,
         limited: bool = True,
         projection: Projection | None = None,
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncGenerator[Json]:
         """A consistent list. It names no resourceVersion: with 0 the server ignores `limit`.
 
         A page that fails after the first is tried again, so that a long list is not lost. Pages

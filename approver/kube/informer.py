@@ -33,12 +33,13 @@ from approver.kube.resource import Resource, VersionNotServedError
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.limiter import Backoff
 from approver.runtime.store import R
-from approver.runtime.tasks import owning_tasks
+from approver.runtime.tasks import one_ahead, owning_tasks
 
 # A shorter watch gets no bookmark, and a longer one outlasts the idle timeout of many proxies.
 WATCH_SECONDS = (10, 30)
 WATCH_AFTER_FAILURE = 3  # A short watch shows soon that all is well again.
 READ_GRACE = 5  # A watch that outlives its timeout by this much is half-open.
+READ_AT_ONCE = 10  # Objects of a page, after which the other lists get to use their sockets.
 ORDINARY_FAILURES = 5
 ABSENT_POLL = 5
 SLOW_ABSENT_POLL = 30  # For an API on which no approval depends.
@@ -128,26 +129,8 @@ class Informer(Generic[R]):
         """Lists once. An API that is not served counts as an empty collection."""
         began = time.monotonic()  # A list is as old as its first page.
         path, query = await self.resource.locate(self._client), self.resource.query
-        listed: dict[str, R] = {}
         progress = WatchProgress()
-        if path is not None:
-            size = CacheSize(self.store)
-            async for page in self._client.pages(
-                path,
-                query,
-                self.resource.page_size,
-                on_retry=progress.require_comparison,
-                projection=self._reflector.projection,
-            ):
-                count, collected = len(page["items"]), dict[str, R]()
-                with self._client.charging():
-                    progress.revision = progress.watch_position = revision_of(page)
-                    progress.versions |= versions_of(page["items"])
-                    self._reflector.collect(page.pop("items"), collected)
-                    listed |= collected
-                if quota := self._client.quota:
-                    size.add(collected.values())
-                    await quota.admit(count)
+        listed = {} if path is None else await self._list(path, progress)
         now = time.monotonic()
         if path or self.path:  # If the API is still not served, keep `watched_since`.
             with self._client.charging():
@@ -157,6 +140,32 @@ class Informer(Generic[R]):
         self.state = InformerState.WATCHING if path else InformerState.ABSENT
         self.store.mark_synced(now, fresh_for, age=now - began)
         self.first_list_ended.set()
+
+    async def _list(self, path: str, progress: WatchProgress) -> dict[str, R]:
+        client, size, listed = self._client, CacheSize(self.store), dict[str, R]()
+        pages = client.pages(
+            path,
+            self.resource.query,
+            self.resource.page_size,
+            on_retry=progress.require_comparison,
+            projection=self._reflector.projection,
+        )
+        # The server prepares the next page while we read this one, unless its quota sets the pace.
+        async with aclosing(pages if client.quota else one_ahead(pages)) as arriving:
+            async for page in arriving:
+                progress.revision = progress.watch_position = revision_of(page)
+                objects = page.pop("items")
+                for start in range(0, len(objects), READ_AT_ONCE):
+                    some, collected = objects[start : start + READ_AT_ONCE], dict[str, R]()
+                    with client.charging():
+                        progress.versions |= versions_of(some)
+                        self._reflector.collect(some, collected)
+                    listed |= collected
+                    if client.quota:
+                        size.add(collected.values())
+                        await client.quota.admit(len(some))
+                    await asyncio.sleep(0)
+        return listed
 
     async def list_cached(self) -> None:
         """Like `load`, from the API server's cache. It may lag, so it is not for approvals."""

@@ -72,6 +72,11 @@ def message_of(approval: Approval) -> str:
     return f"{_START}{approval.rule} rule{for_host}{rest}"
 
 
+def is_the_controllers(reason: str, message: str) -> bool:
+    """A quick test that is true for nearly all of the controller's approvals, and for no other."""
+    return reason == APPROVAL_REASON and message.startswith(_START) and ". Command: " not in message
+
+
 def read_approval(reason: str, message: str) -> Approval:
     if reason != APPROVAL_REASON:
         return Approval(approver=_BY_REASON.get(reason, Approver.OTHER))

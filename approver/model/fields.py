@@ -21,8 +21,9 @@ def dig(value: object, *path: str) -> Any:
 
 
 def text(value: object, *path: str) -> str:
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
+    for key in path:  # As `dig` does. The extra call would be a tenth of the time of a list.
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def short_text(value: object, *path: str) -> str:

@@ -170,55 +170,55 @@ def read_request(
     age_when_seen: float = math.inf,
 ) -> Request | None:
     """Returns None for other signers. `previous` is what was last read under that name."""
-    kind = SIGNERS.get(text(obj, "spec", "signerName"))
-    if kind is None or len(text(obj, "metadata", "name")) > MAX_NAME:
+    if previous is not None and previous.uid == text(obj, "metadata", "uid"):
+        return _with_status(previous, obj)  # The spec cannot change.
+    kind, name = SIGNERS.get(text(obj, "spec", "signerName")), text(obj, "metadata", "name")
+    if kind is None or len(name) > MAX_NAME:
         return None
     metadata, spec = obj["metadata"], obj["spec"]
-    name, uid, requester = text(metadata, "name"), text(metadata, "uid"), text(spec, "username")
-    if previous is not None and previous.uid == uid:  # The spec cannot change.
-        content, node = previous.content, previous.node
-        first_seen, was_new_when_seen = previous.first_seen, previous.was_new_when_seen
-        age_when_seen = previous.age_when_seen
-    else:
-        content = parse_request(text(spec, "request"))
-        node = _node_name(content, requester) or f"csr/{name}"
-
-    conditions = items(obj, "status", "conditions")
-    by_type = {text(condition, "type"): condition for condition in conditions}
-    certificate = text(obj, "status", "certificate")
-    state = _state(by_type, certificate)
-    created = timestamp(metadata, "creationTimestamp") or 0.0
-    approval = by_type.get(State.APPROVED)
-    approved = timestamp(approval, "lastUpdateTime") or created
-    is_unclear = isinstance(content, Malformed) or content.names.common_names != (
-        NODE_PREFIX + node,
-    )
+    content, requester = parse_request(text(spec, "request")), text(spec, "username")
     expiration = dig(spec, "expirationSeconds")
-    preserved = preserved_fields(obj) if state is State.PENDING else ""
-    is_kept = 0 < len(preserved) <= MAX_PRESERVED
-    return Request(
+    as_filed = Request(
         name=name,
-        uid=uid,
-        version=text(metadata, "resourceVersion"),
+        uid=text(metadata, "uid"),
+        version="",
         kind=kind,
-        node=node,
-        created=created,
+        node=_node_name(content, requester) or f"csr/{name}",
+        created=timestamp(metadata, "creationTimestamp") or 0.0,
         requester=sys.intern(requester),
         groups=_as_set(items(spec, "groups")),
         usages=_as_set(items(spec, "usages")),
         content=content,
         expiration_seconds=expiration if isinstance(expiration, int) else None,
-        state=state,
-        approved=approved if State.APPROVED in by_type else None,
-        approval_reason=_shared_text(text(approval, "reason")[:MAX_REFUSAL]),
-        approval_message=text(approval, "message")[:MAX_MESSAGE],
-        certificate=parse_certificate(certificate, is_unclear) if certificate else None,
-        refusal=_refusal(by_type[state]) if state in (State.DENIED, State.FAILED) else "",
-        preserved_json=_shared_text(preserved) if is_kept else None,
         first_seen=first_seen,
         was_new_when_seen=was_new_when_seen,
         age_when_seen=age_when_seen,
     )
+    return _with_status(as_filed, obj)
+
+
+def _with_status(request: Request, obj: Json) -> Request:
+    """Reads all that can change."""
+    by_type = {text(each, "type"): each for each in items(obj, "status", "conditions")}
+    encoded = text(obj, "status", "certificate")
+    state, approval = _state(by_type, encoded), by_type.get(State.APPROVED)
+    preserved = preserved_fields(obj) if state is State.PENDING else ""
+    return msgspec.structs.replace(
+        request,
+        version=text(obj, "metadata", "resourceVersion"),
+        state=state,
+        approved=(timestamp(approval, "lastUpdateTime") or request.created) if approval else None,
+        approval_reason=_shared_text(text(approval, "reason")[:MAX_REFUSAL]) if approval else "",
+        approval_message=text(approval, "message")[:MAX_MESSAGE] if approval else "",
+        certificate=parse_certificate(encoded, not _has_one_cn(request)) if encoded else None,
+        refusal=_refusal(by_type[state]) if state in (State.DENIED, State.FAILED) else "",
+        preserved_json=_shared_text(preserved) if 0 < len(preserved) <= MAX_PRESERVED else None,
+    )
+
+
+def _has_one_cn(request: Request) -> bool:
+    content, own = request.content, NODE_PREFIX + request.node
+    return isinstance(content, Content) and content.names.common_names == (own,)
 
 
 def node_named_by(identity: str | None) -> str | None:

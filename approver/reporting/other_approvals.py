@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from approver.engine.engine import Engine
 from approver.engine.outcomes import Evaluated, Outcome
-from approver.model.approval import Approver, read_approval
+from approver.model.approval import Approver, is_the_controllers, read_approval
 from approver.model.request import Kind, Request, State
 from approver.reporting.metrics import OutcomeMetrics
 from approver.reporting.waiting_nodes import WaitingNodes
@@ -94,6 +94,8 @@ class OtherApprovals:
 
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
         if new is None or new.approved is None or not self._engine.gate.is_active():
+            return
+        if is_the_controllers(new.approval_reason, new.approval_message):
             return
         if old is None or old.uid != new.uid:
             if self._state.requests.is_replacing:  # It is too late to say what we would have done.

@@ -64,6 +64,8 @@ class RuleContext:
 
     def other_keys(self, request: Request) -> list[Request]:
         """One client CSR for each of a few other public keys, the latest to expire first."""
+        if self.view.requests == (request,):
+            return []
         return [each for each in self._longest_competing if each.key != request.key]
 
     @cached_property

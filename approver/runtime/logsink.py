@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 MAX_BUFFERED = 2**20  # Bytes. Past that, ordinary lines are dropped.
 BATCH = 2**14
+LINGER = 0.005  # After a write. Waking this thread for each line would cost more than the line.
 RETRY_AFTER = 0.1
 BLOCKED_AFTER = 1.0
 AUDIT_LAG = 0.1  # Approvals wait while an audit line has been unwritten for longer than this.
@@ -75,6 +76,8 @@ class LogSink:
                 for _ in range(audit_lines):
                     self._audit_times.popleft()
                 self._changed.notify_all()
+            if len(batch) < BATCH:
+                time.sleep(LINGER)
 
     def _take_batch(self) -> tuple[bytes, int]:
         batch, audit_lines = bytearray(), 0

@@ -1,8 +1,11 @@
 """Long-lived tasks that end with their owner, and whose failure ends their owner."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class _DoneError(Exception):
@@ -27,3 +30,16 @@ async def owning_tasks() -> AsyncIterator[asyncio.TaskGroup]:
         for error in group.exceptions:
             if not isinstance(error, _DoneError):
                 raise error from error.__cause__
+
+
+async def one_ahead(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
+    """Fetches each item while the caller works on the one before. None must not be an item."""
+    async with aclosing(items):
+        upcoming = asyncio.ensure_future(anext(items, None))
+        try:
+            while (item := await upcoming) is not None:
+                upcoming = asyncio.ensure_future(anext(items, None))
+                yield item
+        finally:
+            upcoming.cancel()
+            await asyncio.gather(upcoming, return_exceptions=True)
