@@ -18,7 +18,7 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest --numprocesses 6 --maxschedchunk 1 tests/slow $(ARGS)
 
-# A real kubelet, for about 10 minutes. Programs are installed first: its network has no way out.
+# A real kubelet, for about 15 minutes. Programs are installed first: its network has no way out.
 test-kubelet: $(READY)
 	$(BIN)/python -c 'import asyncio, approver.sandbox.programs as p; asyncio.run(p.control_plane_programs())'
 	PATH="$$PATH:/usr/sbin" tests/real_kubelet/isolated.sh $(BIN)/pytest --capture=no tests/real_kubelet $(ARGS)

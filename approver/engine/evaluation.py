@@ -76,7 +76,9 @@ class Evaluation:
         now = evaluator.state.now()
         view = evaluator.state.view(self._node, self._find_answer, now.monotonic)
         decision = decide(view, evaluator.policy(), now, evaluator.waivers)
-        self.cpu_seconds += time.thread_time() - began
+        took = time.monotonic() - now.monotonic
+        # Reading the CPU clock invites the kernel to switch to another process, just before a send.
+        self.cpu_seconds += took if 0 <= took < JUST_NOW / 2 else time.thread_time() - began
         self._current = None
         if decision.approvals:
             self._current = decision, now.monotonic

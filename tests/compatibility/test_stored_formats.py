@@ -1,17 +1,22 @@
 """What users and the first release have stored is still read whole. Do not edit the samples."""
 
+import json
 import subprocess
 from pathlib import Path
 
+import msgspec
 import yaml
 
 from approver.config import describe, load_config
 from approver.hosts.inventory_file import load_inventory
 from approver.machinesets.machineset import read_machine_set
+from approver.model.fields import format_time
+from approver.model.history import history_name, read_entries, read_summary
 from approver.sandbox.programs import install
 from manifests.render import CHART, HELM
 from tests.compatibility.from_cluster import field_paths
 from tests.compatibility.test_public_names import RELEASED
+from tests.history.helpers import install_history
 
 V1 = Path(__file__).parent / "v1"
 APIS = (
@@ -114,3 +119,18 @@ def test_the_annotations_of_retire_are_read_whole():
     machine_set = read_machine_set(sample("machineset.yaml"))
 
     assert (machine_set.retiring, machine_set.retired) == (set(uids[:2]), set(uids[2:]))
+
+
+async def test_a_history_is_stored_and_read_whole(cluster):
+    history = sample("history.yaml")
+    await install_history(cluster, grant=False)
+
+    stored = await cluster.create(history)
+
+    assert stored | {"metadata": history["metadata"]} == history
+    assert json.loads(msgspec.json.encode(read_entries(stored))) == history["certificates"]
+    summary = read_summary(stored)
+    assert (summary.node, summary.cluster) == ("w1", "team-a/east")
+    assert format_time(summary.client.expires) == history["clientExpires"]
+    assert format_time(summary.node_missing_since) == history["nodeMissingSince"]
+    assert history_name("w1", "east") == history["metadata"]["name"]
