@@ -55,11 +55,11 @@ extraEnv: []
 replicas: 2
 priorityClassName: system-cluster-critical
 # No limits: throttling or killing the approver in a burst would stall the burst.
-# A fleet needs about 64Mi, and 0.9Mi for each cluster. Raise the request above 70 clusters.
+# A fleet needs about 64Mi, and 0.9Mi for each cluster. Raise the request above 35 clusters.
 resources:
   requests:
     cpu: 20m
-    memory: 128Mi
+    memory: 96Mi
 nodeSelector: {}
 affinity: {} # As in a pod. Each list that you set replaces the chart's.
 extraTolerations: []

@@ -404,7 +404,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 128Mi
+              memory: 96Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

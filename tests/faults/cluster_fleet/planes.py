@@ -11,6 +11,7 @@ from approver.sandbox.resources import (
     CLUSTER_ROLES,
     CSRS,
     EVENTS,
+    HISTORIES,
     KUBEADM_CONFIGS,
     LEASES,
     NODES,
@@ -20,6 +21,7 @@ from approver.sandbox.resources import (
 from approver.sandbox.rights import NAMESPACE
 from approver.sandbox.waiting import for_each
 from tests.faults.history import API_SERVER_FLAGS
+from tests.history.helpers import install_history
 
 # The first shares its name with the second, and its namespace with the third.
 TENANTS, HOSTILE = ("team-a/shop", "team-b/shop"), "team-a/hostile"
@@ -55,6 +57,7 @@ class Planes:
                     await clusters[name].create(TOKENS_FILE_REQUESTS)
 
             await for_each(("", *TENANTS), start)
+            await install_history(clusters[""])
             yield cls(await Management.on(clusters[""]), {each: clusters[each] for each in TENANTS})
 
     async def clear(self):
@@ -63,6 +66,7 @@ class Planes:
         for resource in (
             management.clusters,
             management.machines,
+            HISTORIES,
             KUBEADM_CONFIGS,
             SECRETS,
             EVENTS,
