@@ -1,6 +1,7 @@
 """The loop around the pure `decide`: decide, fetch the facts that it asks for, decide again."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from approver.kube.errors import KubeError
 from approver.model.facts import Observation, Unknown
 from approver.model.policy import Policy
 from approver.model.request import Request
+from approver.rules.context import LIVE_READ_MAX_AGE
 from approver.rules.decide import decide
 from approver.rules.questions import LiveRead, Question
 from approver.rules.verdict import Decision, Verdict
@@ -69,6 +71,7 @@ class Evaluation:
         self._evaluator, self._node = evaluator, node
         self._answers: dict[Question[Any], Observation[Any]] = {}
         self._current: tuple[Decision, float] | None = None  # With its time, until we next yield.
+        self._oldest_live_read = math.inf
 
     def decide(self) -> Decision:
         """Decides on the caches and the answers as they are now. It fetches nothing."""
@@ -110,11 +113,19 @@ class Evaluation:
         the verdict, because a connection was free. After any wait, the node is decided again.
         """
         decision, decided_at = self._current or (None, 0.0)
-        if decision is None or time.monotonic() - decided_at > JUST_NOW:
+        if decision is None or self._has_expired(decided_at):
             decision = self.decide()
         return any(
             again is verdict or (again.request, again.grounds) == (verdict.request, verdict.grounds)
             for again in decision.approvals
+        )
+
+    def _has_expired(self, decided_at: float) -> bool:
+        now, stores = time.monotonic(), self._evaluator.state.client_rule_stores
+        return (
+            now - decided_at > JUST_NOW
+            or now - self._oldest_live_read > LIVE_READ_MAX_AGE
+            or any(each.stale_reason(now) for each in stores)
         )
 
     def _forget_decision(self) -> None:
@@ -128,6 +139,8 @@ class Evaluation:
         answer = self._answers.get(question)
         for provider in self._evaluator.background:
             answer = answer or provider.find_answer(question)
+        if answer and isinstance(question, LiveRead):
+            self._oldest_live_read = min(self._oldest_live_read, answer.answered)
         self.used_failed_answer |= answer is not None and isinstance(answer.fact, Unknown)
         return answer
 

@@ -130,7 +130,8 @@ class Writer:
         self._outcomes.publish(Approved(verdict))
         version = text(reply, "metadata", "resourceVersion")
         if text(reply, "metadata", "uid") == request.uid and version.isdecimal():
-            # The watch event will have this version, so it need not be parsed.
+            # The watch event will have this version, so it need not be parsed. If a webhook has
+            # removed our condition, the request is reported as NotIssued.
             approved = request.as_approved(version, self._client.clock.now(), message)
             self._requests.put_reply(request.name, approved)
         return WriteResult.APPROVED

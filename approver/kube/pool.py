@@ -8,8 +8,10 @@ import asyncio
 import socket
 import time
 from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
 
-from aiohappyeyeballs import start_connection
+from aiohappyeyeballs import AddrInfoType, start_connection
 from yarl import URL
 
 from approver.kube.access import Access, Headers
@@ -83,23 +85,31 @@ class Pool:
         return None
 
     async def _connect(self) -> Connection:
+        """Like aiohttp, it tries each address, also if one accepts TCP and then fails."""
         loop, url = asyncio.get_running_loop(), self._url
-        is_tls = url.scheme == "https"
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT):
+            async with asyncio.timeout(TIMEOUT):
                 addresses = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
-                opened = await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS_AFTER)
-                name = self.access.server_name or (url.raw_host or "").rstrip(".")
-                _, connection = await loop.create_connection(
-                    lambda: Connection(self._max_bytes),
-                    sock=opened,
-                    ssl=self.access.tls if is_tls else None,
-                    server_hostname=name if is_tls else None,
-                )
-        except TimeoutError:
+            while len(addresses) > 1:
+                with suppress(OSError):
+                    return await self._connect_to(addresses)
+                del addresses[0]
+            return await self._connect_to(addresses)
+        except (TimeoutError, BrokenError):
             raise
         except OSError as error:
             raise ConnectError from error
+
+    async def _connect_to(self, addresses: Sequence[AddrInfoType]) -> Connection:
+        is_tls = self._url.scheme == "https"
+        name = (self.access.server_name or self._url.raw_host or "").rstrip(".")
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            _, connection = await asyncio.get_running_loop().create_connection(
+                lambda: Connection(self._max_bytes),
+                sock=await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS_AFTER),
+                ssl=self.access.tls if is_tls else None,
+                server_hostname=name if is_tls else None,
+            )
         if not connection.is_open:
             raise BrokenError
         return connection

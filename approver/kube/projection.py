@@ -12,11 +12,8 @@ import msgspec
 
 from approver.kube.decoding import Json
 
-# What an informer reads of any object, and of the Status in an ERROR event.
-_ALWAYS = (
-    *(f"metadata.{each}" for each in ("name", "namespace", "uid", "resourceVersion")),
-    *("code", "reason", "message"),
-)
+# What an informer reads of any object.
+_ALWAYS = tuple(f"metadata.{each}" for each in ("name", "namespace", "uid", "resourceVersion"))
 
 
 class Projection:
@@ -31,7 +28,8 @@ class Projection:
         return _decode(self._page, reply)
 
     def event(self, line: bytes) -> Json | None:
-        return _decode(self._event, line)
+        event = _decode(self._event, line)
+        return None if event and event.get("type") == "ERROR" else event  # That has a Status.
 
 
 def _decode(decoder: msgspec.json.Decoder[Any], data: bytes) -> Json | None:

@@ -57,7 +57,7 @@ async def test_with_a_connection_open_an_approval_takes_one_decision(
     assert [each.verdict.reason for each in waits["w1"].waits] == ["Issuing"]
 
 
-@pytest.mark.parametrize("between", ["nothing", "another task", "time"])
+@pytest.mark.parametrize("between", ["nothing", "another task", "time", "a stale cache"])
 async def test_a_verdict_is_reused_only_if_nothing_came_between(decided, monkeypatch, between):
     world = World()
     vouching = world.add(machine(node_ref="w1"))
@@ -73,6 +73,9 @@ async def test_a_verdict_is_reused_only_if_nothing_came_between(decided, monkeyp
         await asyncio.sleep(0)
     elif between == "time":
         world.advance(7200)
+    elif between == "a stale cache":
+        world.state.requests.mark_synced(world.now.monotonic, 0.001)
+        world.advance(0.0015)
 
     assert started.still_approves(verdict) == (between == "nothing")
     assert len(decided) == (1 if between == "nothing" else 2)

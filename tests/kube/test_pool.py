@@ -1,10 +1,12 @@
 """The pooled requests, against the real API server."""
 
 import asyncio
+import socket
 import ssl
 from dataclasses import replace
 
 import pytest
+from yarl import URL
 
 from approver.kube import pool
 from approver.kube.client import connect
@@ -99,3 +101,20 @@ async def test_new_credentials_get_new_connections_and_errors_name_their_cause(
             await client.find(W1, pooled=True)
 
     assert [each.is_open for each in opened] == [False]
+
+
+async def test_it_connects_past_slow_dns_a_dead_address_and_a_trailing_dot(cluster, monkeypatch):
+    dead = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1")
+    ports = dead.sockets[0].getsockname()[1], URL(cluster.plane.url).port
+
+    async def look_up(*_, **__):
+        await asyncio.sleep(1.1)
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", each)) for each in ports]
+
+    async with dead, connect(Kubeconfig(str(cluster.plane.kubeconfig()))) as client:
+        access = replace(await client._credentials.current(), server_name="127.0.0.1.")
+        monkeypatch.setattr(client._credentials, "_access", access)
+        monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 1)
+        with monkeypatch.context() as patch:
+            patch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
+            assert await client.find(W1, pooled=True) is None

@@ -73,10 +73,10 @@ def test_an_odd_value_anywhere_reads_the_same(case, odd, data):
         assert read(projected["object"]) == read(decode(line)["object"])
 
 
-def test_a_page_keeps_its_metadata_and_an_error_its_status():
+def test_a_page_keeps_its_metadata_and_an_error_is_left_whole():
     projection, status = PROJECTIONS[NODE_FIELDS], {"code": 410, "reason": "Gone", "message": "old"}
     page = {"metadata": {"continue": "x"}, "items": [{"status": {"images": []}}]}
     error = {"type": "ERROR", "object": status}
 
     assert projection.page(json.dumps(page).encode()) == page | {"items": [{"status": {}}]}
-    assert projection.event(json.dumps(error).encode()) == error
+    assert projection.event(json.dumps(error).encode()) is None

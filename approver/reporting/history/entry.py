@@ -1,8 +1,6 @@
 """Turns an issued CSR into an entry. Every text is cut, so that no entry exceeds 6 KiB."""
 
 import re
-from bisect import bisect_right
-from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -78,8 +76,9 @@ def _cut(untrusted: str, limit: int) -> str:
     text = printable(untrusted[: limit + 1])
     if _stored_size(text) <= limit:
         return text
-    sizes = list(accumulate(map(_stored_size, text)))
-    return text[: bisect_right(sizes, limit - 3)] + "..."
+    while (size := _stored_size(text)) > limit - 3:
+        text = text[: len(text) * (limit - 3) // size]
+    return f"{text}..."
 
 
 def _stored_size(text: str) -> int:

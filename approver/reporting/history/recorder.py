@@ -23,13 +23,14 @@ from approver.reporting.history.cluster_histories import ClusterHistories, NoRoo
 from approver.reporting.history.entry import certified_node, entry_for, with_hold
 from approver.reporting.history.entry_queue import EntryQueue
 from approver.reporting.other_approvals import OtherApprovals
+from approver.runtime.limiter import Backoff
 
 DELAY = 2.0  # So a node that renews in a loop gets one write in this time, after all the others.
 QUIET_FOR = 0.5  # A write waits this long after an approval, but never for longer.
 MAX_QUEUED = 2000  # The other certificates wait in their CSRs, for the next scan.
 SCAN_AFTER = 10.0
 CLEAN_UP_EVERY = 10 * MINUTE
-AFTER_FAILURE = 0.1
+AFTER_FAILURES = Backoff(first=0.1, longest=10)  # In a row, of any nodes.
 
 log = structlog.get_logger()
 
@@ -39,7 +40,8 @@ class Recorder:
         self.histories = histories
         self._engine, self._state, self._holds = engine, engine.cluster.state, others.holds
         self._queue = EntryQueue()
-        self._done: set[str] = set()  # The uids of the cached CSRs that need no write.
+        self._taken: set[str] = set()  # The uids of the cached CSRs that are queued or written.
+        self._failures = 0
         self._scan_at, self._clean_up_at, self._approved_at = 0.0, 0.0, -math.inf
         self._wakes_at, self._has_warned = 0.0, False
         self._changed = asyncio.Event()
@@ -68,10 +70,11 @@ class Recorder:
         try:
             return await self._do_what_is_due()
         except NotLeaderError:
-            self._scan_at = 0.0
+            self._start_over()
             return math.inf
         except KubeError as error:
-            await asyncio.sleep(max(error.retry_after, AFTER_FAILURE))
+            self._failures += 1
+            await asyncio.sleep(max(error.retry_after, AFTER_FAILURES.delay(self._failures)))
         except Exception:
             log.exception("history failed")
             await asyncio.sleep(MINUTE)
@@ -79,21 +82,35 @@ class Recorder:
 
     async def _do_what_is_due(self) -> float:
         if not self._is_recording():
-            self._queue, self._done, self._scan_at = EntryQueue(), set(), 0.0
+            self._start_over()
         if not (self._is_recording() and self.histories.all.is_fresh):
             return math.inf
         if time.monotonic() >= self._scan_at:
-            self._scan_at = math.inf
-            for request in self._state.requests.all():
-                self._offer(request)
-        if time.monotonic() >= self._clean_up_at:
-            self._clean_up_at = time.monotonic() + SCAN_AFTER  # If it fails, or cannot tell yet.
-            if await self.histories.clean_up(self._let_approvals_go_first):
-                self._clean_up_at = time.monotonic() + CLEAN_UP_EVERY
+            await self._scan()
         if time.monotonic() >= self._queue.next_due():
             await self._let_approvals_go_first()
             await self._record(*self._queue.pop())
+        if time.monotonic() >= self._clean_up_at:
+            await self._clean_up()
         return min(self._scan_at, self._clean_up_at, self._queue.next_due())
+
+    def _start_over(self) -> None:
+        self._queue, self._taken, self._scan_at = EntryQueue(), set(), 0.0
+
+    async def _scan(self) -> None:
+        self._scan_at, client = math.inf, self._engine.cluster.client
+        for name in [each.name for each in self._state.requests.all() if self._is_new(each)]:
+            if request := self._state.requests.get(name):
+                with client.charging():
+                    self._offer(request)
+            await asyncio.sleep(client.quota.debt if client.quota else 0)
+
+    async def _clean_up(self) -> None:
+        is_done = False
+        try:
+            is_done = await self.histories.clean_up(self._let_approvals_go_first)
+        finally:
+            self._clean_up_at = time.monotonic() + (CLEAN_UP_EVERY if is_done else SCAN_AFTER)
 
     async def _record(self, node: str, queued: list[Entry]) -> None:
         entries = [with_hold(each, self._holds.get(each.csr_uid)) for each in queued]
@@ -105,8 +122,7 @@ class Recorder:
                 raise
             self._drop(node, len(queued), str(error))
         self._queue.succeeded(node)
-        cached = (self._state.requests.get(each.csr) for each in queued)
-        self._done |= {each.csr_uid for each in queued} & {each.uid for each in cached if each}
+        self._failures = 0
 
     async def _let_approvals_go_first(self) -> None:
         has_just_approved = time.monotonic() - self._approved_at < QUIET_FOR
@@ -129,18 +145,24 @@ class Recorder:
 
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
         if old and (new is None or new.uid != old.uid):
-            self._done.discard(old.uid)
-        if new and new.state is State.ISSUED and self._is_recording():
-            self._offer(new)
+            self._taken.discard(old.uid)
+        if new and self._is_new(new) and self._is_recording():
+            if self._state.requests.is_replacing:  # All of a list arrives in one step.
+                self._scan_soon()
+            else:
+                self._offer(new)
+
+    def _is_new(self, request: Request) -> bool:
+        return request.state is State.ISSUED and request.uid not in self._taken
 
     def _offer(self, request: Request) -> None:
-        is_new = request.state is State.ISSUED and request.uid not in self._done
-        node = certified_node(request) if is_new else None
+        node = certified_node(request) if self._is_new(request) else None
         if node is None:
             return
         # In a fleet, its Machine may name it only after the join.
         if len(self._queue) < MAX_QUEUED and self.histories.may_have_one(node):
             self._queue.add(node, entry_for(request), time.monotonic() + DELAY)
+            self._taken.add(request.uid)
         else:
             self._scan_at = min(self._scan_at, time.monotonic() + SCAN_AFTER)
         if min(self._scan_at, self._queue.next_due()) < self._wakes_at:
