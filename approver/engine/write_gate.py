@@ -38,7 +38,7 @@ class Plan(Protocol):
 
 
 class NoRestrictions:
-    """The controller's plan. Only the `recover` command has a restrictive one."""
+    """The controller's plan. Only `recover` and `approve` have a restrictive one."""
 
     def includes(self, node: str) -> bool:
         return True
