@@ -249,7 +249,7 @@ class Reason(StrEnum):
     NOT_PLANNED = (
         "NotPlanned",
         "The request was not in the plan that you confirmed. Check who filed it, then run the same "
-        "recover command again.",
+        "command again.",
     )
     AUDIT_LOG_BLOCKED = (
         "AuditLogBlocked",
