@@ -11,11 +11,15 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hash
 demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
 
+# The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+	$(BIN)/python -m compileall -q approver
+	$(BIN)/pytest --numprocesses 4 -m "not slow" $(ARGS)
 
-# These mostly wait for time limits to pass, so many run at once.
+# Those in tests/slow mostly wait for time limits to pass, so many run at once.
 test-slow: $(READY)
+	$(BIN)/python -m compileall -q approver
+	$(BIN)/pytest --numprocesses 3 -m slow $(ARGS)
 	$(BIN)/pytest --numprocesses 6 --maxschedchunk 1 tests/slow $(ARGS)
 
 # A real kubelet, for about 15 minutes. Programs are installed first: its network has no way out.

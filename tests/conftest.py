@@ -1,5 +1,6 @@
 """Fixtures for tests against a real control plane. A test that uses none of them starts nothing."""
 
+import os
 from contextlib import AsyncExitStack
 
 import pytest
@@ -14,6 +15,8 @@ from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
 
 APPROVERS = pytest.StashKey[list[Approver]]()
 LOG_LINES_ON_FAILURE = 200
+# Importing aiohttp loads the system's CAs, which takes a third of a process's start.
+NO_SYSTEM_CAS = {"SSL_CERT_FILE": os.devnull}
 
 # The same examples on every run, and no verdict that depends on how busy the machine is.
 settings.register_profile(
@@ -98,6 +101,7 @@ def start_approver(request, cluster):
         if not bare:
             kubeconfig = kubeconfig or await cluster.kubeconfig(url=via and via.url)
             flags = (*OUR_FLAGS, *flags)
+        env = NO_SYSTEM_CAS | (env or {})
         approver = Approver(cluster.plane.workspace, kubeconfig, flags, command=command, env=env)
         started.append(approver)
         if ready:

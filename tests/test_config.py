@@ -14,6 +14,7 @@ EVERY_KEY = """
 nodeClientCert:
   disabled: true
   window: 3h
+  bindTokens: true
   requesters:
     - {username: "boot:*", groups: [booters]}
 nodeServingCert: {disabled: true}
@@ -39,6 +40,7 @@ def test_every_key_is_read():
         "nodeClientCert.disabled": "true",
         "nodeClientCert.requesters": "[{username: boot:*, groups: [booters]}]",
         "nodeClientCert.window": "3h",
+        "nodeClientCert.bindTokens": "true",
         "nodeServingCert.disabled": "true",
         "nodeRecovery.mode": "guarded",
         "nodeRecovery.settle": "1m30s",
@@ -98,7 +100,10 @@ def test_a_blank_file_says_nothing(blank):
         ("nodeClientCert: {disabled: 'true'}", "disabled: expected true or false without quotes"),
         ("nodeClientCert: {disabled: 1}", "disabled: expected true or false"),
         ("nodeClientCert: {disabled: }", "disabled: expected a value, found nothing"),
-        ("nodeClientCert: true", "nodeClientCert: expected keys (disabled, requesters, window)"),
+        (
+            "nodeClientCert: true",
+            "nodeClientCert: expected keys (disabled, requesters, window, bindTokens)",
+        ),
         ("nodeClientCert: {window: 7200}", "window: '7200' is not a duration"),
         ("nodeClientCert: {requesters: ops}", "requesters: expected a list, found 'ops'"),
         ("nodeClientCert: {requesters: [{groups: [a]}]}", "requesters[0]: username is missing"),

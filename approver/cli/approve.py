@@ -61,7 +61,7 @@ async def _approve(args: argparse.Namespace, log_sink: "LogSink") -> bool:
     from approver.cli.output import confirm, print_data
     from approver.cli.setup import connect_from_flags, setup_options
     from approver.commands.approve import approving
-    from approver.commands.approve_report import Result
+    from approver.commands.approve_report import ApprovalResult
     from approver.commands.context import find_setup
     from approver.runtime.text import printable
 
@@ -94,7 +94,7 @@ async def _approve(args: argparse.Namespace, log_sink: "LogSink") -> bool:
             "request": report,
         }
         print_data(data, args.output)
-    return report.result is not Result.HELD and not (report.can_pass and pauses)
+    return report.result is not ApprovalResult.HELD and not (report.can_pass and pauses)
 
 
 def _csr_name(written: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from approver.cli.effective_config_view import effective_config_fields, pause_field
 from approver.cli.output import console, print_fields, sentence
-from approver.commands.approve_report import Failure, Report, Result
+from approver.commands.approve_report import ApprovalResult, Failure, Report
 from approver.commands.pause_state import ActivePause
 from approver.commands.setup import Setup
 from approver.model.approval import Approval
@@ -14,11 +14,11 @@ from approver.runtime.text import printable
 Fields = list[tuple[str, str]]
 
 _HEADLINES = {
-    Result.APPROVABLE: "can be approved.",
-    Result.SETTLING: "can be approved after the settle time.",
-    Result.HELD: "cannot be approved: {reason}",
-    Result.APPROVED: "is approved.",
-    Result.ALREADY_APPROVED: "needs no approval.",
+    ApprovalResult.APPROVABLE: "can be approved.",
+    ApprovalResult.SETTLING: "can be approved after the settle time.",
+    ApprovalResult.HELD: "cannot be approved: {reason}",
+    ApprovalResult.APPROVED: "is approved.",
+    ApprovalResult.ALREADY_APPROVED: "needs no approval.",
 }
 _NO_ADMINISTRATOR = "unknown (the API server did not answer a SelfSubjectReview)"
 
@@ -31,7 +31,7 @@ def show_review(
     fields = [*_request(report), *(("WAIVED", _line(each)) for each in report.waived)]
     if report.unused_waivers:
         fields.append(("Unused", f"No check needs --waive {','.join(report.unused_waivers)}."))
-    if report.result is Result.SETTLING:
+    if report.result is ApprovalResult.SETTLING:
         settle = format_duration(setup.policy.node_recovery.settle)
         wait = f"These checks must hold for {settle}, while no other key asks for the node."
         fields.append(("Settle", f"{wait} To skip that, add --waive Settling."))

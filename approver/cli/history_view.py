@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from approver.cli.output import console, counted, print_fields, print_table
-from approver.commands.history import Certificate, History
-from approver.model.approval import Approver
+from approver.commands.history import History, RecordedCertificate
+from approver.model.approval import ApproverName
 from approver.rules.checks import a_few
 from approver.runtime.text import printable
 
 _AGAINST_RULES = "AGAINST RULES"
 _LABEL_WIDTH = 15
-_BY_A_PERSON = (Approver.APPROVE, Approver.RECOVER)
+_BY_A_PERSON = (ApproverName.APPROVE, ApproverName.RECOVER)
 
 
 def show_history(history: History, wide: bool) -> None:
@@ -43,7 +43,9 @@ def show_history(history: History, wide: bool) -> None:
     print_fields(out, [*fields, where, *(("Note", note) for note in notes)])
 
 
-def show_certificate_table(out: Console, certificates: Sequence[Certificate], wide: bool) -> None:
+def show_certificate_table(
+    out: Console, certificates: Sequence[RecordedCertificate], wide: bool
+) -> None:
     more = ["CSR", "REQUESTER"] if wide else []
     rows = (
         [
@@ -56,7 +58,7 @@ def show_certificate_table(out: Console, certificates: Sequence[Certificate], wi
     print_table(out, ["APPROVED", "NODE", "KIND", *more, "EXPIRES", "APPROVER", "DETAIL"], rows)
 
 
-def summarize(entry: Certificate) -> str:
+def summarize(entry: RecordedCertificate) -> str:
     """What is alarming comes first, and free text comes last, where it can pass for nothing."""
     parts = [
         _AGAINST_RULES if entry.against_rules else "",
@@ -65,12 +67,12 @@ def summarize(entry: Certificate) -> str:
         f"waived {', '.join(entry.waived)}" if entry.waived else "",
         entry.administrator and f"by {entry.administrator}",
         entry.note and f"note: {entry.note}",
-        f"reason: {entry.reason}" if entry.reason and entry.approver == Approver.OTHER else "",
+        f"reason: {entry.reason}" if entry.reason and entry.approver == ApproverName.OTHER else "",
     ]
     return "; ".join(filter(None, parts))
 
 
-def show_certificate(out: Console, entry: Certificate) -> None:
+def show_certificate(out: Console, entry: RecordedCertificate) -> None:
     headline = f"{entry.approved_at}  A {entry.kind} certificate, approved by {_who(entry)}"
     if entry.against_rules:
         out.print(printable(f"{headline}: {_AGAINST_RULES}"), style="bold red")
@@ -99,8 +101,8 @@ def show_certificate(out: Console, entry: Certificate) -> None:
     out.print()
 
 
-def _who(entry: Certificate) -> str:
-    return "another approver" if entry.approver == Approver.OTHER else entry.approver
+def _who(entry: RecordedCertificate) -> str:
+    return "another approver" if entry.approver == ApproverName.OTHER else entry.approver
 
 
 def _nothing_found(history: History) -> str:

@@ -23,7 +23,7 @@ from approver.commands.setup_search import ControllerFlags, SetupOptions
 from approver.errors import UserError
 from approver.kube.client import Client, connect
 from approver.kube.credentials import Kubeconfig
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 
 T = TypeVar("T")
 
@@ -88,7 +88,9 @@ async def connect_from_flags(args: argparse.Namespace) -> AsyncIterator[Connecti
 
 
 @asynccontextmanager
-async def connect_to_management(args: argparse.Namespace) -> AsyncIterator[tuple[Client, Cluster]]:
+async def connect_to_management(
+    args: argparse.Namespace,
+) -> AsyncIterator[tuple[Client, FleetCluster]]:
     """Also finds the Cluster that --cluster names."""
     own, management = controller_sources(args) or (workload_source(args), None)
     async with connect(management or own) as client:

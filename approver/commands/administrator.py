@@ -2,14 +2,14 @@
 
 from approver.commands.connection import Connection
 from approver.kube.errors import KubeError, has_code
-from approver.model.approval import MAX_ADMINISTRATOR, Approval, Approver
+from approver.model.approval import MAX_ADMINISTRATOR, Approval, ApproverName
 from approver.model.fields import text
 
 _GROUP = "authentication.k8s.io"
 _VERSIONS = ("v1", "v1beta1")  # Kubernetes 1.27 serves only the second.
 
 
-async def approved_by(connection: Connection, command: Approver, note: str) -> Approval:
+async def approved_by(connection: Connection, command: ApproverName, note: str) -> Approval:
     return Approval(approver=command, administrator=await _who_am_i(connection), note=note)
 
 

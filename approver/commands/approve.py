@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from approver.commands.administrator import approved_by
 from approver.commands.approve_plan import OneRequestPlan, waivers_for
-from approver.commands.approve_report import Report, Result, held_by, report_on
+from approver.commands.approve_report import ApprovalResult, Report, held_by, report_on
 from approver.commands.command_engine import CommandEngine, running_engine
 from approver.commands.connection import Connection
 from approver.commands.setup import Setup
@@ -17,7 +17,7 @@ from approver.engine.state import CSRS
 from approver.errors import UserError
 from approver.kube.client import Client
 from approver.kube.resource import named
-from approver.model.approval import Approver, read_approval
+from approver.model.approval import ApproverName, read_approval
 from approver.model.fields import text
 from approver.model.request import Request, State, read_request
 from approver.rules.checks import failed
@@ -68,7 +68,7 @@ async def approving(
             "requests, run: kubectl get csr"
         )
     waivers, plan = waivers_for(request, waive), OneRequestPlan(request)
-    by = await approved_by(connection, Approver.APPROVE, note)
+    by = await approved_by(connection, ApproverName.APPROVE, note)
     async with running_engine(
         connection, setup, log_sink, waivers=waivers, plan=plan, approved_by=by
     ) as engine:
@@ -110,7 +110,7 @@ class ApprovalRun:
         if sent := engine.unconfirmed.get(node):
             if self._has_our_approval():
                 return self._approved(sent)
-            if report.result is Result.HELD:
+            if report.result is ApprovalResult.HELD:
                 return held_by(self._report(sent), _UNCONFIRMED, _UNCONFIRMED.next_step)
         return report
 
@@ -156,7 +156,7 @@ class ApprovalRun:
         )
 
     def _approved(self, verdict: Verdict) -> Report:
-        return replace(self._report(verdict), result=Result.APPROVED)
+        return replace(self._report(verdict), result=ApprovalResult.APPROVED)
 
     def _report(self, verdict: Verdict) -> Report:
         report = report_on(verdict, self._waivers)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from approver.model.approval import Approver, read_approval
+from approver.model.approval import ApproverName, read_approval
 from approver.model.fields import format_time
 from approver.model.pkcs10 import Content
 from approver.model.request import Kind, Request, State
@@ -24,7 +24,7 @@ _NOT_PENDING = {
 }
 
 
-class Result(StrEnum):
+class ApprovalResult(StrEnum):
     APPROVABLE = "approvable"
     SETTLING = "settling"  # It is approvable if its checks still hold after the settle time.
     HELD = "held"
@@ -47,7 +47,7 @@ class Report(Struct, frozen=True, kw_only=True, rename="camel"):
     created: str
     sans: tuple[str, ...]
     key: str
-    result: Result
+    result: ApprovalResult
     reason: Reason
     detail: str = ""  # For a request that no rule judges.
     rule: str = ""
@@ -62,7 +62,7 @@ class Report(Struct, frozen=True, kw_only=True, rename="camel"):
 
     @property
     def can_pass(self) -> bool:
-        return self.result in (Result.APPROVABLE, Result.SETTLING)
+        return self.result in (ApprovalResult.APPROVABLE, ApprovalResult.SETTLING)
 
 
 def report_on(verdict: Verdict, waivers: Waivers) -> Report:
@@ -85,7 +85,7 @@ def report_on(verdict: Verdict, waivers: Waivers) -> Report:
         used = {*result.waived, *(NO_HOST if set(NO_HOST) & set(result.waived) else ())}
         return replace(
             report,
-            result=Result.SETTLING if failures else Result.APPROVABLE,
+            result=ApprovalResult.SETTLING if failures else ApprovalResult.APPROVABLE,
             unused_waivers=tuple(sorted((waivers.reasons | waivers.serving) - used)),
         )
     reasons = dict.fromkeys(each.reason for each in failures)
@@ -101,7 +101,11 @@ def held_by(report: Report, blocker: Check, next_step: str) -> Report:
     """For a request that passes every rule, and was still not approved."""
     failed = _failures([blocker])
     return replace(
-        report, result=Result.HELD, reason=blocker.reason, failed=failed, next_step=next_step
+        report,
+        result=ApprovalResult.HELD,
+        reason=blocker.reason,
+        failed=failed,
+        next_step=next_step,
     )
 
 
@@ -116,7 +120,7 @@ def _describe(request: Request, reason: Reason) -> Report:
         created=format_time(request.created),
         sans=content.names.sans if content else (),
         key=f"sha256:{content.key}" if content else "",
-        result=Result.HELD,
+        result=ApprovalResult.HELD,
         reason=reason,
     )
 
@@ -125,10 +129,12 @@ def _not_judged(report: Report, verdict: Verdict) -> Report:
     request = verdict.request
     if request.state in (State.APPROVED, State.ISSUED):
         approval = read_approval(request.approval_reason, request.approval_message)
-        who = "another approver" if approval.approver is Approver.OTHER else approval.approver
+        who = "another approver" if approval.approver is ApproverName.OTHER else approval.approver
         detail = f"The request is already approved, by {who}. Your note was not recorded"
         step = verdict.next_step if verdict.reason is Reason.NOT_ISSUED else ""
-        return replace(report, result=Result.ALREADY_APPROVED, detail=detail, next_step=step)
+        return replace(
+            report, result=ApprovalResult.ALREADY_APPROVED, detail=detail, next_step=step
+        )
     is_outdated = verdict.reason in (Reason.SUPERSEDED, Reason.ABANDONED)
     step = replace(verdict, chosen_step=_ASKS_AGAIN if is_outdated else "").next_step
     return replace(report, detail=_NOT_PENDING.get(verdict.reason, verdict.detail), next_step=step)

@@ -10,7 +10,7 @@ from approver.fleet.credentials import ClusterCredentials
 from approver.kube.client import Client, connect
 from approver.kube.credentials import Source
 from approver.kube.quota import Quota
-from approver.model.cluster import Cluster, read_cluster
+from approver.model.cluster import FleetCluster, read_cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Connection:
     workload: Client  # For the cluster that has the CSRs, the Nodes and the Lease.
     management: Client  # For the cluster that has the Machines, which may be the same.
     has_management_cluster: bool  # Whether the user named a separate one.
-    cluster: Cluster | None = None  # If `workload` uses the Secret of a Cluster.
+    cluster: FleetCluster | None = None  # If `workload` uses the Secret of a Cluster.
 
 
 @asynccontextmanager
@@ -32,7 +32,9 @@ async def connect_to(workload: Source, management: Source | None) -> AsyncIterat
 
 
 @asynccontextmanager
-async def connect_to_cluster(management: Client, cluster: Cluster) -> AsyncIterator[Connection]:
+async def connect_to_cluster(
+    management: Client, cluster: FleetCluster
+) -> AsyncIterator[Connection]:
     """A tenant writes the Secret and runs the server, so the controller's limits apply here too."""
     credentials = ClusterCredentials(management, cluster.namespace, cluster.name)
     await credentials.read()
@@ -40,7 +42,7 @@ async def connect_to_cluster(management: Client, cluster: Cluster) -> AsyncItera
         yield Connection(workload, management, has_management_cluster=True, cluster=cluster)
 
 
-async def find_cluster(management: Client, name: str) -> Cluster:
+async def find_cluster(management: Client, name: str) -> FleetCluster:
     """`name` is NAMESPACE/NAME. Raises UserError if there is no such Cluster."""
     namespace, _, own_name = name.partition("/")
     for cluster in await list_clusters(management, FleetScope(namespace), own_name):
@@ -50,7 +52,9 @@ async def find_cluster(management: Client, name: str) -> Cluster:
     )
 
 
-async def list_clusters(management: Client, scope: FleetScope, only: str = "") -> list[Cluster]:
+async def list_clusters(
+    management: Client, scope: FleetScope, only: str = ""
+) -> list[FleetCluster]:
     resource = scope.resource(only)
     path = await resource.locate(management)
     if path is None:

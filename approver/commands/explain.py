@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approver.commands.context import CommandContext
-from approver.commands.history import Certificate, OptionalHistory
+from approver.commands.history import OptionalHistory, RecordedCertificate
 from approver.commands.near_listed_hosts import near_listed_hosts
 from approver.commands.near_matches import near_matches, unreadable_addresses
 from approver.commands.node_trouble import NodeTrouble, find_node_trouble
@@ -80,14 +80,16 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     requests: list[Explained]
     other_requests: list[Other]
     gone_request: str  # The CSR that was asked about, if only the history still has it.
-    certificates: list[Certificate]  # From the history: the request's, or all of the node's.
+    certificates: list[
+        RecordedCertificate
+    ]  # From the history: the request's, or all of the node's.
 
 
 async def explain(context: CommandContext, subject: str) -> Explanation:
     history = await OptionalHistory.of(context)
     node, request = await _find(context, history, subject)
     decision, pauses = await context.evaluate_live(node), await context.read_pauses()
-    if isinstance(request, Certificate):
+    if isinstance(request, RecordedCertificate):
         shown, certificates = [], [request]
     elif request:
         shown = [each for each in decision.verdicts if each.request.name == request.name]
@@ -125,14 +127,14 @@ async def explain(context: CommandContext, subject: str) -> Explanation:
             for each in decision.verdicts
             if each not in shown
         ],
-        gone_request=request.csr if isinstance(request, Certificate) else "",
+        gone_request=request.csr if isinstance(request, RecordedCertificate) else "",
         certificates=certificates,
     )
 
 
 async def _find(
     context: CommandContext, history: OptionalHistory, subject: str
-) -> tuple[str, Request | Certificate | None]:
+) -> tuple[str, Request | RecordedCertificate | None]:
     """A name without `node/` or `csr/` is looked up as a CSR first, and then as a node.
 
     The history comes last. For a CSR that is gone, the result has its certificate.

@@ -16,7 +16,7 @@ from approver.errors import UserError
 from approver.fleet.clusters import FleetScope
 from approver.fleet.member import WORKLOAD_PAUSE_NAMESPACE
 from approver.hosts.machines import MachineScope
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.facts import Known
 from approver.model.machine import CLUSTER_API
 
@@ -48,7 +48,7 @@ class FleetSetupSearch(SetupSearch):
         return for_member(setup, cluster) if cluster and setup.fleet else setup
 
     async def _of_own_release(
-        self, connection: Connection, cluster: Cluster, chosen: Candidate, found: Approvers
+        self, connection: Connection, cluster: FleetCluster, chosen: Candidate, found: Approvers
     ) -> Setup:
         """It has the preset cluster-api, so its Lease and its pause are in the workload cluster."""
         own = replace(found, candidates=[chosen], leases=[])
@@ -58,7 +58,7 @@ class FleetSetupSearch(SetupSearch):
         return replace(setup, cluster=str(cluster), scope=scope)
 
     async def _of_fleet(
-        self, chosen: Candidate | None, found: Approvers, cluster: Cluster | None
+        self, chosen: Candidate | None, found: Approvers, cluster: FleetCluster | None
     ) -> Setup:
         options = self._options
         if options.inventory:
@@ -104,7 +104,7 @@ class FleetSetupSearch(SetupSearch):
             fleet=FleetRelease(deployed_scope, namespace),
         )
 
-    def _report_no_release(self, found: Approvers, cluster: Cluster | None) -> None:
+    def _report_no_release(self, found: Approvers, cluster: FleetCluster | None) -> None:
         """The defaults bind no token, so they may approve a join that the fleet would hold."""
         self._is_config_missing = bool(found.leases) or found.was_refused
         problem = (
@@ -119,7 +119,7 @@ class FleetSetupSearch(SetupSearch):
         self._notes.append(f"{problem} {HOW_TO_FIND_RELEASE}")
 
 
-def for_member(fleet: Setup, cluster: Cluster) -> Setup:
+def for_member(fleet: Setup, cluster: FleetCluster) -> Setup:
     return replace(fleet, cluster=str(cluster), namespace=WORKLOAD_PAUSE_NAMESPACE)
 
 

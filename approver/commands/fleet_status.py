@@ -23,7 +23,7 @@ from approver.fleet.machines import FleetMachines
 from approver.fleet.states import MemberState
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, OverLimitError
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.duration import format_duration
 from approver.model.fields import format_time
 
@@ -117,7 +117,7 @@ class _ClusterReader:
     is_fleet_paused: bool | None
     timeout: float
 
-    async def row_for(self, cluster: Cluster) -> ClusterRow:
+    async def row_for(self, cluster: FleetCluster) -> ClusterRow:
         """The states are those that the controller gives for the same errors."""
         setup, has_kubeconfig = for_member(self.setup, cluster), False
         try:
@@ -147,7 +147,7 @@ class _ClusterReader:
             next_step=state.next_step_for(str(cluster)),
         )
 
-    async def _read(self, context: CommandContext, cluster: Cluster) -> ClusterRow:
+    async def _read(self, context: CommandContext, cluster: FleetCluster) -> ClusterRow:
         assert context.live
         name, pause = str(cluster), pause_in(context.setup.namespace)
         await load_each(list(context.live.informers.values()))

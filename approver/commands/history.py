@@ -18,7 +18,7 @@ from approver.model.fields import Json, format_time, items, text, timestamp
 from approver.model.history import Entry, read_entries
 
 
-class Certificate(Entry, frozen=True, kw_only=True, rename="camel", omit_defaults=False):
+class RecordedCertificate(Entry, frozen=True, kw_only=True, rename="camel", omit_defaults=False):
     """Unlike a stored entry, it has every field in JSON."""
 
     node: str
@@ -36,7 +36,7 @@ class History(Struct, frozen=True, kw_only=True, rename="camel"):
     namespace: str  # Of the histories.
     node: str  # Empty for all nodes.
     since: str | None
-    certificates: list[Certificate]  # Oldest first.
+    certificates: list[RecordedCertificate]  # Oldest first.
     missing_nodes: dict[str, str]  # Since when each Node that is gone has been missing.
     unreadable: list[Unreadable]
     notes: list[str]
@@ -47,7 +47,7 @@ async def find_history(context: CommandContext, node: str, within: float | None)
     source = await find_history_source(context)
     now = context.state.now().server
     since = -math.inf if within is None else now - within
-    certificates, unreadable, missing_nodes = list[Certificate](), [], {}
+    certificates, unreadable, missing_nodes = list[RecordedCertificate](), [], {}
 
     def add(history: Json) -> None:
         name = text(history, "nodeName")
@@ -95,7 +95,7 @@ class OptionalHistory:
         except UserError:
             return cls(None)
 
-    async def of_node(self, node: str) -> list[Certificate]:
+    async def of_node(self, node: str) -> list[RecordedCertificate]:
         """Oldest first."""
         try:
             history = await self._source.find(node) if self._source else None
@@ -103,7 +103,7 @@ class OptionalHistory:
         except (UserError, ValueError):
             return []
 
-    async def of_request(self, name: str) -> Certificate | None:
+    async def of_request(self, name: str) -> RecordedCertificate | None:
         """The latest for a CSR of that name. It reads every history, since any could have it."""
         if self._source is None:
             return None
@@ -118,7 +118,7 @@ class OptionalHistory:
         return max(found, key=_approved, default=None)
 
 
-def _of_request(history: Json, name: str) -> list[Certificate]:
+def _of_request(history: Json, name: str) -> list[RecordedCertificate]:
     if not any(text(each, "csr") == name for each in items(history, "certificates")):
         return []
     try:
@@ -127,12 +127,14 @@ def _of_request(history: Json, name: str) -> list[Certificate]:
         return []
 
 
-def _read(history: Json) -> list[Certificate]:
+def _read(history: Json) -> list[RecordedCertificate]:
     node = text(history, "nodeName")
-    return [Certificate(node=node, **structs.asdict(each)) for each in read_entries(history)]
+    return [
+        RecordedCertificate(node=node, **structs.asdict(each)) for each in read_entries(history)
+    ]
 
 
-def _approved(certificate: Certificate) -> float:
+def _approved(certificate: RecordedCertificate) -> float:
     """An approver can claim any time, so the signer's counts if it is later.
 
     If neither can be read, it counts as the latest, so that --since does not hide it.

@@ -26,7 +26,7 @@ from approver.commands.recovery_plan import (
 from approver.commands.setup import Setup
 from approver.commands.wait import SERVING_GRACE
 from approver.engine.outcomes import Evaluated
-from approver.model.approval import Approver
+from approver.model.approval import ApproverName
 from approver.model.request import Kind
 from approver.rules.reasons import Reason, fill_in_names
 from approver.rules.waivers import Waivers
@@ -57,7 +57,7 @@ class NodeProgress(Struct, frozen=True, kw_only=True, rename="camel"):
 async def recovering(
     connection: Connection, setup: Setup, waivers: Waivers, log_sink: LogSink, note: str = ""
 ) -> AsyncIterator["RecoveryRun"]:
-    plan, by = ConfirmedPlan(), await approved_by(connection, Approver.RECOVER, note)
+    plan, by = ConfirmedPlan(), await approved_by(connection, ApproverName.RECOVER, note)
     async with running_engine(
         connection, setup, log_sink, waivers=waivers, plan=plan, approved_by=by
     ) as engine:

@@ -23,7 +23,7 @@ from approver.kube.client import Client
 from approver.kube.errors import KubeError, StatusError, has_code
 from approver.kube.lease import leases
 from approver.kube.resource import Resource
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.facts import Known, Unknown
 from approver.model.fields import text
 
@@ -34,7 +34,7 @@ HOW_TO_FIND_RELEASE = "Pass -n with the namespace of its Deployment."
 class ReleaseSearch:
     given: ApproverSearch
     management: Client
-    cluster: Cluster | None  # Without one, every fleet is found.
+    cluster: FleetCluster | None  # Without one, every fleet is found.
 
     async def find(self) -> Approvers:
         """The candidate whose config a command uses comes first."""

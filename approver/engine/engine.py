@@ -93,7 +93,9 @@ class Engine:
             state, options.policy, self.cluster.facts, waivers=options.waivers
         )
         self._writer = Writer(client, state.requests, self.gate, self.outcomes, options.approved_by)
-        self._handlers = EventHandlers(state, self.pause.store, self.queue, self._writer)
+        self._handlers = EventHandlers(
+            state, self.pause.store, self.queue, self._writer.is_own_write
+        )
         self._informers = [
             *(each for resource, each in self.cluster.informers.items() if resource != EGRESS_IPS),
             self.pause.informer,

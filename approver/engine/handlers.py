@@ -1,12 +1,11 @@
 """Event handlers: a change in any cache requeues the nodes whose verdicts it could change."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from approver.engine.state import ClusterState
-from approver.engine.writer import Writer
 from approver.hosts.source import HostSource
 from approver.model.configmap import ConfigMap
 from approver.model.egress import EgressIP
@@ -19,9 +18,14 @@ from approver.runtime.store import Cache, OnChange, Store
 
 class EventHandlers:
     def __init__(
-        self, state: ClusterState, pause: Store[ConfigMap], queue: WorkQueue, writer: Writer
+        self,
+        state: ClusterState,
+        pause: Store[ConfigMap],
+        queue: WorkQueue,
+        is_own_write: Callable[[Request | None, Request | None], bool],
     ) -> None:
-        self._state, self._pause, self._queue, self._writer = state, pause, queue, writer
+        self._state, self._pause, self._queue = state, pause, queue
+        self._is_own_write = is_own_write
 
     @contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -47,7 +51,7 @@ class EventHandlers:
         self._requeue_if_unissued(self._state.requests.terms("node"))
 
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
-        if not self._writer.is_own_write(old, new):
+        if not self._is_own_write(old, new):
             for request in filter(None, (old, new)):
                 self._queue.add(request.node)
 

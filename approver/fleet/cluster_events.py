@@ -14,7 +14,7 @@ from approver.fleet.states import MemberState
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, has_code
 from approver.kube.resource import Resource
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.fields import Json
 from approver.reporting.event_queue import PendingEvent
 from approver.reporting.events import as_event
@@ -38,7 +38,7 @@ class ClusterEvents:
         self._has_events = asyncio.Event()
         self._was_forbidden = False
 
-    def about_state(self, cluster: Cluster, state: MemberState, problem: str) -> bool:
+    def about_state(self, cluster: FleetCluster, state: MemberState, problem: str) -> bool:
         """Returns whether the Event was queued."""
         message = "machine-approver is serving this cluster."
         if state is not MemberState.SERVED:
@@ -47,11 +47,11 @@ class ClusterEvents:
             message = f"machine-approver approves no node certificates here{cause}. {step}"
         return self._offer(cluster, state, message, state in _NORMAL, is_about_state=True)
 
-    def about_request(self, cluster: Cluster, event: PendingEvent) -> None:
+    def about_request(self, cluster: FleetCluster, event: PendingEvent) -> None:
         if event.is_important:
             self._offer(cluster, event.reason, event.message, event.is_normal, is_about_state=False)
 
-    def forget(self, cluster: Cluster) -> None:
+    def forget(self, cluster: FleetCluster) -> None:
         self._queued.pop(cluster.uid, None)
         for is_about_state in (True, False):
             self._limiters.pop((cluster.uid, is_about_state), None)
@@ -70,7 +70,12 @@ class ClusterEvents:
             await asyncio.sleep(INTERVAL)
 
     def _offer(
-        self, cluster: Cluster, reason: str, message: str, is_normal: bool, is_about_state: bool
+        self,
+        cluster: FleetCluster,
+        reason: str,
+        message: str,
+        is_normal: bool,
+        is_about_state: bool,
     ) -> bool:
         key = cluster.uid, is_about_state
         limiter = self._limiters.setdefault(key, TokenBucket(PER_SECOND, BURST))

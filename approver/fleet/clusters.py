@@ -11,7 +11,7 @@ from approver.kube.errors import KubeError
 from approver.kube.informer import Informer
 from approver.kube.reflector import Reflector
 from approver.kube.resource import Resource
-from approver.model.cluster import Cluster, read_cluster
+from approver.model.cluster import FleetCluster, read_cluster
 from approver.model.facts import Unknown
 from approver.model.machine import CLUSTER_API
 from approver.rules.checks import Check, failed, unverified
@@ -41,8 +41,8 @@ class FleetScope:
         )
 
 
-def cluster_informer(client: Client, resource: Resource) -> Informer[Cluster]:
-    store = Store[Cluster](f"clusters.{CLUSTER_API}")
+def cluster_informer(client: Client, resource: Resource) -> Informer[FleetCluster]:
+    store = Store[FleetCluster](f"clusters.{CLUSTER_API}")
     return Informer(client, resource, Reflector(store, lambda obj, _: read_cluster(obj)))
 
 
@@ -52,7 +52,9 @@ class ClusterPause:
     A watch can stall, so each approval needs a recent consistent read, as for the ConfigMap.
     """
 
-    def __init__(self, clusters: Store[Cluster], cluster: Cluster, management: Client) -> None:
+    def __init__(
+        self, clusters: Store[FleetCluster], cluster: FleetCluster, management: Client
+    ) -> None:
         self._clusters, self._cluster, self._management = clusters, cluster, management
         self._reading = asyncio.Lock()
         self._read_at = self._failed_at = -math.inf
@@ -91,7 +93,7 @@ class ClusterPause:
             return self._unreadable(str(error))
         return self._blocker_for(read_cluster(found[0]) if found else None)
 
-    def _blocker_for(self, current: Cluster | None) -> Check | None:
+    def _blocker_for(self, current: FleetCluster | None) -> Check | None:
         if current is None or current.uid != self._cluster.uid:
             return self._unreadable("it is gone")
         if current.paused:

@@ -19,7 +19,7 @@ from approver.fleet.machines import FleetMachines
 from approver.fleet.member import Member, Shared
 from approver.kube.client import Client, ReplyCounts
 from approver.kube.informer import Informer
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.reporting.events import event_counter
 from approver.reporting.history.histories import Histories
 from approver.reporting.history.recorder import Recorder
@@ -81,7 +81,7 @@ class Fleet:
         """Serves the Clusters until the block ends, and then finishes the writes in flight."""
         async with owning_tasks() as tasks:
 
-            def on_cluster(old: Cluster | None, new: Cluster | None) -> None:
+            def on_cluster(old: FleetCluster | None, new: FleetCluster | None) -> None:
                 self._cluster_changed(old, new, tasks)
 
             with (
@@ -93,7 +93,7 @@ class Fleet:
                 tasks.create_task(self.pause.run_reads(), name="pause")
                 tasks.create_task(self._shared.cluster_events.run(), name="Events on Clusters")
                 if histories := self._shared.histories:
-                    tasks.create_task(histories.watch(), name="histories")
+                    tasks.create_task(histories.watch(self.errors), name="histories")
                 try:
                     yield
                 finally:
@@ -132,7 +132,7 @@ class Fleet:
         return not self._is_stopping and self.options.is_leader()
 
     def _cluster_changed(
-        self, old: Cluster | None, new: Cluster | None, tasks: asyncio.TaskGroup
+        self, old: FleetCluster | None, new: FleetCluster | None, tasks: asyncio.TaskGroup
     ) -> None:
         if old and new and old.uid == new.uid:
             self.members[new.uid].update(new)
@@ -145,7 +145,7 @@ class Fleet:
             run = tasks.create_task(member.run(), name=f"cluster {new}", context=Context())
             self._tasks[new.uid] = run
 
-    def _remove(self, cluster: Cluster) -> None:
+    def _remove(self, cluster: FleetCluster) -> None:
         """Its pause already blocks every approval, because the Cluster has left the cache."""
         del self.members[cluster.uid]
         self.removed += 1

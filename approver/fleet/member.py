@@ -26,7 +26,7 @@ from approver.fleet.states import MemberState
 from approver.kube.client import Client, ReplyCounts
 from approver.kube.errors import KubeError, OverLimitError
 from approver.kube.quota import Quota
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.configmap import ConfigMap
 from approver.model.pkcs10 import Content
 from approver.reporting.audit_log import log_outcome, log_pause
@@ -63,7 +63,7 @@ class Shared:
     """What all the members of a fleet use."""
 
     management: Client
-    clusters: Store[Cluster]
+    clusters: Store[FleetCluster]
     machines: FleetMachines
     options: EngineOptions
     new_limiter: Callable[[], TokenBucket]
@@ -77,7 +77,7 @@ class Shared:
 
 
 class Member:
-    def __init__(self, cluster: Cluster, shared: Shared) -> None:
+    def __init__(self, cluster: FleetCluster, shared: Shared) -> None:
         self.cluster = cluster
         self.engine: Engine | None = None
         self.recorder: Recorder | None = None
@@ -105,7 +105,7 @@ class Member:
             return MemberState.CLUSTER_PAUSED, ""
         return MemberState.PAUSED if engine.pause.exists else MemberState.SERVED, ""
 
-    def update(self, cluster: Cluster) -> None:
+    def update(self, cluster: FleetCluster) -> None:
         was_paused, self.cluster = self.cluster.paused, cluster
         if cluster.paused != was_paused:
             self._changed.set()

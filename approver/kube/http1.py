@@ -23,7 +23,7 @@ class OversizeError(Exception):
     pass
 
 
-class Connection(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     """It closes on anything unexpected, so that no reply can be taken for another request's."""
 
     def __init__(self, max_bytes: int) -> None:

@@ -91,14 +91,15 @@ class Informer(Generic[R]):
                         raise
                     await self._back_off(error)
 
-    async def run_if_allowed(self, so: str) -> NoReturn:
+    async def run_if_allowed(self, errors: ErrorTracker, so: str) -> NoReturn:
         """For what no approval depends on. `so` says what is lost without the right to it."""
+        errors.optional.add(self.store.name)
         has_warned, refusals = False, 0
         while True:
             began = time.monotonic()
-            # With its own tracker, because these errors must not make the approver Degraded.
             with suppress(KubeError):
-                await self.run(ErrorTracker(), give_up_on=(403,))
+                await self.run(errors, give_up_on=(403,))
+            errors.clear(self.store.name)
             self.store.mark_stale(f"{self.store.name} may not be listed")
             self.path = None
             self.first_list_ended.clear()  # Or the next try would report the staleness as trouble.

@@ -16,7 +16,7 @@ from yarl import URL
 
 from approver.kube.access import Access, Headers
 from approver.kube.connector import Guard
-from approver.kube.http1 import BrokenError, Connection, Reply
+from approver.kube.http1 import BrokenError, HttpConnection, Reply
 
 CONNECT_TIMEOUT, TIMEOUT = 5, 10
 IDLE_TIMEOUT = 15  # As in aiohttp. Load balancers drop idle connections, often in silence.
@@ -40,7 +40,7 @@ class Pool:
         if not all(each.isprintable() for each in lines):
             raise ValueError("a header has a control character in it")
         self._head = "".join(f"{each}\r\n" for each in lines)
-        self._idle = deque[tuple[Connection, float]]()  # With their last use, the oldest first.
+        self._idle = deque[tuple[HttpConnection, float]]()  # With their last use, the oldest first.
         self._expiry: asyncio.TimerHandle | None = None
         self._is_closed = False
 
@@ -76,7 +76,7 @@ class Pool:
         self._is_closed = True
         self._close_idle()
 
-    def _take_idle(self) -> Connection | None:
+    def _take_idle(self) -> HttpConnection | None:
         """The newest, so that the spare ones expire."""
         while self._idle:
             connection, _ = self._idle.pop()
@@ -84,7 +84,7 @@ class Pool:
                 return connection
         return None
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> HttpConnection:
         """Like aiohttp, it tries each address, also if one accepts TCP and then fails."""
         loop, url = asyncio.get_running_loop(), self._url
         try:
@@ -100,12 +100,12 @@ class Pool:
         except OSError as error:
             raise ConnectError from error
 
-    async def _connect_to(self, addresses: Sequence[AddrInfoType]) -> Connection:
+    async def _connect_to(self, addresses: Sequence[AddrInfoType]) -> HttpConnection:
         is_tls = self._url.scheme == "https"
         name = (self.access.server_name or self._url.raw_host or "").rstrip(".")
         async with asyncio.timeout(CONNECT_TIMEOUT):
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: Connection(self._max_bytes),
+                lambda: HttpConnection(self._max_bytes),
                 sock=await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS_AFTER),
                 ssl=self.access.tls if is_tls else None,
                 server_hostname=name if is_tls else None,
@@ -114,7 +114,7 @@ class Pool:
             raise BrokenError
         return connection
 
-    def _release(self, connection: Connection) -> None:
+    def _release(self, connection: HttpConnection) -> None:
         if self._is_closed or not connection.is_open:
             connection.close()
             return
@@ -139,5 +139,5 @@ class Pool:
             self._idle.pop()[0].close()
 
 
-def _time_out(connection: Connection) -> None:
+def _time_out(connection: HttpConnection) -> None:
     connection.close(TimeoutError())

@@ -16,6 +16,7 @@ from approver.machinesets.informer import machine_sets_of
 from approver.machinesets.machineset import MachineSet
 from approver.model.machine import Machine
 from approver.model.owner import Membership
+from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.store import Store
 
 
@@ -26,8 +27,8 @@ class StrayMachines(Collector):
             for resource, store in machines.by_api.items()
         ]
 
-    async def run(self) -> None:
-        await asyncio.gather(*(counter.run() for counter in self._counters))
+    async def run(self, errors: ErrorTracker) -> None:
+        await asyncio.gather(*(counter.run(errors) for counter in self._counters))
 
     def collect(self) -> Iterator[Metric]:
         family = GaugeMetricFamily(
@@ -54,9 +55,9 @@ class _StrayCounter:
         self._is_needed = asyncio.Event()
         machines.on_change.append(self._machine_changed)
 
-    async def run(self) -> NoReturn:
+    async def run(self, errors: ErrorTracker) -> NoReturn:
         await self._is_needed.wait()  # No request is made until a Machine has a MachineSet.
-        await self._sets.run_if_allowed(so="stray Machines are not counted")
+        await self._sets.run_if_allowed(errors, so="stray Machines are not counted")
 
     def strays(self) -> Counter[MachineSet]:
         """For each set that has Machines. Empty while either cache is stale."""

@@ -122,14 +122,14 @@ class Controller:
         deadline = time.monotonic() + BACKLOG_GOES_FIRST_FOR
         while self.engine.queue.has_urgent_work and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(QUIET_FOR)
-        await histories.watch()
+        await histories.watch(self.errors)
 
     def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
         settings, engine = self._settings, self.engine
         for informer in self._machines.informers.values():
             tasks.create_task(informer.run(engine.errors), name=informer.store.name)
         tasks.create_task(self._config.follow(engine.requeue_all), name="config")
-        tasks.create_task(self._strays.run(), name="stray Machines")
+        tasks.create_task(self._strays.run(engine.errors), name="stray Machines")
         if self._inventory:
             tasks.create_task(self._inventory.follow(), name="inventory")
         if not settings.dry_run:

@@ -79,7 +79,7 @@ class FleetController:
         try:
             async with owning_tasks() as tasks, self._fleet.running():
                 tasks.create_task(self._config.follow(self._fleet.requeue_all), name="config")
-                tasks.create_task(self._strays.run(), name="stray Machines")
+                tasks.create_task(self._strays.run(self.errors), name="stray Machines")
                 tasks.create_task(self._free_removed_clusters(), name="removed clusters")
                 if self._elector:
                     tasks.create_task(self._elector.run(self.errors), name="election")

@@ -17,7 +17,7 @@ MAX_EVIDENCE = 1500
 MAX_MESSAGE = 8192  # No message of ours is longer.
 
 
-class Approver(StrEnum):
+class ApproverName(StrEnum):
     CONTROLLER = "machine-approver"
     APPROVE = "machine-approver approve"
     RECOVER = "machine-approver recover"
@@ -28,11 +28,11 @@ class Approver(StrEnum):
 
     @property
     def is_ours(self) -> bool:
-        return self.startswith(Approver.CONTROLLER)
+        return self.startswith(ApproverName.CONTROLLER)
 
 
 class Approval(Struct, frozen=True, kw_only=True):
-    approver: Approver = Approver.CONTROLLER
+    approver: ApproverName = ApproverName.CONTROLLER
     # These are set only in our own approvals.
     rule: str = ""
     host: str = ""  # Its kind and its name.
@@ -55,7 +55,10 @@ _OUR_MESSAGE = re.compile(
     rf"(?:\. Note: (?P<note>{_QUOTED}))?)?",
     re.DOTALL,
 )
-_BY_REASON = {"AutoApproved": Approver.CONTROLLER_MANAGER, "KubectlApprove": Approver.KUBECTL}
+_BY_REASON = {
+    "AutoApproved": ApproverName.CONTROLLER_MANAGER,
+    "KubectlApprove": ApproverName.KUBECTL,
+}
 
 
 def message_of(approval: Approval) -> str:
@@ -63,7 +66,7 @@ def message_of(approval: Approval) -> str:
     parts = {
         "Evidence": approval.evidence[:MAX_EVIDENCE],
         "Waived": ", ".join(approval.waived),
-        "Command": "" if approval.approver is Approver.CONTROLLER else approval.approver,
+        "Command": "" if approval.approver is ApproverName.CONTROLLER else approval.approver,
         "Administrator": _quote(approval.administrator[:MAX_ADMINISTRATOR]),
         "Note": _quote(approval.note[:MAX_NOTE]),
     }
@@ -79,18 +82,18 @@ def is_the_controllers(reason: str, message: str) -> bool:
 
 def read_approval(reason: str, message: str) -> Approval:
     if reason != APPROVAL_REASON:
-        return Approval(approver=_BY_REASON.get(reason, Approver.OTHER))
+        return Approval(approver=_BY_REASON.get(reason, ApproverName.OTHER))
     if not message.startswith(_START):
         is_openshifts = "Node CSR Approver" in message
         return Approval(
-            approver=Approver.CLUSTER_MACHINE_APPROVER if is_openshifts else Approver.OTHER
+            approver=ApproverName.CLUSTER_MACHINE_APPROVER if is_openshifts else ApproverName.OTHER
         )
     match = _OUR_MESSAGE.fullmatch(message)
     if match is None:  # Another release may say more.
         return Approval()
     parts = match.groupdict("")
     return Approval(
-        approver=Approver(parts["command"] or Approver.CONTROLLER),
+        approver=ApproverName(parts["command"] or ApproverName.CONTROLLER),
         rule=parts["rule"],
         host=parts["host"],
         evidence=parts["evidence"],

@@ -7,7 +7,7 @@ from approver.model.fields import Json, dig, string_map, text
 PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
 
 
-class Cluster(Struct, frozen=True, gc=False, kw_only=True):
+class FleetCluster(Struct, frozen=True, gc=False, kw_only=True):
     api_version: str
     namespace: str
     name: str
@@ -19,9 +19,9 @@ class Cluster(Struct, frozen=True, gc=False, kw_only=True):
         return f"{self.namespace}/{self.name}"
 
 
-def read_cluster(obj: Json) -> Cluster:
+def read_cluster(obj: Json) -> FleetCluster:
     metadata = obj["metadata"]
-    return Cluster(
+    return FleetCluster(
         api_version=text(obj, "apiVersion"),
         namespace=text(metadata, "namespace"),
         name=text(metadata, "name"),

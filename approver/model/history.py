@@ -39,7 +39,7 @@ class Entry(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tru
     not_before: str
     not_after: str
     approved_at: str
-    approver: str  # One of `Approver`.
+    approver: str  # One of `ApproverName`.
     # In our own approvals, as in `Approval`.
     rule: str = ""
     host: str = ""

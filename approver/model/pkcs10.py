@@ -59,7 +59,7 @@ class Malformed(Struct, frozen=True, gc=False):
     why: str
 
 
-class Certificate(Struct, frozen=True, gc=False):
+class IssuedCertificate(Struct, frozen=True, gc=False):
     starts: float
     expires: float
     fingerprint: bytes  # SHA-256 of the whole certificate
@@ -74,11 +74,11 @@ def parse_request(encoded: str) -> Content | Malformed:
         return Malformed(str(error)[:200] or type(error).__name__)
 
 
-def parse_certificate(encoded: str, with_content: bool = False) -> Certificate | None:
+def parse_certificate(encoded: str, with_content: bool = False) -> IssuedCertificate | None:
     """Parses `status.certificate`, which is base64 of PEM. None if it cannot be read."""
     try:
         parsed = x509.load_pem_x509_certificate(b64decode(encoded))
-        return Certificate(
+        return IssuedCertificate(
             starts=parsed.not_valid_before_utc.timestamp(),
             expires=parsed.not_valid_after_utc.timestamp(),
             fingerprint=parsed.fingerprint(hashes.SHA256()),

@@ -13,7 +13,13 @@ from approver.model.approval import APPROVAL_REASON, MAX_MESSAGE
 from approver.model.duration import HOUR, MINUTE
 from approver.model.facts import Now
 from approver.model.fields import Json, dig, items, text, timestamp
-from approver.model.pkcs10 import Certificate, Content, Malformed, parse_certificate, parse_request
+from approver.model.pkcs10 import (
+    Content,
+    IssuedCertificate,
+    Malformed,
+    parse_certificate,
+    parse_request,
+)
 
 NODE_PREFIX = "system:node:"
 KUBELET_CSR_TIMEOUT = 15 * MINUTE  # Then the kubelet discards its key, and asks with a new one.
@@ -74,7 +80,7 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
     approval_reason: str = ""  # Of its Approved condition. `approval.py` reads these two.
     approval_message: str = ""
     # It has its own content only if the request's does not name the node beyond doubt.
-    certificate: Certificate | None = None
+    certificate: IssuedCertificate | None = None
     refusal: str = ""  # The reason and message of its Denied or Failed condition.
     # The metadata and conditions, as JSON, that an approval would erase if it did not repeat them.
     # None if they are too large to keep, or the request is no longer pending.

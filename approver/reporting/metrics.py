@@ -9,13 +9,13 @@ from itertools import product
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from approver.engine.outcomes import Approved, EvaluationFailed, Outcome, WouldApprove
-from approver.model.approval import Approver
+from approver.model.approval import ApproverName
 from approver.model.request import Kind, Request
 from approver.rules.verdict import RuleName, RuleResult, Verdict
 from approver.runtime.log_scope import CLUSTER_FIELD
 
 _DELAY_BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900, 3600)
-_COMMANDS = {Approver.APPROVE: "approve", Approver.RECOVER: "recover"}
+_COMMANDS = {ApproverName.APPROVE: "approve", ApproverName.RECOVER: "recover"}
 _LONGEST_IN_A_FLEET = 86400  # All clusters share the histogram, and each sets its own timestamps.
 
 
@@ -80,7 +80,7 @@ class OutcomeMetrics:
                 with suppress(KeyError):
                     counter.remove(cluster, rule.kind, rule)
 
-    def count_manual(self, cluster: str, kind: Kind, command: Approver) -> None:
+    def count_manual(self, cluster: str, kind: Kind, command: ApproverName) -> None:
         self._count(cluster, self._manual, kind, _COMMANDS[command])
 
     def count_against_rules(self, cluster: str) -> None:

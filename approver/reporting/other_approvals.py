@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from approver.engine.engine import Engine
 from approver.engine.outcomes import Evaluated, Outcome
-from approver.model.approval import Approver, is_the_controllers, read_approval
+from approver.model.approval import ApproverName, is_the_controllers, read_approval
 from approver.model.request import Kind, Request, State
 from approver.reporting.metrics import OutcomeMetrics
 from approver.reporting.waiting_nodes import WaitingNodes
@@ -104,12 +104,12 @@ class OtherApprovals:
         if old.state is not State.PENDING:
             return
         approver = read_approval(new.approval_reason, new.approval_message).approver
-        if approver in (Approver.APPROVE, Approver.RECOVER):
+        if approver in (ApproverName.APPROVE, ApproverName.RECOVER):
             self._metrics.count_manual(self._state.fleet_cluster, new.kind, approver)
         elif not approver.is_ours:
             self._note_hold(old, approver)
 
-    def _note_hold(self, request: Request, approver: Approver) -> None:
+    def _note_hold(self, request: Request, approver: ApproverName) -> None:
         verdict = self._waiting.verdict_on(request) or self._older.pop(request.uid, None)
         if verdict is None or request.is_abandoned(self._state.now()):
             verdict = self._judge(request)
@@ -127,7 +127,7 @@ class OtherApprovals:
         elif hold.is_refusal:
             self._report(request, approver, hold)
 
-    def _look_again(self, request: Request, approver: Approver, hold: Hold) -> None:
+    def _look_again(self, request: Request, approver: ApproverName, hold: Hold) -> None:
         self._second_looks.pop(request.uid, None)
         verdict = self._judge(request)
         if verdict and all(each.reason in _NOT_A_REFUSAL for each in verdict.failures):
@@ -142,14 +142,14 @@ class OtherApprovals:
             log.exception("cannot decide", node=request.node)
             return None
 
-    def _refusals_in(self, verdict: Verdict, approver: Approver) -> list[Reason]:
+    def _refusals_in(self, verdict: Verdict, approver: ApproverName) -> list[Reason]:
         reasons = [check.reason for check in verdict.failures]
         if verdict.request.kind is Kind.SERVING:
             # After the host's refusal another rule can grant it, and one that lacks a fact might.
             is_undecided = Reason.UNVERIFIED in reasons and _NOT_FINAL.issuperset(reasons)
         else:
             # Without hosts, or without this requester in the config, joins are left to kubeadm.
-            is_undecided = approver is Approver.CONTROLLER_MANAGER and (
+            is_undecided = approver is ApproverName.CONTROLLER_MANAGER and (
                 not {Reason.UNKNOWN_REQUESTER, Reason.ABANDONED}.isdisjoint(reasons)
                 or not any(map(len, self._state.host_stores))
             )
@@ -157,7 +157,7 @@ class OtherApprovals:
             return []
         return [reason for reason in reasons if reason not in _NOT_A_REFUSAL]
 
-    def _report(self, request: Request, approver: Approver, hold: Hold) -> None:
+    def _report(self, request: Request, approver: ApproverName, hold: Hold) -> None:
         self._metrics.count_against_rules(self._state.fleet_cluster)
         log.warning(
             "approved against the rules",

@@ -11,6 +11,7 @@ class ErrorTracker:
     def __init__(self) -> None:
         self._by_source: dict[str, str] = {}
         self._since: dict[str, float] = {}
+        self.optional: set[str] = set()  # No approval needs these sources, so `lasting` omits them.
 
     def report(self, source: str, problem: str) -> None:
         """One problem that many sources run into, such as an unreachable server, is logged once."""
@@ -32,5 +33,5 @@ class ErrorTracker:
         return {
             source: problem
             for source, problem in self._by_source.items()
-            if self._since[source] <= began_by
+            if self._since[source] <= began_by and source not in self.optional
         }

@@ -33,7 +33,7 @@ _REPLY_HEADERS = ("Content-Type", "Date", "Retry-After")
 _FROM_THE_CACHE = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 
 
-class Settings(msgspec.Struct):
+class ProxySettings(msgspec.Struct):
     port: int
     credential: str  # The path of the serving certificate and its key.
     client_ca: str
@@ -119,7 +119,7 @@ def _only(names: tuple[str, ...], headers: Mapping[str, str]) -> dict[str, str]:
     return {name: headers[name] for name in names if name in headers}
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: ProxySettings) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.verify_mode = ssl.CERT_REQUIRED
     tls.load_verify_locations(cadata=settings.client_ca)
@@ -147,4 +147,4 @@ async def _serve(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    run(_serve(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Settings)))
+    run(_serve(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=ProxySettings)))

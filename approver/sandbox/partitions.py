@@ -13,7 +13,7 @@ import msgspec
 from approver.sandbox import partition_proxy, pki
 from approver.sandbox.api import Api
 from approver.sandbox.control_plane import ControlPlane
-from approver.sandbox.partition_proxy import CONTROLLER, LABEL, Settings
+from approver.sandbox.partition_proxy import CONTROLLER, LABEL, ProxySettings
 from approver.sandbox.resources import Object
 from approver.sandbox.waiting import eventually
 from approver.sandbox.workspace import LOOPBACK, Process
@@ -78,7 +78,7 @@ class Partitions:
         plane, workspace = self._plane, self._plane.workspace
         serving = plane.serving_credential
         credential = workspace.write("proxy.pem", serving.certificate + pki.key_pem(serving.key))
-        settings = Settings(
+        settings = ProxySettings(
             port=self._port,
             credential=str(credential),
             client_ca=self._clients_ca.certificate.decode(),

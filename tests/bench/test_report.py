@@ -36,10 +36,10 @@ def test_the_share_of_the_limit_is_taken_round_by_round():
 @pytest.mark.parametrize(
     ("measurement", "is_met"),
     [
-        (burst([800], [1000]), True),
-        (burst([799], [1000]), False),
-        (burst([800], [1000], scale=0.5), None),
-        (burst([800], [1000], problem="approved 1 that it should have left"), None),
+        (burst([850], [1000]), True),
+        (burst([849], [1000]), False),
+        (burst([850], [1000], scale=0.5), None),
+        (burst([850], [1000], problem="approved 1 that it should have left"), None),
     ],
 )
 def test_a_target_is_met_only_by_a_sound_run_at_full_size(measurement, is_met):

@@ -25,6 +25,7 @@ def small(folder, *words):
     return read_results(folder / "results.json")
 
 
+@pytest.mark.slow
 def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
     small(tmp_path, "beside-5000", "serving-5000")
     results = small(tmp_path, "--merge", "distance")
@@ -47,12 +48,14 @@ def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
         ("expiry-5000", "nodes", 50),
     ],
 )
+@pytest.mark.slow
 def test_a_scenario_plays_to_its_end(tmp_path, scenario, figure, count):
     [turn] = small(tmp_path, scenario)[scenario].turns
 
     assert (turn.outcome, turn.figures[figure]) == (Outcome.FINISHED, count)
 
 
+@pytest.mark.slow
 def test_an_inventory_approves_the_same_requests_as_the_machines(tmp_path):
     turns = small(tmp_path, "inventory-5000")["inventory-5000"].turns
 
@@ -60,6 +63,7 @@ def test_an_inventory_approves_the_same_requests_as_the_machines(tmp_path):
     assert approved == {OURS: 50, BY_INVENTORY: 50}
 
 
+@pytest.mark.slow
 def test_a_burst_is_recorded_only_with_the_history_on(tmp_path):
     turns = small(tmp_path, "history-750")["history-750"].turns
 
@@ -69,6 +73,7 @@ def test_a_burst_is_recorded_only_with_the_history_on(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_fleet_is_served_while_one_cluster_hangs_and_one_is_flooded(tmp_path):
     [turn] = small(tmp_path, "fleet")["fleet"].turns
 

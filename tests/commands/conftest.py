@@ -5,6 +5,7 @@ from subprocess import DEVNULL, PIPE, CompletedProcess
 import pytest
 
 from approver.cli import main
+from tests.conftest import NO_SYSTEM_CAS
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def command(cluster):
     """Runs machine-approver to its end, by default as the administrator and in a pipe."""
 
     async def run(*words, kubeconfig=None, stdin=DEVNULL):
-        env = cluster.plane.workspace.environment()
+        env = cluster.plane.workspace.environment() | NO_SYSTEM_CAS
         env["KUBECONFIG"] = str(kubeconfig or cluster.plane.kubeconfig())
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "approver", *words, env=env, stdin=stdin, stdout=PIPE, stderr=PIPE

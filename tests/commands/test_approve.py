@@ -14,7 +14,7 @@ from approver.commands.context import find_setup
 from approver.commands.setup_search import SetupOptions
 from approver.errors import UserError
 from approver.kube.credentials import Kubeconfig
-from approver.model.approval import Approval, Approver
+from approver.model.approval import Approval, ApproverName
 from approver.runtime.logsink import LogSink
 from approver.sandbox.management import Management
 from approver.sandbox.objects import client_csr, host_addresses, node, node_user, serving_csr
@@ -97,7 +97,7 @@ async def test_it_approves_one_request_after_consent_and_says_who_and_why(
     assert "\x1b" not in result.stdout + result.stderr
     assert f"administrator={administrator} note={json.dumps(NOTE)}" in result.stderr
     assert await approval_of(cluster, held) == Approval(
-        approver=Approver.APPROVE,
+        approver=ApproverName.APPROVE,
         rule="machine",
         host="Machine openshift-machine-api/w1",
         waived=("AddressMismatch",),

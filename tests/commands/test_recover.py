@@ -14,7 +14,7 @@ from approver.commands.recover import recovering
 from approver.commands.recovery_plan import read_waivers
 from approver.commands.setup_search import SetupOptions
 from approver.kube.credentials import Kubeconfig
-from approver.model.approval import Approver, read_approval
+from approver.model.approval import ApproverName, read_approval
 from approver.runtime.logsink import LogSink
 from approver.sandbox.objects import client_csr, conditions, serving_csr
 from approver.sandbox.proxy import Fault
@@ -170,7 +170,7 @@ async def test_waivers_bring_back_a_cluster_without_machines_and_are_recorded(cl
     assert result.returncode == 0
     for each, waivers in ((request, ("NoMachine", "HostSilent")), (serving, ("NoMachine",))):
         approval = await approval_of(cluster, each)
-        assert (approval.approver, approval.waived) == (Approver.RECOVER, waivers)
+        assert (approval.approver, approval.waived) == (ApproverName.RECOVER, waivers)
         assert (bool(approval.administrator), approval.note) == (True, "Power cut")
     assert f'administrator={approval.administrator} note="Power cut"' in result.stderr
 

@@ -37,6 +37,7 @@ async def use_network(cluster, network_type):
     await cluster.create(manifest(NETWORKS, "cluster", status={"networkType": network_type}))
 
 
+@pytest.mark.slow
 async def test_150_nodes_without_machines_renew_what_they_present(
     cluster, run_kubelet, start_approver
 ):
@@ -113,6 +114,7 @@ async def test_an_egress_ip_counts_for_the_node_that_has_it(cluster, run_kubelet
     assert len(approver.records(event="trouble")) == 1
 
 
+@pytest.mark.slow
 async def test_a_host_subnet_is_read_again_on_a_timer(cluster, run_kubelet, start_approver):
     await run_kubelet()
     await use_network(cluster, "OpenShiftSDN")

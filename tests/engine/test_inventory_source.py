@@ -13,7 +13,7 @@ def test_a_change_wakes_only_the_nodes_that_it_concerns():
     for name, ip in (("w1", A), ("w2", A), ("w3", C), ("unlisted", B), ("other", C)):
         world.add(serving_csr(name, [ip]))
     watched_since = world.inventory.store.watched_since
-    with EventHandlers(world.state, Store("pause"), woken).subscribed():
+    with EventHandlers(world.state, Store("pause"), woken, lambda *_: False).subscribed():
         world.list(host("w3", C), host("w2"), host("w1", A))
         assert woken == set()
         world.list(host("w1", A), host("w2", B), host("w3", C))
@@ -26,7 +26,7 @@ def test_a_change_wakes_only_the_nodes_that_it_concerns():
 def test_a_shared_address_wakes_its_users_only_when_it_comes_or_goes():
     world, woken = World(hosts=[host("w1"), host("w2")]), set()
     world.add(serving_csr("unlisted", [A]))
-    with EventHandlers(world.state, Store("pause"), woken).subscribed():
+    with EventHandlers(world.state, Store("pause"), woken, lambda *_: False).subscribed():
         for first, second, is_woken in (([A], [], True), ([A], [A], False), ([], [], True)):
             woken.clear()
             world.list(host("w1", *first), host("w2", *second), shared=[A])

@@ -55,6 +55,7 @@ def resources(plane):
     }
 
 
+@pytest.mark.slow
 async def test_100_engines_leave_no_task_socket_thread_or_memory_behind(
     cluster, proxy, options, machines, open_port
 ):

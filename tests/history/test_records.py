@@ -13,7 +13,7 @@ from approver.model.approval import (
     MAX_MESSAGE,
     MAX_NOTE,
     Approval,
-    Approver,
+    ApproverName,
     message_of,
     read_approval,
 )
@@ -27,7 +27,7 @@ from approver.model.history import (
     with_entries,
 )
 from approver.model.node import Node
-from approver.model.pkcs10 import Certificate, Content, Names
+from approver.model.pkcs10 import Content, IssuedCertificate, Names
 from approver.model.request import Kind, Request
 from approver.reporting.history.entry import entry_for, with_hold
 from approver.reporting.history.entry_queue import EntryQueue
@@ -40,7 +40,7 @@ TRICKY = st.lists(st.sampled_from(PIECES), max_size=8).map("".join) | st.text(ma
 
 
 @given(
-    command=st.sampled_from([Approver.APPROVE, Approver.RECOVER]),
+    command=st.sampled_from([ApproverName.APPROVE, ApproverName.RECOVER]),
     host=st.sampled_from(["", "Machine ns/w1.example", "Host w1"]),
     evidence=st.sampled_from(["", "It is silent. Port 10250 answers at 127.0.0.1"]),
     waived=st.sampled_from([(), ("HostSilent",), ("NoMachine", "NodeGone")]),
@@ -56,7 +56,11 @@ def test_a_message_reads_back_whatever_a_person_wrote(command, **parts):
 def test_the_longest_message_is_not_truncated():
     worst = "\x00" * MAX_NOTE
     approval = Approval(
-        approver=Approver.APPROVE, rule="join", evidence="e" * 9999, administrator=worst, note=worst
+        approver=ApproverName.APPROVE,
+        rule="join",
+        evidence="e" * 9999,
+        administrator=worst,
+        note=worst,
     )
 
     assert len(message_of(approval)) < MAX_MESSAGE - 1000  # The rest is for the host and waivers.
@@ -131,7 +135,7 @@ def test_an_entry_is_small_and_printable_whatever_the_request_says(piece):
         content=Content(Names(("system:node:w1",), (), dns=(long,) * 256), "key"),
         approval_reason=long,
         approval_message=long,
-        certificate=Certificate(0, 1, b"hash"),
+        certificate=IssuedCertificate(0, 1, b"hash"),
     )
 
     made = with_hold(entry_for(request), Hold(Reason.NO_MACHINE, long, True))

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from approver.kube.http1 import Connection
+from approver.kube.http1 import HttpConnection
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 
@@ -12,7 +12,7 @@ def exchange(received, step, then=b""):
 
     With `then`, a reusable connection gets a second request, and that one's result is returned.
     """
-    connection = Connection(max_bytes=500)
+    connection = HttpConnection(max_bytes=500)
     connection.connection_made(SimpleNamespace(write=len, abort=lambda: None))
     reply = connection.send(b"")
     for start in range(0, len(received), step):

@@ -62,6 +62,7 @@ async def test_every_node_joins_and_every_impostor_is_held(demo, scratch):
 
 
 @pytest.mark.parametrize("arguments", [["outage", "--nodes=3"]], ids=["outage"])
+@pytest.mark.slow
 async def test_every_node_returns_after_an_outage_and_no_impostor_does(demo, scratch):
     assert await demo.exited(timeout=200) == 0, demo.output()
 
@@ -75,6 +76,7 @@ async def test_every_node_returns_after_an_outage_and_no_impostor_does(demo, scr
 
 
 @pytest.mark.parametrize("arguments", [["bare-metal", "--nodes=2"]], ids=["bare-metal"])
+@pytest.mark.slow
 async def test_hosts_from_a_spreadsheet_join_and_return_and_no_impostor_does(demo, scratch):
     assert await demo.exited(timeout=200) == 0, demo.output()
 
@@ -94,6 +96,7 @@ async def test_hosts_from_a_spreadsheet_join_and_return_and_no_impostor_does(dem
 
 
 @pytest.mark.parametrize("arguments", [["fleet", "--nodes=4"]], ids=["fleet"])
+@pytest.mark.slow
 async def test_one_process_serves_a_fleet_and_no_impostor_gets_in(demo, scratch):
     assert await demo.exited(timeout=200) == 0, demo.output()
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from approver.engine.engine import Engine
-from approver.model.cluster import Cluster
+from approver.model.cluster import FleetCluster
 from approver.model.fields import Json, format_time, text
 from approver.model.history import (
     CLUSTER_LABEL,
@@ -41,7 +41,7 @@ class ClusterHistories:
         histories: Histories,
         engine: Engine,
         namespace: str,
-        owner: Cluster | None = None,
+        owner: FleetCluster | None = None,
         limiter: TokenBucket | None = None,
     ) -> None:
         """In a fleet, `owner` is the Cluster, and `limiter` is for its writes."""

@@ -18,6 +18,7 @@ from approver.kube.reflector import Reflector
 from approver.model.fields import Json
 from approver.model.history import GROUP, PLURAL, Summary, read_summary
 from approver.reporting.history.resource import histories_in
+from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.store import Store
 
 INTERVAL = 0.005  # Between any two changes.
@@ -46,8 +47,8 @@ class Histories:
         """Whether they could be listed the last time that the API server said."""
         return self._informer.path is not None
 
-    async def watch(self) -> NoReturn:
-        await self._informer.run_if_allowed(so="no certificate history is kept")
+    async def watch(self, errors: ErrorTracker) -> NoReturn:
+        await self._informer.run_if_allowed(errors, so="no certificate history is kept")
 
     async def change(
         self, namespace: str, empty: Json, edit: Callable[[Json], Json], guard: Guard
