@@ -21,7 +21,8 @@ async def host(cluster):
     if not shutil.which("containerd", path=SEARCH_PATH["PATH"]):
         pytest.fail("needs Debian's containerd and containernetworking-plugins")
     namespace, account = objects.BOOTSTRAPPER.name.split(":")[-2:]
-    await cluster.create(manifest(SERVICE_ACCOUNTS, account, namespace))
+    await cluster.ensure_namespace(namespace)
+    await cluster.api.apply(manifest(SERVICE_ACCOUNTS, account, namespace))  # It outlasts a test.
     kubeconfig = await cluster.kubeconfig(objects.BOOTSTRAPPER)
     with Workspace() as workspace:
         host = Host(workspace, await control_plane_programs() / "kubelet", kubeconfig)
