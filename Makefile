@@ -12,9 +12,10 @@ demo: $(READY)
 	$(BIN)/machine-approver demo $(ARGS)
 
 # The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
+# Some files start control planes of their own, so each file stays on one worker.
 test: $(READY)
 	$(BIN)/python -m compileall -q approver
-	$(BIN)/pytest --numprocesses 4 -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile -m "not slow" $(ARGS)
 
 # Those in tests/slow mostly wait for time limits to pass, so many run at once.
 test-slow: $(READY)

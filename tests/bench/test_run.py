@@ -82,6 +82,7 @@ def test_a_fleet_is_served_while_one_cluster_hangs_and_one_is_flooded(tmp_path):
     assert "| Served |" in (tmp_path / "tables.md").read_text()
 
 
+@pytest.mark.slow
 def test_peers_that_stall_or_die_are_reported_and_fail_nothing(tmp_path):
     asleep = f"asleep={PYTHON} -c 'import time; time.sleep(60)'"
     broken = f"broken={PYTHON} -c 'exit(3)'"

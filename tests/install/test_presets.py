@@ -97,6 +97,7 @@ async def test_openshift_is_restricted_but_for_the_host_s_network(site):
     assert re.findall(r"(?m)^(\w+).*delete", rules) == ["nodecertificatehistories"]
 
 
+@pytest.mark.slow
 async def test_openshift_approves_a_scale_up_while_cluster_machine_approver_leads(site):
     cluster, nodes = site.cluster, int(os.environ.get("SCALE_UP_NODES", "40"))
     await site.install_for_openshift(JSON_LOGS)

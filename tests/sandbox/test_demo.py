@@ -119,6 +119,7 @@ async def test_one_process_serves_a_fleet_and_no_impostor_gets_in(demo, scratch)
 @pytest.mark.parametrize(
     ("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
+@pytest.mark.slow
 async def test_nothing_is_left_after_a_signal(demo, scratch, number, exit_code):
     def approver_runs():
         demo.check_running()
