@@ -4,6 +4,7 @@ It uses the approver's ServiceAccount, so the API server gives it the same prior
 """
 
 import argparse
+import asyncio
 import base64
 import gc
 import signal
@@ -29,6 +30,8 @@ async def approve_all(kubeconfig: Path, in_flight: int) -> None:
         approvals = [
             (f"{path_of(each)}/approval", _approval(each)) for each in await api.items(CSRS)
         ]
+        # The approver opens its connections before its first approval, from which a rate is timed.
+        await asyncio.gather(*(api.request("GET", "/version") for _ in range(in_flight)))
         await for_each(approvals, lambda each: api.request("PUT", *each), in_flight=in_flight)
 
 
