@@ -5,6 +5,7 @@ import os
 import sys
 from importlib import import_module
 
+from approver import __version__
 from approver.cli.flags import Parser
 from approver.cli.standard_output import ClosedPipeError, checked_standard_output
 from approver.errors import UserError
@@ -120,7 +121,5 @@ def _overview(program: str) -> Parser:
 
 class _ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(version("machine-approver"))
+        print(__version__)
         parser.exit()

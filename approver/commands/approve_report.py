@@ -73,7 +73,7 @@ def report_on(verdict: Verdict, waivers: Waivers) -> Report:
     report = replace(
         report,
         rule=result.rule.value,
-        host=f"{result.host.kind} {result.host}" if result.host else "",
+        host=result.host_kind_and_name,
         evidence=result.evidence,
         other_keys=tuple(each.name for each in result.other_key_requests),
         waived=_failures(check for check in result.checks if check.waived),

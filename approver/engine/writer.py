@@ -144,7 +144,7 @@ def _message(verdict: Verdict, approved_by: Approval) -> str:
     approval = replace(
         approved_by,
         rule=result.rule.value,
-        host=f"{result.host.kind} {result.host}" if result.host else "",
+        host=result.host_kind_and_name,
         evidence=result.evidence,
         waived=tuple(result.waived),
     )

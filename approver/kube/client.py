@@ -19,6 +19,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from approver.kube import pool
 from approver.kube import quota as limits
 from approver.kube.access import Access, AccessProvider, Source
 from approver.kube.clock import ServerClock
@@ -49,8 +50,8 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 ReplyCounts = Counter[tuple[str, str]]  # By method and status code.
 
-TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=5)
-PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=30)
+TIMEOUT = aiohttp.ClientTimeout(total=pool.TIMEOUT, sock_connect=pool.CONNECT_TIMEOUT)
+PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=pool.CONNECT_TIMEOUT, sock_read=30)
 PAGE_SIZE = 250
 PAGE_TRIES = 5
 PAGE_BACKOFF = Backoff(first=0.5, longest=5)

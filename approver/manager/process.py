@@ -4,11 +4,11 @@ import asyncio
 import resource
 import signal
 from contextlib import AsyncExitStack
-from importlib.metadata import version
 
 import structlog
 from prometheus_client import disable_created_metrics
 
+from approver import __version__
 from approver.hosts.machines import MachineScope
 from approver.kube.client import Client
 from approver.kube.credentials import Credentials
@@ -75,7 +75,7 @@ async def run_controller(settings: Settings, log_sink: LogSink) -> None:
 
         log.info(
             "started",
-            version=version("machine-approver"),
+            version=__version__,
             dry_run=settings.dry_run,
             cluster=workload.target,
             management_cluster=management.target,

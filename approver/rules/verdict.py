@@ -60,6 +60,10 @@ class RuleResult(Struct, frozen=True):
         return next((each for each in self.host.copies if not isinstance(each, ListedHost)), None)
 
     @property
+    def host_kind_and_name(self) -> str:
+        return f"{self.host.kind} {self.host}" if self.host else ""
+
+    @property
     def listed_host(self) -> str:
         return self.host.name if isinstance(self.host, ListedHost) else ""
 

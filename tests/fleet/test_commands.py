@@ -14,7 +14,6 @@ from approver.sandbox.objects import client_csr, host_addresses, serving_csr, to
 from approver.sandbox.proxy import Fault, Proxy
 from approver.sandbox.resources import manifest, name_of
 from approver.sandbox.waiting import eventually
-from tests.commands.conftest import deploy, in_process  # noqa: F401 (fixtures)
 from tests.commands.deployments import openshifts, pause, preset
 from tests.commands.test_doctor import findings
 from tests.controller.helpers import GUARDED, PAUSE, QUICK_LEASE, A, B, lost_node, report_in
@@ -31,19 +30,9 @@ AUTO_APPROVAL = {
 
 
 @pytest.fixture
-def run(in_process):  # noqa: F811
-    return in_process
-
-
-@pytest.fixture
-def install(deploy):  # noqa: F811
-    return deploy
-
-
-@pytest.fixture
-def data(run):
+def data(in_process):
     async def read(*words):
-        result = await run(*words, "-o=json")
+        result = await in_process(*words, "-o=json")
         assert result.stdout, result.stderr
         return json.loads(result.stdout)
 
@@ -66,11 +55,11 @@ def advice(text):
 
 
 async def test_a_cluster_is_judged_by_its_own_machines_and_the_release_that_selects_it(
-    cluster, management, east, install, run, data
+    cluster, management, east, deploy, in_process, data
 ):
     off = "nodeServingCert: {disabled: true}"
-    await install(fleet(off, "--cluster-selector=tier=core", name="a-core"))
-    await install(fleet("{}", "--cluster-selector=tier in (edge)", name="edge"))
+    await deploy(fleet(off, "--cluster-selector=tier=core", name="a-core"))
+    await deploy(fleet("{}", "--cluster-selector=tier in (edge)", name="edge"))
     await management.add_machine(EAST, "w1", host_addresses("w1", A), node_ref="w1")
     await management.add_machine("team-b/east", "w2", host_addresses("w2", B))
     await cluster.create(objects.node("w1", host_addresses("w1", A)))
@@ -87,45 +76,45 @@ async def test_a_cluster_is_judged_by_its_own_machines_and_the_release_that_sele
     assert (await data("explain", "w2", ON_EAST))["requests"][0]["reason"] == "NoMachine"
     assert [each["node"] for each in (await data("wait", "--timeout=0", ON_EAST))["left"]] == ["w1"]
     assert (await data("preview", ON_EAST))["requests"] == 2
-    assert A in (await run("inventory", "import", "--from-nodes", ON_EAST)).stdout
+    assert A in (await in_process("inventory", "import", "--from-nodes", ON_EAST)).stdout
     plan = (await data("retire", "w1", "w2", "--dry-run", ON_EAST))["plan"]
     assert {each["machine"]: bool(each["uid"]) for each in plan} == {"team-a/w1": True, "w2": False}
-    doctor = await run("doctor", ON_EAST, "-o=json")
+    doctor = await in_process("doctor", ON_EAST, "-o=json")
     assert "machines: The API cluster.x-k8s.io is served. Machines in scope: 1" in findings(
         doctor, "ok"
     )
 
     # The management cluster's own nodes are not the fleet's.
-    refused = await run("recover", "--yes")
+    refused = await in_process("recover", "--yes")
     assert (refused.returncode, "pass --cluster NAMESPACE/NAME" in refused.stderr) == (1, True)
     assert (await data("status"))["basis"]["config"] == "the defaults"
-    assert (await run("pause")).returncode == 1
+    assert (await in_process("pause")).returncode == 1
 
 
 async def test_a_clusters_own_release_is_found_and_another_tenants_is_not_trusted(
-    cluster, management, install, run, data
+    cluster, management, deploy, in_process, data
 ):
     for name in ("fleet/prod", WEST):
         await management.add(name, cluster.plane.kubeconfig())
     own = preset("cluster-api")
-    await install(own)
+    await deploy(own)
     basis = (await data("status", "--cluster=fleet/prod"))["basis"]
     assert basis["deployment"].startswith("fleet/")
     assert basis["namespace"] == "kube-system"
-    assert (await run("recover", "--dry-run", "--cluster=fleet/prod")).returncode == 0
+    assert (await in_process("recover", "--dry-run", "--cluster=fleet/prod")).returncode == 0
 
     [deployment] = [each for each in own if each["kind"] == "Deployment"]
     pod = deployment["spec"]["template"]["spec"]
     pod["containers"][0]["args"] = ["--fleet"]
     await cluster.patch(deployment, {"spec": {"template": {"spec": pod}}})
-    refused = await run("recover", "--yes", f"--cluster={WEST}")
+    refused = await in_process("recover", "--yes", f"--cluster={WEST}")
     assert (refused.returncode, "was ignored" in refused.stderr) == (1, True)
 
 
 async def test_recover_obeys_all_three_pauses_and_dials_as_the_fleet_does(
-    cluster, management, east, install, run, data
+    cluster, management, east, deploy, in_process, data
 ):
-    await install(fleet(GUARDED))
+    await deploy(fleet(GUARDED))
     ips = dict(zip(("own", "overlap"), unused_ips(), strict=False))
     await management.add_machine(WEST, "theirs", [("InternalIP", ips["overlap"])])
     requests = {}
@@ -141,19 +130,19 @@ async def test_recover_obeys_all_three_pauses_and_dials_as_the_fleet_does(
     ):
         for namespace, which in ((rights.NAMESPACE, "fleet"), ("kube-system", "cluster")):
             await cluster.create(pause(namespace))
-            refused = await run(*recover)
+            refused = await in_process(*recover)
             assert refused.returncode == 1
             assert [each["of"] for each in (await data("status", ON_EAST))["pauses"]] == [which]
-            assert (await run(*advice(refused.stderr))).returncode == 0
+            assert (await in_process(*advice(refused.stderr))).returncode == 0
         await cluster.patch(east, {"spec": {"paused": True}})
-        assert "spec.paused" in (await run(*recover)).stderr
+        assert "spec.paused" in (await in_process(*recover)).stderr
         rows = {row["node"]: row for row in (await data("status", ON_EAST))["waiting"]}
         assert rows["own"]["reason"] == "ClusterPaused"
         assert "another Cluster also lists" in rows["overlap"]["detail"]
         await cluster.patch(east, {"spec": {"paused": False}})
         assert await cluster.is_pending(requests["own"])
 
-        recovering = asyncio.create_task(run("recover", "--yes", "--timeout=5s", ON_EAST))
+        recovering = asyncio.create_task(in_process("recover", "--yes", "--timeout=5s", ON_EAST))
         await cluster.issued(requests["own"])
         await report_in(cluster, "own")
         assert f"--waive HostSilent --cluster {EAST}" in (await recovering).stdout
@@ -162,16 +151,16 @@ async def test_recover_obeys_all_three_pauses_and_dials_as_the_fleet_does(
 
 @pytest.mark.parametrize("which", ["fleet", "Cluster"])
 async def test_a_pause_that_begins_during_recover_stops_it(
-    cluster, management, east, install, run, capsys, which
+    cluster, management, east, deploy, in_process, capsys, which
 ):
-    await install(fleet(GUARDED))
+    await deploy(fleet(GUARDED))
     ip = next(iter(unused_ips()))
     await management.add_machine(EAST, "w1", host_addresses("w1", ip), node_ref="w1")
     await cluster.create(lost_node("w1", ip, KUBELET_PORT))
     request = await cluster.create(client_csr("w1"))
 
     async with saying_nothing(ip, KUBELET_PORT):
-        recovering = asyncio.create_task(run("recover", "--yes", "--timeout=5s", ON_EAST))
+        recovering = asyncio.create_task(in_process("recover", "--yes", "--timeout=5s", ON_EAST))
         await eventually(lambda: "settle" in capsys.readouterr().out, "the plan")
         if which == "fleet":
             await cluster.create(PAUSE)
@@ -186,9 +175,9 @@ async def test_a_pause_that_begins_during_recover_stops_it(
 
 
 async def test_the_leader_confirms_each_pause_and_its_own_advice_ends_it(
-    cluster, management, east, install, start_fleet, run, data
+    cluster, management, east, deploy, start_fleet, in_process, data
 ):
-    await install(fleet())
+    await deploy(fleet())
     approver = await start_fleet(*QUICK_LEASE)
     await state_is(approver, EAST, "Served")
     for node, flag, namespace in (
@@ -210,9 +199,9 @@ async def test_the_leader_confirms_each_pause_and_its_own_advice_ends_it(
 
 
 async def test_status_of_a_fleet_has_a_row_for_whatever_a_cluster_does(
-    cluster, management, east, install, run, monkeypatch, tmp_path
+    cluster, management, east, deploy, in_process, monkeypatch, tmp_path
 ):
-    await install(fleet("{}", "--cluster-selector=tier=edge"))
+    await deploy(fleet("{}", "--cluster-selector=tier=edge"))
     await cluster.create(client_csr("w1"))
     plugin = json.loads(cluster.plane.kubeconfig().read_bytes())
     command = {"command": "touch", "args": [str(tmp_path / "ran")]}
@@ -239,11 +228,11 @@ async def test_status_of_a_fleet_has_a_row_for_whatever_a_cluster_does(
         with monkeypatch.context() as terminal:
             terminal.setenv("FORCE_COLOR", "1")
             terminal.setenv("TERM", "xterm")
-            result = await run("status", "--fleet", "--timeout=3s", "-o=json")
+            result = await in_process("status", "--fleet", "--timeout=3s", "-o=json")
         await cluster.delete(manifest(management.clusters, "hangs", "t"))
-        shown = await run("status", "--fleet", "--cluster-selector=")
+        shown = await in_process("status", "--fleet", "--cluster-selector=")
         for name in ("garbles", "shouts", "plugin"):
-            alone = await run("status", f"--cluster=t/{name}")
+            alone = await in_process("status", f"--cluster=t/{name}")
             assert (alone.returncode, "\x1b" in alone.stderr) == (1, False)
 
     assert "7/7" in result.stderr
@@ -260,20 +249,20 @@ async def test_status_of_a_fleet_has_a_row_for_whatever_a_cluster_does(
     assert dict(states)["t/garbles"] in ("Failed", "Unreachable")
     served = status["clusters"][-1]
     assert (served["nodes"], served["waitingNodes"], served["reason"]) == (0, 1, "NoMachine")
-    assert "w1" in (await run(*advice(served["nextStep"]))).stdout
+    assert "w1" in (await in_process(*advice(served["nextStep"]))).stdout
     assert not (tmp_path / "ran").exists()
     assert shown.stdout.startswith("The fleet has no leader.")
     assert re.search(r"t/other +NotSelected", shown.stdout)
     assert r"\x1b[2J[red]\nLeader me" in shown.stdout
 
 
-async def test_doctor_checks_the_fleets_rights(cluster, east, install, run, config_flag):
+async def test_doctor_checks_the_fleets_rights(cluster, east, deploy, in_process, config_flag):
     objs = preset("fleet")
     await cluster.ensure_namespace("machine-approver")
-    await install(objs)
+    await deploy(objs)
 
     async def lacking():
-        result = await run("doctor", "--fleet", "-o=json", *flags)
+        result = await in_process("doctor", "--fleet", "-o=json", *flags)
         return [each for each in findings(result, "warn", "fail") if each.startswith("rights")]
 
     async def has_every_right():
@@ -288,10 +277,10 @@ async def test_doctor_checks_the_fleets_rights(cluster, east, install, run, conf
 
 @pytest.mark.parametrize("in_a_fleet", [True, False])
 async def test_bound_tokens_are_explained_and_never_shown(
-    cluster, management, east, install, run, in_a_fleet
+    cluster, management, east, deploy, in_process, in_a_fleet
 ):
     single = "--api-group-version=cluster.x-k8s.io", "--cluster-name=east"
-    await install(fleet(BIND_TOKENS) if in_a_fleet else openshifts(BIND_TOKENS, *single))
+    await deploy(fleet(BIND_TOKENS) if in_a_fleet else openshifts(BIND_TOKENS, *single))
     flags = [ON_EAST] if in_a_fleet else []
     tokens = {"m1": "aaaaaa", "m2": "bbbbbb", "m3": "cccccc", "m4": "cccccc", "m5": "no token"}
     for name, token_id in tokens.items():
@@ -302,7 +291,7 @@ async def test_bound_tokens_are_explained_and_never_shown(
     await management.add_machine(EAST, "victim", node_ref="m2")
     await cluster.create(serving_csr("m2", ["m2"]))
 
-    status = await run("status", "-o=json", *flags)
+    status = await in_process("status", "-o=json", *flags)
     assert {row["node"]: row["reason"] for row in json.loads(status.stdout)["waiting"]} == {
         "m1": "Approvable",
         "m2": "IdentityMismatch",
@@ -312,7 +301,8 @@ async def test_bound_tokens_are_explained_and_never_shown(
         "m5": "NoJoinToken",
     }
     wrong, near, stolen = [
-        (await run("explain", name, *flags)).stdout for name in ("m2-infra", "m4.example", "m2")
+        (await in_process("explain", name, *flags)).stdout
+        for name in ("m2-infra", "m4.example", "m2")
     ]
     assert "WrongToken" in wrong
     assert "has the short name m4, not m4.example" in near
@@ -322,16 +312,18 @@ async def test_bound_tokens_are_explained_and_never_shown(
 
     await cluster.create(AUTO_APPROVAL)
     try:
-        warned = await run("doctor", "-o=json", *flags)
+        warned = await in_process("doctor", "-o=json", *flags)
     finally:
         await cluster.delete(AUTO_APPROVAL)
     [finding] = json.loads(warned.stdout)["checks"]["tokens"]
     assert finding["nextStep"].endswith(f"delete clusterrolebinding {name_of(AUTO_APPROVAL)}")
-    [finding] = json.loads((await run("doctor", "-o=json", *flags)).stdout)["checks"]["tokens"]
+    [finding] = json.loads((await in_process("doctor", "-o=json", *flags)).stdout)["checks"][
+        "tokens"
+    ]
     assert finding["result"] == "ok"
 
 
-async def test_flags_that_name_no_cluster_or_two_are_refused(management, run):
+async def test_flags_that_name_no_cluster_or_two_are_refused(management, in_process):
     for words, problem in (
         (["status", "--cluster=team-a/absent"], "does not exist"),
         (["retire", "w1", "--cluster=team-a/absent"], "does not exist"),
@@ -341,5 +333,5 @@ async def test_flags_that_name_no_cluster_or_two_are_refused(management, run):
         (["recover", ON_EAST, "--machine-namespace=team-b"], "are not in namespace team-b"),
         (["pause", "--fleet"], "Nothing was changed"),
     ):
-        result = await run(*words)
+        result = await in_process(*words)
         assert (result.returncode, problem in result.stderr) == (1, True), result.stderr

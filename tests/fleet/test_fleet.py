@@ -11,7 +11,6 @@ from approver.sandbox.management import Management
 from approver.sandbox.objects import client_csr, host_addresses, node, serving_csr
 from approver.sandbox.resources import CONFIG_MAPS, EVENTS, LEASES, manifest, name_of
 from approver.sandbox.waiting import eventually
-from tests.commands.conftest import deploy, in_process  # noqa: F401 (fixtures)
 from tests.commands.deployments import openshifts
 from tests.controller.helpers import GUARDED, PAUSE, QUICK_LEASE, A, B, C, lost_node
 from tests.fleet.helpers import EAST, STATE, WEST, join, state_is
@@ -191,8 +190,8 @@ async def test_commands_reach_a_cluster_through_the_management_kubeconfig(
     cluster,
     management,
     east,
-    in_process,  # noqa: F811
-    deploy,  # noqa: F811
+    in_process,
+    deploy,
 ):
     await management.add(EAST, east.plane.kubeconfig())
     await deploy(openshifts("{}", "--fleet"))

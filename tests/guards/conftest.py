@@ -2,9 +2,6 @@ import pytest
 
 from approver.sandbox.machine_sets import sets_of
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA2, MACHINES
-from tests.commands.conftest import command
-
-__all__ = ["command"]
 
 
 @pytest.fixture(params=[MACHINES, CAPI_MACHINES_V1BETA2], ids=["machine-api", "cluster-api"])

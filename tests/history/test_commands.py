@@ -14,7 +14,6 @@ from approver.sandbox.management import Management
 from approver.sandbox.resources import CONFIG_MAPS, HISTORIES, MACHINES, manifest, name_of
 from approver.sandbox.rights import NAMESPACE
 from approver.sandbox.waiting import eventually
-from tests.commands.conftest import deploy, in_process  # noqa: F401 (fixtures)
 from tests.commands.deployments import lease, openshifts
 from tests.controller.helpers import GUARDED, PAUSE, A, B, C, lost_node, minutes, old_machine
 from tests.history.helpers import install_history
@@ -25,19 +24,9 @@ EVIL = "\x1b[2J[bold]x\nFORGED\u202e"
 
 
 @pytest.fixture
-def run(in_process):  # noqa: F811
-    return in_process
-
-
-@pytest.fixture
-def install(deploy):  # noqa: F811
-    return deploy
-
-
-@pytest.fixture
-def data(run):
+def data(in_process):
     async def read(*words, exit_code=0, **options):
-        result = await run(*words, "-o=json", **options)
+        result = await in_process(*words, "-o=json", **options)
         assert result.returncode == exit_code, result.stderr
         return json.loads(result.stdout)
 
@@ -79,7 +68,7 @@ def live_node(name, ip=A, **options):
     return lost_node(name, ip, port=1, ready="True", silent_for=minutes(0), **options)
 
 
-async def test_history_tells_the_approvers_apart_and_prints_text_as_text(cluster, run, data):
+async def test_history_tells_the_approvers_apart_and_prints_text_as_text(cluster, in_process, data):
     await install_history(cluster)
     by_hand = {"administrator": "alice", "note": EVIL, "waived": ("NoMachine",), "rule": "join"}
     held = {"held_as": "NoMachine", "held_because": EVIL, "against_rules": True}
@@ -103,10 +92,10 @@ async def test_history_tells_the_approvers_apart_and_prints_text_as_text(cluster
     assert [each["againstRules"] for each in week["certificates"]].count(False) == 4
     assert week["certificates"][0]["csrUID"] == "uid-of-approve"
     assert [each["node"] for each in week["unreadable"]] == ["w3"]
-    as_yaml = await run("history", "node/w1", "--since=2d12h", "-o=yaml")
+    as_yaml = await in_process("history", "node/w1", "--since=2d12h", "-o=yaml")
     assert [each["csr"] for each in yaml.safe_load(as_yaml.stdout)["certificates"]] == ["renewal"]
 
-    table, w1, w2 = [(await run("history", word)).stdout for word in ("-o=wide", "w1", "w2")]
+    table, w1, w2 = [(await in_process("history", word)).stdout for word in ("-o=wide", "w1", "w2")]
     for text in (table, w1, w2):
         assert r"\x1b[2J[bold]x\nFORGED\u202e" in text
         assert text.replace("\n", "").isprintable()
@@ -117,21 +106,21 @@ async def test_history_tells_the_approvers_apart_and_prints_text_as_text(cluster
     assert "Administrator  alice" in w1
     assert f"Node w2 has been missing since {in_days(-1)}" in w2
 
-    assert "No certificate is on record for node new" in (await run("history", "new")).stdout
-    mistyped = await run("history", "w9")
+    assert "No certificate is on record for node new" in (await in_process("history", "new")).stdout
+    mistyped = await in_process("history", "w9")
     assert (mistyped.returncode, "No Node is named w9" in mistyped.stderr) == (1, True)
 
 
-async def test_errors_name_the_fix_and_explain_works_without_the_history(cluster, run, data):
+async def test_errors_name_the_fix_and_explain_works_without_the_history(cluster, in_process, data):
     await cluster.create(objects.node("w1"))
     approver = await cluster.kubeconfig()
 
     async def fails_with(expected, **options):
         for words in (["history"], ["history", "w1"], ["expiry", "--until=1d"]):
-            result = await run(*words, **options)
+            result = await in_process(*words, **options)
             assert (result.returncode, expected in result.stderr) == (1, True), result.stderr
         assert (await data("explain", "w1", **options))["certificates"] == []
-        assert "No kubelet CSR" in (await run("explain", "csr-gone", **options)).stderr
+        assert "No kubelet CSR" in (await in_process("explain", "csr-gone", **options)).stderr
 
     await fails_with("is not installed in this cluster. Upgrade the release")
     await install_history(cluster)
@@ -140,12 +129,14 @@ async def test_errors_name_the_fix_and_explain_works_without_the_history(cluster
     await fails_with(f"nodecertificatehistories in namespace {NAMESPACE}.", kubeconfig=approver)
 
     await cluster.create(manifest(CONFIG_MAPS, name_of(PAUSE), "elsewhere"))
-    assert "Pass that namespace with -n" in (await run("history")).stderr
+    assert "Pass that namespace with -n" in (await in_process("history")).stderr
     assert len((await data("history", "-n", NAMESPACE))["certificates"]) == 1
     assert (await data("history", "-n", "elsewhere"))["namespace"] == "elsewhere"
 
 
-async def test_explain_shows_who_approved_a_request_that_is_issued_or_gone(cluster, run, data):
+async def test_explain_shows_who_approved_a_request_that_is_issued_or_gone(
+    cluster, in_process, data
+):
     await install_history(cluster)
     request = await cluster.create(objects.client_csr("w1"))
     await cluster.issued(await cluster.approve(request))
@@ -161,13 +152,15 @@ async def test_explain_shows_who_approved_a_request_that_is_issued_or_gone(clust
     assert await explained("csr/csr-gone") == ("w1", "csr-gone", ["csr-gone"])
     assert await explained("w1") == ("w1", "", ["csr-gone", issued.csr])
     assert await explained("w2") == ("w2", "", ["csr-w2"])
-    gone = (await run("explain", "csr-gone")).stdout
+    gone = (await in_process("explain", "csr-gone")).stdout
     assert ("is now deleted" in gone, "disk swap" in gone) == (True, True)
-    assert "note: disk swap" in (await run("explain", "w1")).stdout
-    assert (await run("explain", "node/csr-gone")).returncode == 1
+    assert "note: disk swap" in (await in_process("explain", "w1")).stdout
+    assert (await in_process("explain", "node/csr-gone")).returncode == 1
 
 
-async def test_expiry_counts_every_node_and_never_calls_an_unknown_one_safe(cluster, run, data):
+async def test_expiry_counts_every_node_and_never_calls_an_unknown_one_safe(
+    cluster, in_process, data
+):
     await install_history(cluster)
     assert (await data("expiry", "--until=1d"))["nodes"] == []
     serving = entry("s", kind="serving", expires_in=2)
@@ -183,15 +176,15 @@ async def test_expiry_counts_every_node_and_never_calls_an_unknown_one_safe(clus
         ("w2", in_days(20), None),
     ]
     assert found["canBeOffSeconds"] == pytest.approx(NOW + 10 * DAY - time.time(), abs=30)
-    assert "The cluster can be off for 9d23h." in (await run("expiry")).stdout
+    assert "The cluster can be off for 9d23h." in (await in_process("expiry")).stdout
     lost = await data("expiry", f"--until={in_days(10)}", exit_code=3)
     assert lost["totals"] == {"safe": 1, "lost": 1, "unknown": 0}
-    assert "in the past" in (await run("expiry", "--until=2020-01-01")).stderr
+    assert "in the past" in (await in_process("expiry", "--until=2020-01-01")).stderr
 
     await cluster.create(live_node("w3", C))
     unknown = await data("expiry", "--until=1h", exit_code=3)
     assert (unknown["canBeOffSeconds"], unknown["nodes"][-1]["state"]) == (None, "unknown")
-    text = await run("expiry")
+    text = await in_process("expiry")
     assert (text.returncode, "It is unknown how long" in text.stdout) == (0, True)
 
 
@@ -211,7 +204,7 @@ async def test_expiry_reads_whole_histories_if_the_crd_has_no_columns(cluster, d
 
 
 async def test_expiry_says_whether_recovery_would_bring_a_node_back(
-    cluster, run, data, config_flag
+    cluster, in_process, data, config_flag
 ):
     await install_history(cluster)
     await store(
@@ -233,7 +226,9 @@ async def test_expiry_says_whether_recovery_would_bring_a_node_back(
         ["blocked", "NoMachine"],
         ["blocked", "IdentityMismatch"],
     ]
-    text = (await run("expiry", "--until=6d", "--dial-loopback", config_flag(GUARDED))).stdout
+    text = (
+        await in_process("expiry", "--until=6d", "--dial-loopback", config_flag(GUARDED))
+    ).stdout
     assert "3 of 3 nodes would be lost" in text
     assert "kubeadm deletes it" in text
     assert (await forecasts(config_flag("{}")))[1] == ["blocked", "RecoveryOff", "NoMachine"]
@@ -243,11 +238,11 @@ async def test_expiry_says_whether_recovery_would_bring_a_node_back(
     assert (await forecasts(config_flag(GUARDED)))[0] == ["blocked", "Paused"]
 
 
-async def test_a_cluster_of_a_fleet_has_only_its_own_histories(cluster, install, data):
+async def test_a_cluster_of_a_fleet_has_only_its_own_histories(cluster, deploy, data):
     management = await Management.on(cluster)
     await install_history(cluster)
     await management.add("team-a/east", cluster.plane.kubeconfig())
-    await install(openshifts("{}", "--fleet"))
+    await deploy(openshifts("{}", "--fleet"))
     await store(
         cluster,
         live_node("w1"),
@@ -267,13 +262,13 @@ async def test_a_cluster_of_a_fleet_has_only_its_own_histories(cluster, install,
         assert (finding["result"], where in finding["summary"]) == ("ok", True)
 
 
-async def test_doctor_warns_if_the_history_cannot_be_kept(cluster, install, data):
+async def test_doctor_warns_if_the_history_cannot_be_kept(cluster, deploy, data):
     async def findings():
         found = (await data("doctor", exit_code=3))["checks"].get("history", [])
         return "".join(f"{each['result']}: {each['summary']}" for each in found)
 
     deployment, config = openshifts("{}")
-    await install([deployment, config])
+    await deploy([deployment, config])
     assert "warn: The CRD nodecertificatehistories" in await findings()
     await install_history(cluster)
     assert (await findings()).startswith("ok: ")

@@ -15,7 +15,6 @@ from approver.sandbox.resources import HISTORIES, manifest, name_of
 from approver.sandbox.rights import NAMESPACE
 from approver.sandbox.waiting import eventually
 from tests import odd_requests
-from tests.commands.conftest import command  # noqa: F401 (fixture)
 from tests.controller.helpers import (
     ONE_DAY,
     QUICK_LEASE,
@@ -61,7 +60,7 @@ async def approve_as(cluster, request, reason):
 async def test_every_approver_is_told_apart_once_across_a_killed_leader(
     cluster,
     start_approver,
-    command,  # noqa: F811
+    command,
 ):
     await install_history(cluster)
     leader = await start_approver(*QUICK_LEASE)

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import tomllib
 from contextlib import suppress
 from enum import StrEnum
 from typing import get_args
@@ -14,6 +13,7 @@ import pytest
 import yaml
 from msgspec import structs
 
+from approver import __version__
 from approver.cli.probe import TIMEOUT as PROBE_TIMEOUT
 from approver.config import ConfigError, parse_config
 from approver.model.policy import Policy, Section
@@ -77,9 +77,8 @@ def test_the_flat_files_are_what_the_chart_renders(helm):
 
 def test_the_chart_has_the_package_s_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    project = tomllib.loads((MANIFESTS.parent / "pyproject.toml").read_text())["project"]
 
-    assert chart["version"] == chart["appVersion"] == project["version"]
+    assert chart["version"] == chart["appVersion"] == __version__
 
 
 def test_the_schema_has_the_config_file_s_keys_and_choices():

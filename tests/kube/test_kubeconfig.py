@@ -18,11 +18,8 @@ from approver.kube.errors import UnreachableError
 from approver.sandbox import pki
 from approver.sandbox.programs import install
 from approver.sandbox.workspace import LOOPBACK
-from tests.commands.conftest import command
 from tests.install.site import KUBECTL
 from tests.kube.tunnels import tunnel
-
-__all__ = ["command"]
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
 PLUGIN = f"""#!{sys.executable}

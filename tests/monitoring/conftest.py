@@ -8,10 +8,7 @@ from approver.sandbox.programs import install
 from approver.sandbox.waiting import eventually
 from approver.sandbox.workspace import Workspace
 from manifests.render import CHART, HELM
-from tests.commands.conftest import command
 from tests.monitoring.prometheus import PROMETHEUS, RUNBOOKS, Prometheus
-
-__all__ = ["command"]  # A fixture.
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

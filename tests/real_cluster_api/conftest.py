@@ -9,15 +9,12 @@ import shlex
 import pytest
 import pytest_asyncio
 
-from tests.commands.conftest import command
 from tests.guards.policies import Policies
 from tests.install.site import Site
 from tests.real_cluster_api.build import BuildError, find_components
 from tests.real_cluster_api.kinds import VERSIONS, Builder
 from tests.real_cluster_api.management import kubeadm_cluster, running_managers
 from tests.real_cluster_api.workload import WorkloadCluster
-
-__all__ = ["command"]
 
 MANAGERS = pytest.StashKey[list]()
 LOG_LINES_ON_FAILURE = 40

@@ -9,12 +9,9 @@ from approver.sandbox import objects, rights
 from approver.sandbox.machine_controller import MachineController
 from approver.sandbox.resources import CSRS
 from approver.sandbox.waiting import in_background
-from tests.commands.conftest import command
 from tests.history.helpers import install_history
 from tests.real_cluster import expiry
 from tests.real_kubelet.host import IP, NAME
-
-__all__ = ["command"]  # A fixture.
 
 # The signer backdates by 5 minutes, so a kubelet renews after 15 to 105 s, and is late for 45 s.
 # Under 129 s, it could renew without a pause.
