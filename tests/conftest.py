@@ -105,7 +105,6 @@ def start_approver(request, cluster):
         if not bare:
             kubeconfig = kubeconfig or await cluster.kubeconfig(url=via and via.url)
             flags = (*OUR_FLAGS, *flags)
-        env = NO_SYSTEM_CAS | (env or {})
         approver = Approver(cluster.plane.workspace, kubeconfig, flags, command=command, env=env)
         started.append(approver)
         if ready:

@@ -13,6 +13,7 @@ import argparse
 import os
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,8 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     """`engine/engine.py` describes the way of a CSR from the watch to the write."""
-    # structlog loads rich if it can, which would cost 3 MiB for an unused console renderer.
-    sys.modules["rich"] = None  # type: ignore[assignment]
+    _skip_unused_parts_of_libraries()
     import uvloop
 
     from approver.cli.logs import logging_to_stderr
@@ -87,6 +87,19 @@ def execute(args: argparse.Namespace) -> int:
     with logging_to_stderr(args.log_format, debug=args.v >= DEBUG_VERBOSITY) as log_sink:
         uvloop.run(run_controller(read_settings(args), log_sink))
     return 0
+
+
+def _skip_unused_parts_of_libraries() -> None:
+    # structlog loads rich if it can, which would cost 3 MiB for an unused console renderer.
+    sys.modules["rich"] = None  # type: ignore[assignment]
+    # aiohttp loads the system's CAs twice, for TLS contexts that we never use: 2 MiB and 0.1 s.
+    chosen = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    import_module("aiohttp")
+    if chosen is None:
+        del os.environ["SSL_CERT_FILE"]
+    else:
+        os.environ["SSL_CERT_FILE"] = chosen
 
 
 def read_settings(args: argparse.Namespace) -> "Settings":
