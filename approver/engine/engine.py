@@ -88,13 +88,18 @@ class Engine:
         # No node can join while one of these is stale.
         self.readiness_stores: list[Cache] = [*state.client_rule_stores, self.pause.store]
         self.reported_stores: list[Cache] = [*state.host_stores]
+        self.workers_started = asyncio.Event()
         self._options, self._has_run = options, False
         self._evaluator = Evaluator(
             state, options.policy, self.cluster.facts, waivers=options.waivers
         )
         self._writer = Writer(client, state.requests, self.gate, self.outcomes, options.approved_by)
         self._handlers = EventHandlers(
-            state, self.pause.store, self.queue, self._writer.is_own_write
+            state,
+            self.pause.store,
+            self.queue,
+            self._writer.is_own_write,
+            self.workers_started.is_set,
         )
         self._informers = [
             *(each for resource, each in self.cluster.informers.items() if resource != EGRESS_IPS),
@@ -157,7 +162,7 @@ class Engine:
         return self._evaluator.judge_alone(request)
 
     def _start_tasks(self, tasks: asyncio.TaskGroup) -> None:
-        cluster, options = self.cluster, self._options
+        cluster = self.cluster
         node_lookup = BatchedNodeLookup(cluster.client, self.queue, cluster.state.nodes)
         fetcher = BackgroundFetcher(cluster.facts, self.queue.add, self.errors, tasks)
         evaluator = replace(self._evaluator, background=(node_lookup, fetcher))
@@ -171,8 +176,7 @@ class Engine:
             tasks.create_task(self._watch_egress_ips(), name="egress IPs")
         tasks.create_task(self.pause.run_reads(), name="pause")
         tasks.create_task(node_lookup.run(), name="node lookup")
-        for number in range(options.workers):
-            tasks.create_task(self._work(reconciler), name=f"worker {number}")
+        tasks.create_task(self._start_workers(tasks, reconciler), name="start workers")
 
     async def _watch(self, informer: Informer[Any]) -> None:
         self.reported_stores.append(informer.store)
@@ -183,9 +187,12 @@ class Engine:
         await self.cluster.facts.ovn_found.wait()
         await self._watch(self.cluster.informers[EGRESS_IPS])
 
-    async def _work(self, reconciler: Reconciler) -> None:
+    async def _start_workers(self, tasks: asyncio.TaskGroup, reconciler: Reconciler) -> None:
         # Before the first lists, every node would be reported as Unverified.
         await self.wait_for_first_lists()
         for source in self.cluster.state.hosts:
             await source.wait_for_first_list()
-        await reconciler.work()
+        self.workers_started.set()
+        self.requeue_all()
+        for number in range(self._options.workers):
+            tasks.create_task(reconciler.work(), name=f"worker {number}")

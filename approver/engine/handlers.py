@@ -23,9 +23,11 @@ class EventHandlers:
         pause: Store[ConfigMap],
         queue: WorkQueue,
         is_own_write: Callable[[Request | None, Request | None], bool],
+        has_workers: Callable[[], bool] = lambda: True,
     ) -> None:
+        """Call `requeue_all` when `has_workers` turns true."""
         self._state, self._pause, self._queue = state, pause, queue
-        self._is_own_write = is_own_write
+        self._is_own_write, self._has_workers = is_own_write, has_workers
 
     @contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -48,7 +50,8 @@ class EventHandlers:
             yield
 
     def requeue_all(self) -> None:
-        self._requeue_if_unissued(self._state.requests.terms("node"))
+        if self._has_workers():  # Otherwise each of the first lists would queue every node again.
+            self._requeue_if_unissued(self._state.requests.terms("node"))
 
     def _request_changed(self, old: Request | None, new: Request | None) -> None:
         if not self._is_own_write(old, new):

@@ -117,8 +117,7 @@ class Controller:
 
     async def _watch_histories(self, histories: Histories) -> None:
         """Their list can be long, so the nodes that are waiting at the start go first."""
-        await self.engine.wait_for_first_lists()
-        await self._machines.wait_for_first_list()
+        await self.engine.workers_started.wait()
         deadline = time.monotonic() + BACKLOG_GOES_FIRST_FOR
         while self.engine.queue.has_urgent_work and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(QUIET_FOR)

@@ -18,6 +18,8 @@ MAX_UNREADABLE = 8
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_CANONICAL_IPV4 = re.compile(rf"(?:{_OCTET}\.){{3}}{_OCTET}")
 _WITH_PREFIX = re.compile(r"([^/]+)/([0-9]{1,3})")
 _LONGEST_NAME = 253
 _LONGEST_SHOWN = 64
@@ -45,6 +47,8 @@ def canonical_ip(address: IPv4Address | IPv6Address) -> str:
 
 
 def parse_ip(written: str) -> str | None:
+    if _CANONICAL_IPV4.fullmatch(written):  # `ipaddress` takes a quarter of a Machine's reading.
+        return written
     try:
         # A zone means nothing on another host, and Python would take any text for one.
         return None if "%" in written else canonical_ip(ip_address(written))

@@ -1,6 +1,7 @@
 """Durations as Go writes them: `137s`, `1h30m`, `1.5h`."""
 
 import re
+from functools import lru_cache
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -22,6 +23,7 @@ def parse_duration(written: str) -> float:
     return seconds
 
 
+@lru_cache(maxsize=64)  # Each evaluation words the same few settings.
 def format_duration(seconds: float) -> str:
     hours, rest = divmod(round(abs(seconds)), HOUR)
     parts = zip((hours, *divmod(rest, MINUTE)), "hms", strict=True)

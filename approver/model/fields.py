@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -41,10 +42,17 @@ def items(value: object, *path: str) -> list[Any]:
 
 def timestamp(value: object, *path: str) -> float | None:
     found = text(value, *path)
+    return (_recent_time if len(found) <= _LONGEST_KEPT else _parse_time)(found)
+
+
+def _parse_time(written: str) -> float | None:
     try:
-        return datetime.fromisoformat(found).timestamp() if _RFC_3339.fullmatch(found) else None
+        return datetime.fromisoformat(written).timestamp() if _RFC_3339.fullmatch(written) else None
     except ValueError:
         return None
+
+
+_recent_time = lru_cache(maxsize=64)(_parse_time)  # A CSR's creation time is read three times.
 
 
 def format_time(seconds: float) -> str:

@@ -1,11 +1,14 @@
 """One check that a rule makes, and the sentences that report it."""
 
 from collections.abc import Collection, Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
 from approver.model.facts import Unknown
 from approver.rules.reasons import Reason
+
+_PASSED = attrgetter("passed")
 
 
 class Check(Struct, frozen=True, gc=False):
@@ -41,7 +44,7 @@ def unverified(wanted: str, problem: str, fact: Unknown) -> Check:
 
 
 def all_passed(checks: Iterable[Check]) -> bool:
-    return all(check.passed for check in checks)
+    return all(map(_PASSED, checks))
 
 
 def describe(checks: Iterable[Check]) -> str:

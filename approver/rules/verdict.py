@@ -17,6 +17,8 @@ from approver.rules.checks import Check, all_passed, describe, failed
 from approver.rules.questions import Question
 from approver.rules.reasons import Reason, fill_in_names
 
+_SHOWN_AS_EVIDENCE = {Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING}
+
 
 class RuleName(StrEnum):
     """The rule that allows an approval."""
@@ -84,9 +86,8 @@ class RuleResult(Struct, frozen=True):
     @property
     def evidence(self) -> str:
         """The observations of a settle time. No object records them afterwards."""
-        shown = (Reason.NODE_ALIVE, Reason.CONTESTED, Reason.HOST_SILENT, Reason.SETTLING)
-        passing = (check for check in self.checks if check.passed and not check.waived)
-        return describe(check for check in passing if check.reason in shown)
+        shown = [check for check in self.checks if check.reason in _SHOWN_AS_EVIDENCE]
+        return describe(check for check in shown if check.passed and not check.waived)
 
 
 def grant_if_all_passed(

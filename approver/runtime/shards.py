@@ -19,6 +19,9 @@ class Shards:
     def __len__(self) -> int:
         return sum(map(len, self._shards))
 
+    def __bool__(self) -> bool:
+        return any(self._shards)
+
     def __contains__(self, key: str) -> bool:
         return key in self._shard(key)
 

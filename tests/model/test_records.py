@@ -1,9 +1,11 @@
 from base64 import b64encode
+from ipaddress import ip_address
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+from approver.model.address import parse_ip
 from approver.model.duration import format_duration, parse_duration
 from approver.model.egress import read_egress_ip, read_host_subnet
 from approver.model.fields import format_time, timestamp
@@ -88,3 +90,20 @@ def test_any_timestamp_that_is_read_can_be_shown(written):
 @given(st.integers(0, 10**9))
 def test_a_formatted_duration_reads_back(seconds):
     assert parse_duration(format_duration(seconds)) == seconds
+
+
+OCTETS = st.integers(0, 300).map(str) | st.sampled_from(["", "00", "01", "010", "1\n", "\u0661"])
+
+
+@given(st.lists(OCTETS, min_size=3, max_size=5).map(".".join))
+@example("255.249.199.0")
+@example("127.0.0.256")
+@example("127.0.0.01")
+@example("127.0.0.1\n")
+@example("127.0.0.\u0661")
+def test_an_ipv4_address_reads_as_in_the_standard_library(written):
+    try:
+        expected = str(ip_address(written))
+    except ValueError:
+        expected = None
+    assert parse_ip(written) == expected
