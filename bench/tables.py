@@ -27,6 +27,7 @@ _TABLES: dict[str, tuple[Sequence[str], dict[str, str]]] = {
             "per_s": "Approvals a second",
             _SHARE: "Share of the limit",
             "cpu_ms": "CPU ms each",
+            "servers_ms": "Servers' CPU ms each",
             "start_s": "Start to first, s",
             **_MEMORY,
         },

@@ -12,7 +12,7 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "at most": operator.le,
     "under": operator.lt,
 }
-_SHARES = {name: 0.85 for name in BURSTS if name != "burst-50"}
+_SHARES = {name: 0.85 for name in BURSTS if name not in ("burst-50", "own-core")}
 _SHARES |= {"beside-5000": 0.65, "distance": 0.8}
 _EQUAL_WITHIN_NOISE = 0.95  # Single rounds of the same program differ by a tenth or more.
 _MEMORY = {

@@ -165,6 +165,7 @@ class RunningContender:
         self, contender: Contender, process: Approver, watch: ApprovalWatch, testbed: Testbed
     ) -> None:
         self.contender, self.process, self.watch = contender, process, watch
+        self.plane = testbed.cluster.plane
         self.patience = testbed.plan.timeout_for(contender)
         self.figures: dict[str, float] = {}
         self.notes: dict[str, str] = {}

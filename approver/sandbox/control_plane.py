@@ -118,6 +118,9 @@ class ControlPlane:
         for process in self._running.values():
             process.check_running()
 
+    def cpu_seconds(self) -> float:
+        return sum(process.cpu_seconds() for process in self._running.values())
+
     async def start_api_server(self) -> None:
         """Start it unless it runs, always on the same port, and wait until it is ready."""
         if "kube-apiserver" not in self._running:

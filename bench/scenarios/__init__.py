@@ -23,12 +23,13 @@ class Scenario(NamedTuple):
 
 BURSTS = {
     "burst-50": Scenario("50 joins", Burst(50, rounds=3, peer_rounds=1)),
-    "burst-750": Scenario("750 joins", Burst(750, rounds=7, peer_rounds=2)),
+    "burst-750": Scenario("750 joins", Burst(750, rounds=11, peer_rounds=2)),
     "burst-5000": Scenario("5,000 joins", Burst(5000, rounds=3)),
     "burst-7500": Scenario("7,500 joins", Burst(7500, rounds=3)),
     "beside-5000": Scenario("750 joins beside 5,000 Nodes", Burst(750, beside=5000, rounds=7)),
     "serving-5000": Scenario("5,000 serving requests", Burst(5000, serving=True, rounds=3)),
     "distance": Scenario("750 joins, 20 ms away", Burst(750, round_trip=0.02, rounds=5)),
+    "own-core": Scenario("750 joins, on a core of its own", Burst(750, own_core=True, rounds=11)),
 }
 SCENARIOS = BURSTS | {
     "late-addresses": Scenario("750 nodes with late addresses", LateAddresses(750)),

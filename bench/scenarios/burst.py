@@ -1,5 +1,6 @@
 """Many requests at once. They are filed first, so that filing does not set the pace."""
 
+import os
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -20,16 +21,27 @@ class Burst:
     beside: int = 0
     serving: bool = False
     round_trip: float = 0
+    own_core: bool = False  # The control plane gets the other cores.
 
     async def __call__(self, plan: Plan) -> None:
-        async with Testbed.set_up(plan) as testbed:
-            names = await self._file_requests(testbed)
-            pending, plane = await testbed.cluster.etcd.dump(CSRS), testbed.cluster.plane
-            way = delayed(plane.url, self.round_trip) if self.round_trip else nullcontext(plane.url)
-            async with way as url:
-                for contender in plan.order(self.rounds, self.peer_rounds, LIMIT_CLIENT):
-                    await testbed.load(CSRS, pending)
-                    await testbed.turn(contender, partial(drain, names), url=url)
+        cores = os.sched_getaffinity(0)
+        ours = {max(cores)} if self.own_core else cores
+        try:
+            os.sched_setaffinity(0, cores - ours or cores)  # A new process inherits it.
+            async with Testbed.set_up(plan) as testbed:
+                os.sched_setaffinity(0, ours)
+                await self._take_turns(testbed)
+        finally:
+            os.sched_setaffinity(0, cores)
+
+    async def _take_turns(self, testbed: Testbed) -> None:
+        names = await self._file_requests(testbed)
+        pending, plane = await testbed.cluster.etcd.dump(CSRS), testbed.cluster.plane
+        way = delayed(plane.url, self.round_trip) if self.round_trip else nullcontext(plane.url)
+        async with way as url:
+            for contender in testbed.plan.order(self.rounds, self.peer_rounds, LIMIT_CLIENT):
+                await testbed.load(CSRS, pending)
+                await testbed.turn(contender, partial(drain, names), url=url)
 
     async def _file_requests(self, testbed: Testbed) -> set[str]:
         size = testbed.plan.sized(self.size)
@@ -49,9 +61,10 @@ async def drain(names: set[str], running: RunningContender) -> Outcome:
     approved_at, figures = running.watch.approved_at, running.figures
     if not await running.until(lambda: approved_at):
         return Outcome.STALLED
-    seen_first, cpu_first = len(approved_at), running.process.cpu_seconds()
+    clocks = {"cpu_ms": running.process.cpu_seconds, "servers_ms": running.plane.cpu_seconds}
+    seen_first, at_first = len(approved_at), {name: read() for name, read in clocks.items()}
     outcome = await running.approves_all()
-    cpu = running.process.cpu_seconds() - cpu_first
+    used = {name: read() - at_first[name] for name, read in clocks.items()}
 
     first, *later = approved_at.values()
     figures |= {"approved": len(approved_at), "start_s": first - running.watch.began}
@@ -59,6 +72,6 @@ async def drain(names: set[str], running: RunningContender) -> Outcome:
         # A slow peer approves in batches, so the wait for the next one is part of its pace.
         end = later[-1] if outcome is Outcome.FINISHED else time.monotonic()
         figures["per_s"] = len(later) / (end - first)
-    if len(approved_at) > seen_first:
-        figures["cpu_ms"] = 1000 * cpu / (len(approved_at) - seen_first)
+    if count := len(approved_at) - seen_first:
+        figures |= {name: 1000 * seconds / count for name, seconds in used.items()}
     return outcome

@@ -27,10 +27,10 @@ def small(folder, *words):
 
 @pytest.mark.slow
 def test_bursts_are_measured_beside_the_limit_and_merged(tmp_path):
-    small(tmp_path, "beside-5000", "serving-5000")
+    small(tmp_path, "beside-5000", "serving-5000", "own-core")
     results = small(tmp_path, "--merge", "distance")
 
-    for name, size in {"beside-5000": 8, "serving-5000": 50, "distance": 8}.items():
+    for name, size in {"beside-5000": 8, "serving-5000": 50, "distance": 8, "own-core": 8}.items():
         approved = {turn.contender: turn.figures["approved"] for turn in results[name].turns}
         assert approved == {OURS: size, LIMIT: size}
     assert "| 750 joins, 20 ms away, scaled by 0.01 |" in (tmp_path / "tables.md").read_text()
