@@ -37,6 +37,7 @@ class Health:
         # An error on any other store costs only a feature, so it does not count as degraded.
         self._required, self._errors = engine.readiness_stores, engine.errors
         self._waiting, self._queue, self._log_sink = waiting, engine.queue, engine.gate.log_sink
+        self._workers_started = engine.workers_started
         self._refused_since = self._log_blocked_since = math.inf
 
     def degradation(self, server_time: float, connected_for: float) -> Degradation | None:
@@ -67,10 +68,9 @@ class Health:
         is_unsure = self._lasting_errors(0) or any(
             store.stale_reason(now) for store in self._required
         )
+        has_unevaluated_nodes = not self._workers_started.is_set() or self._queue.has_urgent_work
         return (
-            None
-            if refused or log_problem or is_unsure or self._queue.has_urgent_work
-            else NOT_DEGRADED
+            None if refused or log_problem or is_unsure or has_unevaluated_nodes else NOT_DEGRADED
         )
 
     def lease_problem(self, connected_for: float) -> Degradation | None:

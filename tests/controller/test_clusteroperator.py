@@ -1,3 +1,5 @@
+import pytest
+
 from approver.sandbox import rights
 from approver.sandbox.objects import conditions, node, serving_csr
 from approver.sandbox.proxy import Fault
@@ -54,8 +56,17 @@ async def test_the_operator_can_be_left_alone(cluster, proxy, start_approver):
     )
 
 
+@pytest.mark.parametrize(
+    "delays",
+    [
+        {"certificatesigningrequests": 2.5},
+        # The workers wait for the kubelets' CA, which readiness does not.
+        {"nodes": 0.5, "machines": 0.5, "openshift-config-managed": 3},
+    ],
+    ids=["requests", "kubelet-ca"],
+)
 async def test_a_pause_degrades_only_with_a_node_behind_it_and_a_restart_does_not_clear_that(
-    cluster, proxy, start_approver
+    cluster, proxy, start_approver, delays
 ):
     await cluster.install(CLUSTER_OPERATORS)
     await cluster.create_all([PAUSE, new_machine(node_ref="w1"), node("w1")])
@@ -66,7 +77,10 @@ async def test_a_pause_degrades_only_with_a_node_behind_it_and_a_restart_does_no
     assert "Paused: w1." in said["message"]
 
     first.kill()
-    proxy.inject(Fault("list", "certificatesigningrequests", delay=2.5))
+    for part, delay in delays.items():
+        proxy.inject(
+            Fault("list", when=lambda call, part=part: f"/{part}" in call.path, delay=delay)
+        )
     await start_approver(via=proxy, env={"RELEASE_VERSION": "4.99.1"})
     await operator_at(cluster, "4.99.1")
     assert await degraded(cluster) == said
