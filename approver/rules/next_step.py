@@ -16,6 +16,8 @@ class Placeholder(Enum):
 
 NODE, CSR = Placeholder.NODE, Placeholder.CSR
 APPROVER = "machine-approver"
+# A host that has no Node, or has another name, may be of the control plane without our knowing.
+RESET_IT = "reset it (unless it runs etcd, whose data would go too)"
 
 
 class Command(Struct, frozen=True, gc=False):

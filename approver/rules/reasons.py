@@ -9,6 +9,7 @@ from approver.rules.next_step import (
     EXPLAIN,
     GET_CSR,
     NODE,
+    RESET_IT,
     NextStep,
     Part,
     command,
@@ -233,8 +234,8 @@ class Reason(StrEnum):
         "NodeReplaced",
         "The recovery token is for an earlier Node of this name",
         "The request is from the host of a Node that was deleted, or from a copy of its disk. If "
-        "that host should be the node again, reset it, and join it with a host token. This makes "
-        "one, and deletes the present Node with its labels and pods:",
+        f"that host should be the node again, {RESET_IT}, and join it with a host token. This "
+        "makes one, and deletes the present Node with its labels and pods:",
         command("token", "create", NODE, "--replace"),
     )
     CERTIFICATE_VALID = (

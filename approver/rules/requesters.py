@@ -4,7 +4,7 @@ from approver.model.policy import Policy
 from approver.model.request import NODE_PREFIX, Kind, Request, node_named_by
 from approver.rules.checks import Check, failed, listing, passed
 from approver.rules.context import RuleContext
-from approver.rules.next_step import NO_STEP, NODE, command, next_step
+from approver.rules.next_step import NO_STEP, NODE, RESET_IT, command, next_step
 from approver.rules.reasons import Reason
 from approver.rules.shape import NODES_GROUP
 from approver.rules.tokens import has_token, token_holder
@@ -25,11 +25,11 @@ LIST_BOOTSTRAP_TOKENS = (
     "nodeClientCert.requesters."
 )
 JOIN_WITH_A_TOKEN = next_step(
-    "If this is your host, reset it, and join it with the command from:",
+    f"If this is your host, {RESET_IT}, and join it with the command from:",
     command("token", "create", NODE),
 )
 _REJOIN_WITH_A_TOKEN = next_step(
-    "If this is your host, reset it, and join it with a host token. This makes one, and deletes "
+    f"If this is your host, {RESET_IT}, and join it with a host token. This makes one, and deletes "
     "the Node with its labels and pods:",
     command("token", "create", NODE, "--replace"),
 )

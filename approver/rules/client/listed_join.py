@@ -20,7 +20,7 @@ from approver.rules.client.proof import check_may_join_without_proof
 from approver.rules.client.settle_time import SettleTime
 from approver.rules.context import RuleContext
 from approver.rules.hosts import is_listed
-from approver.rules.next_step import NextStep, next_step
+from approver.rules.next_step import RESET_IT, NextStep, next_step
 from approver.rules.probing import DEFAULT_KUBELET_PORT, why_not_dialed
 from approver.rules.questions import PROBE_INTERVAL, PortState
 from approver.rules.reasons import Reason
@@ -49,7 +49,7 @@ _IF_OTHER_CERTIFICATE = next_step(
 )
 _IF_ANOTHER_HOSTS = next_step(
     "The address seems to be another host's. If so, remove it from this host in the inventory. If "
-    "this host was renamed, reset its kubelet, and delete its old Node, with its labels and pods."
+    f"this host was renamed, {RESET_IT}, and delete its old Node, with its labels and pods."
 )
 
 

@@ -12,7 +12,7 @@ from approver.rules.client.own_token import check_has_no_token
 from approver.rules.client.past_certificates import history_for_a_token, history_unread
 from approver.rules.client.proof import NEW_TOKEN, check_host, check_one_key_has_proof
 from approver.rules.context import RuleContext
-from approver.rules.next_step import NODE, command, next_step
+from approver.rules.next_step import NODE, RESET_IT, command, next_step
 from approver.rules.reasons import Reason
 from approver.rules.requesters import KUBEADM_BOOTSTRAPPERS
 from approver.rules.shape import NODES_GROUP
@@ -22,8 +22,8 @@ from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
 _TURN_ON = "If your hosts join with such tokens, set nodeClientCert.hostTokens to true."
 _MAKE_A_TOKEN = next_step("Join the host with the command from:", NEW_TOKEN)
 _USE_ITS_NAME = (
-    "If the host was joined without --node-name, reset it, and join it with the whole command that "
-    "came with the token. Otherwise someone else has the token: delete it."
+    f"If the host was joined without --node-name, {RESET_IT}, and join it with the whole command "
+    "that came with the token. Otherwise someone else has the token: delete it."
 )
 _REPLACE = next_step(
     "If the Node is healthy, another host is using its name. If its host was reinstalled, this "

@@ -26,7 +26,7 @@ from approver.rules.client.recovery import (
     check_same_instance,
 )
 from approver.rules.context import RuleContext
-from approver.rules.next_step import GET_CSR, command, next_step, recover
+from approver.rules.next_step import GET_CSR, RESET_IT, command, next_step, recover
 from approver.rules.questions import RecentLease, RecentNode, RecoveryPolicy
 from approver.rules.reasons import Reason
 from approver.rules.verdict import RuleName, RuleResult, grant_if_all_passed
@@ -41,7 +41,7 @@ _TURN_ON = next_step(
 )
 _REVOKED = next_step(
     "Deleting a Node revokes its recovery tokens, so no waiver allows this request. If the host is "
-    "yours, reset it. Once the Node is gone, join it with the command from:",
+    f"yours, {RESET_IT}. Once the Node is gone, join it with the command from:",
     NEW_TOKEN,
 )
 _RESTORE_THE_POLICY = next_step(
@@ -56,8 +56,8 @@ _NOT_THE_AGENTS = next_step(
     GET_CSR,
 )
 _ANOTHERS_TOKEN = (
-    "If that host was renamed, or made from a copy of the other node's disk, reset it and join it "
-    "again. Otherwise treat the token's node as compromised."
+    f"If that host was renamed, or made from a copy of the other node's disk, {RESET_IT}, and join "
+    "it again. Otherwise treat the token's node as compromised."
 )
 
 

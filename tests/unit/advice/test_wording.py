@@ -1,9 +1,14 @@
+import re
+from importlib import import_module
+from pkgutil import walk_packages
+
 import pytest
 
+from approver import rules
 from approver.advice.grouping import advice_fields, common_advice
 from approver.advice.silent_kubelet import CHECK_ITS_KUBELET
 from approver.advice.wording import NO_ADVICE, Advice, word, word_wait
-from approver.rules.next_step import EXPLAIN, GET_CSR, Placeholder, command, recover
+from approver.rules.next_step import EXPLAIN, GET_CSR, NextStep, Placeholder, command, recover
 from approver.rules.reasons import Reason
 from approver.sandbox.objects import client_csr
 from tests.support.world import World, machine
@@ -83,3 +88,17 @@ def test_each_reason_and_each_other_step_is_printed_once():
         f"NodeExists: {word(CHECK_ITS_KUBELET)}",
         "Wait.",
     ]
+
+
+def test_no_step_resets_a_host_without_speaking_of_etcd():
+    modules = (
+        import_module(each.name) for each in walk_packages(rules.__path__, "approver.rules.")
+    )
+    steps = [each for module in modules for each in vars(module).values()]
+    steps += [each.step for each in Reason]
+    texts = {str(Advice(each)) for each in steps if isinstance(each, str | NextStep)}
+
+    resets = [each for each in texts if re.search(r"(?<!was )\breset\b", each)]
+
+    assert len(resets) > 5
+    assert [each for each in resets if "etcd" not in each] == []
