@@ -120,11 +120,6 @@ class AdmissionReader:
             return False
 
 
-async def list_bans(client: Client) -> Known[dict[str, Ban]] | Absent:
-    """By `ban_name`. Absent if the API is missing or forbidden. Raises KubeError."""
-    return await AdmissionReader(client).bans()
-
-
 async def check_recovery_policy(client: Client, service_account: str) -> Known[str] | Unknown:
     try:
         return await AdmissionReader(client).recovery_policy(service_account)
