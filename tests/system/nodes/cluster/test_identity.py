@@ -129,4 +129,4 @@ def test_a_banned_worker_cannot_renew_or_recover(kubeadm, release):
         host.run(as_node, input=steps.client_request("w8"))
     assert "Node w8 is banned" in host.journal()
     assert host.certificate("client").not_valid_after_utc < datetime.now(UTC)
-    assert "keep" in release.text("unban", "w8", "--yes", codes=(3,)).lower()
+    assert "w8 stays banned" in release.text("unban", "w8", "--yes", codes=(3,))
