@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from approver.model.duration import HOUR
+from approver.model.duration import HOUR, MINUTE
 from approver.model.fields import format_time
 from approver.model.request import Kind, Request
 from approver.rules.next_step import NODE, command, next_step
@@ -20,6 +20,9 @@ OLDEST_KEPT, NEWEST_KEPT, LAST_TAKEN_UP_KEPT = 8, 14, 2
 MAX_USES = OLDEST_KEPT + NEWEST_KEPT + LAST_TAKEN_UP_KEPT
 # By then Kubernetes has deleted its CSRs, so no later use can be read again as its first.
 _KEPT_AFTER_EXPIRY = 25 * HOUR
+# A kubelet renews over a connection of its own, which can keep the earlier certificate for 5
+# minutes. Only a certificate that lasts under this long is due for renewal by then.
+_SHORT_LIVED = 10 * MINUTE
 
 IF_CLONED = next_step(
     "Look for a second host that was made from this node's disk, or for a restore from a snapshot. "
@@ -101,16 +104,21 @@ def merge_uses(uses: Iterable[Use], now: float) -> list[Use]:
 
 
 def find_clones(uses: Sequence[Use]) -> dict[frozenset[str], Clone]:
-    """By pair. One kubelet never goes back to a certificate once it has used another.
+    """By pair. One kubelet does not go back to a certificate once it has used another.
 
     A tie is innocent, because timestamps have whole seconds.
     """
     found = (
         Clone(one.fingerprint, other.fingerprint, format_time(one.last_used))
         for one, other in permutations([each for each in uses if each.first_used < math.inf], 2)
-        if one.first_seen < other.first_used < one.last_used
+        if one.first_seen < other.first_used < one.last_used and not _may_linger(one, other)
     )
     return {each.pair: each for each in found}
+
+
+def _may_linger(earlier: Use, later: Use) -> bool:
+    end = max(earlier.last_used, later.not_after)
+    return earlier.first_used <= later.requested < end < later.requested + _SHORT_LIVED
 
 
 def new_clones(before: Sequence[Use], after: Sequence[Use]) -> list[Clone]:

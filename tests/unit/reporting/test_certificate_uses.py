@@ -53,6 +53,20 @@ def test_what_counts_as_a_clone(requests, pairs):
     assert record(filed(*each) for each in requests)[1] == pairs
 
 
+@pytest.mark.parametrize(
+    ("life", "requests", "pairs"),
+    [
+        pytest.param(180, [(0, "X", "Y"), (16, "Y"), (78, "X", "Z"), (83, "Z")], [], id="as seen"),
+        pytest.param(180, [(0, "X", "Y"), (9, "X", "Z"), (20, "Z"), (290, "X")], [], id="a loop"),
+        pytest.param(180, [(0, "X", "Y"), (16, "Y"), (600, "X")], ["XY"], id="much later"),
+        pytest.param(600, [(0, "X", "Y"), (16, "Y"), (78, "X")], ["XY"], id="not yet due"),
+        pytest.param(180, [(0, "X", "Y"), (1, "X", "Z"), (2, "Y"), (3, "Z")], ["YZ"], id="both"),
+    ],
+)
+def test_a_short_lived_certificate_may_be_renewed_with_the_one_before(life, requests, pairs):
+    assert record(filed(*each, life=life) for each in requests)[1] == pairs
+
+
 STEPS = st.lists(
     st.tuples(
         st.sampled_from([0, 1, 900, DAY]),
@@ -87,11 +101,11 @@ def test_requests_of_one_second_are_innocent(requests):
     assert record(filed(1, *each) for each in requests)[1] == []
 
 
-@given(st.lists(st.booleans(), min_size=4, max_size=16), st.integers())
-def test_two_holders_are_caught_once_both_have_renewed_twice(turns, seed):
+@given(st.lists(st.booleans(), min_size=4, max_size=16), st.integers(), st.sampled_from([60, YEAR]))
+def test_two_holders_are_caught_once_both_have_renewed_twice(turns, seed, life):
     held, requests = {True: "X", False: "X"}, []
     for number, holder in enumerate([*turns, True, False, True, False]):
-        requests.append(filed(number, held[holder], gets := chr(ord("a") + number)))
+        requests.append(filed(number, held[holder], gets := chr(ord("a") + number), life))
         held[holder] = gets
 
     history, reported = record(requests)
