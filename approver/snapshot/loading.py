@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from approver.engine.connected_cluster import ConnectedCluster
@@ -17,21 +16,6 @@ def informers_of(cluster: ConnectedCluster, machines: MachineSource) -> list[Inf
     return [*cluster.informers.values(), *machines.informers.values()]
 
 
-async def load_caches(
-    cluster: ConnectedCluster, machines: MachineSource, fresh_for: float = math.inf
-) -> None:
-    await load_each(informers_of(cluster, machines), fresh_for)
-
-
-async def load_each(informers: list[Informer[Any]], fresh_for: float = math.inf) -> None:
-    await _load_each(informers, lambda each: each.load(fresh_for))
-
-
-async def load_caches_quickly(cluster: ConnectedCluster, machines: MachineSource) -> None:
-    """Reads the API server's own cache, which may lag. Use it for an overview only."""
-    await _load_each(informers_of(cluster, machines), Informer.list_cached)
-
-
 def require_requests_and_nodes(state: ClusterState) -> None:
     """Raises KubeError unless both were listed. No command can do without them."""
     for store in (state.requests, state.nodes):
@@ -39,12 +23,14 @@ def require_requests_and_nodes(state: ClusterState) -> None:
             raise KubeError(why)
 
 
-async def _load_each(
-    informers: list[Informer[Any]], load: Callable[[Informer[Any]], Awaitable[None]]
+async def load_each(
+    informers: list[Informer[Any]], fresh_for: float = math.inf, quickly: bool = False
 ) -> None:
+    """`quickly` reads the API server's own cache, which may lag. Use it for an overview only."""
+
     async def load_or_mark_stale(informer: Informer[Any]) -> None:
         try:
-            await load(informer)
+            await (informer.list_cached() if quickly else informer.load(fresh_for))
         except KubeError as error:
             informer.store.mark_stale(str(error))
 

@@ -42,13 +42,7 @@ from approver.runtime.tasks import owning_tasks
 from approver.snapshot.cached_facts import CachedFactProvider, ProbingFactProvider
 from approver.snapshot.dump_facts import NO_JOIN_TOKENS
 from approver.snapshot.live_facts import LiveFacts, history_facts
-from approver.snapshot.loading import (
-    informers_of,
-    load_caches,
-    load_caches_quickly,
-    load_each,
-    require_requests_and_nodes,
-)
+from approver.snapshot.loading import informers_of, load_each, require_requests_and_nodes
 from approver.snapshot.machines import Machines, OwnMachines
 
 PROBED_AT_ONCE = 128
@@ -111,10 +105,12 @@ class Snapshot:
         found = (store.stale_reason(time.monotonic()) for store in self.state.client_rule_stores)
         return list(dict.fromkeys(filter(None, found)))
 
-    async def load(self, fresh_for: float = math.inf) -> None:
+    async def load(self, fresh_for: float = math.inf, quickly: bool = False) -> None:
         """Lists everything once. Raises KubeError if the CSRs or the Nodes cannot be listed."""
         if self.live:
-            await load_caches(self.live, self.listed_machines, fresh_for)
+            # The quick list has no pages, and so no bound.
+            quickly = quickly and not self.live.client.budget.is_limited
+            await load_each(informers_of(self.live, self.listed_machines), fresh_for, quickly)
             require_requests_and_nodes(self.state)
 
     async def load_without_machines(self) -> None:
@@ -122,14 +118,6 @@ class Snapshot:
         assert self.live
         await load_each(list(self.live.informers.values()))
         require_requests_and_nodes(self.state)
-
-    async def list_cached(self) -> None:
-        """Like `load`, but from the API server's cache, which is quicker and may lag."""
-        if self.live and self.live.client.budget.is_limited:
-            await self.load()  # The quick list has no pages, and so no bound.
-        elif self.live:
-            await load_caches_quickly(self.live, self.listed_machines)
-            require_requests_and_nodes(self.state)
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
@@ -329,7 +317,7 @@ def _host_answers(verdict: Verdict) -> bool:
 async def open_snapshot(
     connection: Connection, config: EffectiveConfig, machines: Machines
 ) -> AsyncIterator[Snapshot]:
-    """The caches are still empty: call `load`, `list_cached` or `watched`."""
+    """The caches are still empty: call `load` or `watched`."""
     client, objects = connection.workload, LiveObjects(connection.workload)
     history = history_facts(config, connection)
     live = ConnectedCluster(

@@ -32,7 +32,6 @@ from approver.commands.doctor.checks import (
 from approver.commands.doctor.fleet import read_clusters
 from approver.commands.shared.checks import permissions, route
 from approver.commands.shared.checks.finding import Finding, Result, gather_findings
-from approver.commands.shared.fleet import load_member
 from approver.commands.shared.fleet_flags import CLUSTER_TIMEOUT
 from approver.deployment.effective_config import Basis
 from approver.kube.errors import KubeError
@@ -114,7 +113,7 @@ async def diagnose(
 
 
 async def _run_on_member(snapshot: Snapshot, _: FleetCluster) -> Findings:
-    await load_member(snapshot)
+    await snapshot.load_without_machines()
     return await _run(snapshot, Scope.MEMBER)
 
 

@@ -8,7 +8,7 @@ from msgspec import structs
 from approver.commands.preview.flags import Options
 from approver.commands.preview.report import FleetPreview, Preview, preview
 from approver.commands.preview.view import show_fleet_preview, show_preview
-from approver.commands.shared.fleet import FleetReader, load_member
+from approver.commands.shared.fleet import FleetReader
 from approver.commands.shared.fleet_flags import CLUSTER_TIMEOUT
 from approver.commands.shared.kubectl_flags import EXIT_NODES_LEFT
 from approver.commands.shared.selection import select_nodes
@@ -34,7 +34,7 @@ def run(options: Options) -> int:
     inventory = (load_inventory(path), path) if (path := options.new_inventory) else None
 
     async def of_member(snapshot: Snapshot, _: FleetCluster) -> Preview:
-        await load_member(snapshot)
+        await snapshot.load_without_machines()
         return await preview(snapshot, _candidate(snapshot.config, config, None))
 
     async def main(snapshot: Snapshot) -> Preview | FleetPreview:

@@ -153,9 +153,6 @@ class _Replies:
                 return
 
 
-load_member = Snapshot.load_without_machines
-
-
 def show_unseen(out: Console, unseen: Iterable[UnseenCluster]) -> None:
     """Prints nothing if every Cluster was seen."""
     if not (rows := list(unseen)):

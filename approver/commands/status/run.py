@@ -32,7 +32,7 @@ def _show_cluster(options: Options) -> bool:
     view = StatusView(options.output, is_dump=bool(options.target.dumps))
 
     async def once(snapshot: Snapshot) -> bool:
-        await snapshot.list_cached()
+        await snapshot.load(quickly=True)
         view.show(status := await find_status(snapshot, options.selector))
         return not status.unknown
 

@@ -39,7 +39,7 @@ from approver.runtime.logsink import BLOCKED_AFTER, LogSink
 from approver.runtime.tasks import owning_tasks
 from approver.runtime.text import printable
 from approver.snapshot.live_facts import history_facts
-from approver.snapshot.loading import load_caches, require_requests_and_nodes
+from approver.snapshot.loading import informers_of, load_each, require_requests_and_nodes
 from approver.snapshot.machines import machines_for
 from approver.terminal.output import confirm
 
@@ -114,7 +114,7 @@ class CommandEngine:
     async def running(self) -> AsyncIterator[None]:
         """Raises KubeError if the requests, the Nodes or a pause cannot be listed."""
         engine, machines = self._engine, self._machines.listed
-        await load_caches(engine.cluster, machines, FRESH_FOR)
+        await load_each(informers_of(engine.cluster, machines), FRESH_FOR)
         require_requests_and_nodes(self.state)
         await engine.pause.informer.load(FRESH_FOR)
         await self._fleet_pauses.load()
