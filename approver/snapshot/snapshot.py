@@ -31,7 +31,7 @@ from approver.model.node import Node
 from approver.model.request import Kind, Request
 from approver.rules.checks import Check, Topic
 from approver.rules.choose_step import CHECK_THE_ENTRY
-from approver.rules.next_step import EXPLAIN, NextStep, Part
+from approver.rules.next_step import EXPLAIN, Part
 from approver.rules.questions import Bans, CaughtUp, Resolve
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Action, Decision, RuleName, Verdict
@@ -48,7 +48,7 @@ from approver.snapshot.machines import Machines, OwnMachines
 PROBED_AT_ONCE = 128
 PROBING_TIMEOUT = 7  # A host that is down takes 3 s, so this covers at least 256 of them.
 
-_PROMISES = (Reason.APPROVABLE, Reason.JOINING, Reason.RECOVERING)
+PROMISES = (Reason.APPROVABLE, Reason.JOINING, Reason.RECOVERING)
 _MAY_NEED_A_ROUTE = (
     Reason.HOST_SILENT,
     Reason.NO_CURRENT_CERTIFICATE,
@@ -133,13 +133,17 @@ class Snapshot:
                     informer.store.mark_synced(time.monotonic(), math.inf)
             yield
 
+    async def evaluate(self, node: str, facts: FactProvider) -> Decision:
+        evaluator = Evaluator(self.state, lambda: self.config.policy, facts)
+        return await evaluator.start(node).decide_with_fetches()
+
     async def evaluate_cached(self, node: str) -> Decision:
         """Decides from the caches, without any request or connection for this node."""
-        return await self._evaluate(node, self.cached_facts)
+        return await self.evaluate(node, self.cached_facts)
 
     async def evaluate_live(self, node: str) -> Decision:
         """Decides as the controller does, with live reads and connections to the kubelet."""
-        return await self._evaluate(node, self.live_facts or self.cached_facts)
+        return await self.evaluate(node, self.live_facts or self.cached_facts)
 
     async def judge_instead(self, request: Request) -> Verdict:
         """As `evaluate_cached` would, if it were the node's only pending request."""
@@ -155,7 +159,7 @@ class Snapshot:
 
         async def probe(node: str, facts: FactProvider) -> None:
             async with slots:
-                by_node[node] = await self._evaluate(node, facts)
+                by_node[node] = await self.evaluate(node, facts)
 
         with suppress(TimeoutError):
             async with asyncio.timeout(PROBING_TIMEOUT), asyncio.TaskGroup() as tasks:
@@ -188,17 +192,18 @@ class Snapshot:
             if NO_JOIN_TOKENS.why in verdict.detail:
                 return self.advice(_NO_TOKENS_IN_A_DUMP, EXPLAIN, request=request)
             return self.advice(_NOT_IN_THE_DUMP)
-        if reason in _PROMISES and not all(check.made for check in checks_of(verdict)):
+        if reason in PROMISES and not all(check.made for check in checks_of(verdict)):
             return self.advice(_NOT_PROBED, EXPLAIN, request=request)
         if reason is verdict.reason:
-            if cause := self._likely_cause(verdict):
+            node = self.state.nodes.get(request.node)
+            if node and (cause := likely_cause(verdict, node, lambda: self.view_of(request.node))):
                 return self.advice(cause, request=request)
             if not self.may_lack_route(verdict):
                 return self.advice(verdict.step, request=request)
             first = CHECK_THE_ENTRY if CHECK_THE_ENTRY in verdict.step.parts else ""
             rest = (each for each in verdict.step.parts if each != first)
             return self.advice(first, _PROBED_FROM_HERE, *rest, request=request)
-        if reason is Reason.APPROVABLE and _host_answers(verdict):
+        if reason is Reason.APPROVABLE and host_answers(verdict):
             return self.advice(_MAY_BE_SETTLING, reason.step, request=request)
         if self.config.cluster and pauses.active and reason is pauses.active[0].reason:
             return self.advice(pauses.active[0].next_step)
@@ -235,11 +240,6 @@ class Snapshot:
         ip = next(iter(node.ips), "") if isinstance(node, Node) else ""
         return str(Advice(*step, node=str(node or ""), ip=ip, cluster=self.config.cluster))
 
-    def _likely_cause(self, verdict: Verdict) -> NextStep | None:
-        if (node := self.state.nodes.get(verdict.request.node)) is None:
-            return None
-        return likely_cause(verdict, node, lambda: self.view_of(node.name))
-
     def view_of(self, node: str) -> View:
         """What the caches hold about it, with no answers."""
         return self.state.view(node, lambda _: None, time.monotonic())
@@ -252,22 +252,19 @@ class Snapshot:
             return ""
         return "" if marked and not marked.serving_bootstrap else _NO_APPROVER
 
-    def _may_pass(self, verdict: Verdict) -> bool:
-        return is_unsure(verdict) and not self.stale_reasons
-
     def _needs_probe(self, verdict: Verdict) -> bool:
         """A host that shows its identity would also take the place of Contested as the reason."""
         reasons = {each.reason for each in verdict.failures}
-        return self._may_pass(verdict) or (
-            reasons == {Reason.CONTESTED, Reason.UNVERIFIED} and not self.stale_reasons
-        )
+        may_change = is_unsure(verdict) or reasons == {Reason.CONTESTED, Reason.UNVERIFIED}
+        return may_change and not self.stale_reasons
 
     def _needs_only_time(self, verdict: Verdict) -> bool:
         """Whether all that is left is a settle time, which only the leader can measure."""
         return (
             verdict.request.kind is Kind.CLIENT
-            and self._may_pass(verdict)
-            and _host_answers(verdict)
+            and is_unsure(verdict)
+            and not self.stale_reasons
+            and host_answers(verdict)
             and all(each.topic is Topic.SETTLE_TIME for each in verdict.failures)
         )
 
@@ -294,10 +291,6 @@ class Snapshot:
         management = self.connection.management if self.connection else None
         return await read_pauses(self.config, self.objects, management)
 
-    async def _evaluate(self, node: str, facts: FactProvider) -> Decision:
-        evaluator = Evaluator(self.state, lambda: self.config.policy, facts)
-        return await evaluator.start(node).decide_with_fetches()
-
 
 def is_unsure(verdict: Verdict) -> bool:
     """Whether it is held only by what is unknown. A serving request needs one rule of several."""
@@ -309,7 +302,7 @@ def checks_of(verdict: Verdict) -> list[Check]:
     return verdict.result.checks if verdict.result else verdict.failures
 
 
-def _host_answers(verdict: Verdict) -> bool:
+def host_answers(verdict: Verdict) -> bool:
     return any(each.passed and each.reason is Reason.HOST_SILENT for each in checks_of(verdict))
 
 

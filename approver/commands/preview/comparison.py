@@ -12,15 +12,13 @@ from approver.commands.preview.earlier_release import granting_rule
 from approver.commands.shared.near_listed_hosts import near_listed_hosts
 from approver.deployment.effective_config import EffectiveConfig
 from approver.deployment.pauses import NOT_PAUSED
-from approver.engine.evaluation import Evaluator, FactProvider
+from approver.engine.evaluation import FactProvider
 from approver.engine.state import CSRS, ClusterState
 from approver.hosts.all_sources import host_sources
 from approver.model.request import Kind, Request
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Action, Verdict
-from approver.snapshot.snapshot import PROBED_AT_ONCE, Snapshot, checks_of, is_unsure
-
-_PASSING = (Reason.APPROVABLE, Reason.JOINING, Reason.RECOVERING)
+from approver.snapshot.snapshot import PROBED_AT_ONCE, PROMISES, Snapshot, checks_of, is_unsure
 
 
 class PreviewVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -65,17 +63,20 @@ async def compare_requests(
 
     async def work() -> None:
         for node in nodes:
-            before, after = [await _judge(side, node, facts) for side in sides]
-            for uid, (verdict, judged) in before.items():
+            before, after = [await side.evaluate(node, facts) for side in sides]
+            by_uid = {each.request.uid: each for each in after.verdicts}
+            for verdict in before.verdicts:
+                planned = by_uid[verdict.request.uid]
                 # A request that only one setup judges is superseded under the other.
-                if Action.IGNORE in (verdict.action, after[uid][0].action):
+                if Action.IGNORE in (verdict.action, planned.action):
                     continue
+                judged = _judged(sides[0], verdict)
                 # A check that a dump does not allow holds nothing, under either release.
                 is_held = judged.passes is False or (snapshot.live and not judged.passes)
                 may_differ = is_upgrade and is_held and verdict.result
                 if may_differ and (rule := await granting_rule(sides[0], verdict, facts)):
                     judged = _passing(Reason.APPROVABLE, rule)
-                compared.append(_comparison(verdict.request, judged, after[uid][1]))
+                compared.append(_comparison(verdict.request, judged, _judged(sides[1], planned)))
 
     await asyncio.gather(*(work() for _ in range(PROBED_AT_ONCE)))
     return compared
@@ -108,18 +109,10 @@ def snapshot_for(snapshot: Snapshot, config: EffectiveConfig, requests: list[Req
     return replace(snapshot, config=replace(config, dry_run=False), state=state)
 
 
-async def _judge(
-    snapshot: Snapshot, node: str, facts: FactProvider
-) -> dict[str, tuple[Verdict, PreviewVerdict]]:
-    evaluation = Evaluator(snapshot.state, lambda: snapshot.config.policy, facts).start(node)
-    decision = await evaluation.decide_with_fetches()
-    return {each.request.uid: (each, _judged(snapshot, each)) for each in decision.verdicts}
-
-
 def _judged(snapshot: Snapshot, verdict: Verdict) -> PreviewVerdict:
     reason = snapshot.reason_for(verdict)
     rule = verdict.result.rule if verdict.result else ""
-    if reason in _PASSING:
+    if reason in PROMISES:
         return _passing(reason, rule)
     hints = near_listed_hosts(snapshot.config.inventory, verdict, look_for_typos=False)
     may_renew = any(

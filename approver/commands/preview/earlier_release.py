@@ -15,7 +15,7 @@ from approver.rules.questions import PortState, Probe
 from approver.rules.reasons import Reason
 from approver.rules.verdict import RuleName, Verdict
 from approver.rules.waivers import NO_HOST
-from approver.snapshot.snapshot import Snapshot, checks_of
+from approver.snapshot.snapshot import Snapshot, host_answers
 
 _OF_A_VERIFIED_JOIN = (Reason.HOST_SILENT, Reason.CONTESTED, Reason.NODE_GONE, Reason.SETTLING)
 _OF_A_RENEWAL = (Reason.RENEWAL_MISMATCH, Reason.NO_CURRENT_CERTIFICATE)
@@ -53,9 +53,6 @@ def _new_reasons(snapshot: Snapshot, verdict: Verdict) -> set[Reason]:
     assert verdict.result
     rule, joins = verdict.result.rule, snapshot.config.policy.node_client_cert
     policy = snapshot.config.policy.serving_policy or ServingPolicy()
-    is_probed = any(
-        each.passed and each.reason is Reason.HOST_SILENT for each in checks_of(verdict)
-    )
     cases = {
         (Reason.UNVERIFIED,): snapshot.live is not None,
         NO_HOST: bool(snapshot.uncounted_machines(verdict)),
@@ -65,7 +62,7 @@ def _new_reasons(snapshot: Snapshot, verdict: Verdict) -> set[Reason]:
         (Reason.CLIENT_FLOW_DISABLED,): not joins.disabled,
         (Reason.WRONG_TOKEN, Reason.SHARED_TOKEN): joins.bind_tokens is BindTokens.AUTO,
         _OF_A_VERIFIED_JOIN: rule is RuleName.JOIN,
-        (Reason.NODE_ALIVE, Reason.NODE_GONE): is_probed,
+        (Reason.NODE_ALIVE, Reason.NODE_GONE): host_answers(verdict),
     }
     return {reason for reasons, is_new in cases.items() if is_new for reason in reasons}
 
@@ -76,10 +73,8 @@ async def _may_renew(snapshot: Snapshot, request: Request, facts: FactProvider) 
     ips = values(node.addresses, INTERNAL_IP) if node else []
     if not (node and node.kubelet_port and ips and bundles):
         return False
-    if not (
-        isinstance(request.content, ParsedCsr)
-        and is_dialable(ips[0], snapshot.config.dial_loopback)
-    ):
+    may_dial = is_dialable(ips[0], snapshot.config.dial_loopback)
+    if not (may_dial and isinstance(request.content, ParsedCsr)):
         return False
     bundle = next(iter(bundles)).ca_bundle
     answer = (await facts.fetch(Probe(ips[0], node.kubelet_port, node.name, bundle))).fact

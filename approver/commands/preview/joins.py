@@ -59,7 +59,7 @@ def _check_incumbent(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _needs_probes(snapshot: Snapshot) -> bool:
     """A listed host's join was always probed, and one by its Machine's own token never is."""
-    view = snapshot.state.view("", lambda _: None, time.monotonic())
+    view = snapshot.view_of("")
     unbound = (
         not (view.binds_tokens and each.bootstrap_config) for each in snapshot.machines.all()
     )
@@ -105,7 +105,7 @@ async def _check_route_from_here(snapshot: Snapshot) -> Finding:
 def _ready_kubelets(snapshot: Snapshot) -> Iterator[Probe]:
     ready = sorted(each.name for each in snapshot.state.nodes.all() if each.ready == "True")
     for node in ready[:: max(1, len(ready) // NODES_PROBED)]:
-        view = snapshot.state.view(node, lambda _: None, time.monotonic())
+        view = snapshot.view_of(node)
         yield from endpoints_to_probe(view, for_client_certificate(view)[1])[:2]
 
 

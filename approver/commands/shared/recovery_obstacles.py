@@ -1,7 +1,5 @@
 """What would keep a Node from recovering a lost client certificate, and what to do about it."""
 
-import time
-
 from approver.model.node import Node
 from approver.rules.checks import Check, failed
 from approver.rules.client.host_port import endpoints_to_probe
@@ -15,7 +13,7 @@ from approver.snapshot.snapshot import Snapshot
 
 def find_obstacle(snapshot: Snapshot, node: Node, by_token: bool = False) -> Check | None:
     """The first recovery check that fails, among those that can be made before an outage."""
-    view = snapshot.state.view(node.name, lambda _: None, time.monotonic())
+    view = snapshot.view_of(node.name)
     checks, host = for_a_token(view) if by_token else for_client_certificate(view)
     if host is not None:
         checks.append(check_same_instance(node.name, node, host))
