@@ -39,8 +39,7 @@ from approver.rules.view import View
 from approver.rules.waivers import NO_HOST
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.tasks import owning_tasks
-from approver.snapshot.cached_facts import CachedFactProvider, ProbingFactProvider
-from approver.snapshot.dump_facts import NO_JOIN_TOKENS
+from approver.snapshot.cached_facts import NO_JOIN_TOKENS, CachedFactProvider, ProbingFactProvider
 from approver.snapshot.live_facts import LiveFacts, history_facts
 from approver.snapshot.loading import informers_of, load_each, require_requests_and_nodes
 from approver.snapshot.machines import Machines, OwnMachines

@@ -15,8 +15,11 @@ from approver.commands.preview.joins import check_upgrade
 from approver.commands.preview.next_request import OnceItAsks, next_serving_request
 from approver.commands.shared.checks.finding import Finding, Result, gather_findings
 from approver.commands.shared.fleet import UnseenCluster
-from approver.commands.shared.near_listed_hosts import same_host_by_another_name, unlisted_nodes
-from approver.commands.shared.unlisted_addresses import unlisted_addresses
+from approver.commands.shared.near_listed_hosts import (
+    same_host_by_another_name,
+    unlisted_addresses,
+    unlisted_nodes,
+)
 from approver.deployment.effective_config import DEFAULTS, Basis, EffectiveConfig
 from approver.engine.state import ClusterState
 from approver.errors import UserError

@@ -1,4 +1,4 @@
-"""Hints about listed hosts that nearly match a held request. No approval uses them."""
+"""Where the inventory nearly matches a held request, or misses a Node. No approval uses this."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -13,6 +13,7 @@ from approver.model.pkcs10 import ParsedCsr
 from approver.rules.reasons import Reason
 from approver.rules.verdict import Verdict
 from approver.rules.waivers import NO_HOST
+from approver.snapshot.snapshot import Snapshot
 
 MAX_HINTS = 5
 
@@ -69,3 +70,14 @@ def _owners(inventory: Inventory, sans: tuple[str, ...]) -> Iterator[tuple[str, 
 
 def unlisted_nodes(state: ClusterState, inventory: Inventory) -> list[str]:
     return sorted({node.name for node in state.nodes.all()} - inventory.hosts.keys())
+
+
+def unlisted_addresses(snapshot: Snapshot, inventory: Inventory) -> dict[str, list[str]]:
+    """By node. A Node that has a Machine is judged by that."""
+    return {
+        node.name: lacking
+        for node in sorted(snapshot.state.nodes.all(), key=str)
+        if (host := inventory.hosts.get(node.name))
+        and not snapshot.machines.find(node.name)
+        and (lacking := sorted({*node.lookup_keys} - {*host.lookup_keys}))
+    }

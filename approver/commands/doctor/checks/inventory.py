@@ -3,8 +3,11 @@
 from collections.abc import AsyncIterator, Iterator
 
 from approver.commands.shared.checks.finding import Finding, fail, ok, unknown, warn
-from approver.commands.shared.near_listed_hosts import same_host_by_another_name, unlisted_nodes
-from approver.commands.shared.unlisted_addresses import unlisted_addresses
+from approver.commands.shared.near_listed_hosts import (
+    same_host_by_another_name,
+    unlisted_addresses,
+    unlisted_nodes,
+)
 from approver.engine.api_addresses import API_SERVICE, SERVICES
 from approver.model.duration import MINUTE, format_duration
 from approver.model.facts import Known, Unknown
