@@ -17,9 +17,7 @@ from approver.commands.doctor.checks import (
     denials,
     deployment,
     history,
-    host_tokens,
     inventory,
-    leader,
     machines,
     recovery,
     recovery_tokens,
@@ -29,14 +27,18 @@ from approver.commands.doctor.checks import (
     tokens,
     version,
 )
-from approver.commands.doctor.fleet import read_clusters
 from approver.commands.shared.checks import permissions, route
-from approver.commands.shared.checks.finding import Finding, Result, gather_findings
+from approver.commands.shared.checks.finding import Finding, Result, fail, gather_findings, ok, warn
+from approver.commands.shared.fleet import FleetReader
 from approver.commands.shared.fleet_flags import CLUSTER_TIMEOUT
 from approver.deployment.effective_config import Basis
+from approver.errors import UserError
 from approver.kube.errors import KubeError
 from approver.model.cluster import FleetCluster
+from approver.rules.next_step import command
 from approver.snapshot.snapshot import Snapshot
+
+_CHECK_THE_SCOPE = "Check -l, and the approver's --cluster-selector and --machine-namespace."
 
 
 class Scope(Flag):
@@ -56,13 +58,13 @@ class DoctorCheck:
 CHECKS = {
     "cluster": DoctorCheck(cluster.check_cluster, omit_if_empty=True),
     "approver": DoctorCheck(deployment.check_deployment, Scope.CLUSTER | Scope.RELEASE),
-    "leader": DoctorCheck(leader.check_leader, Scope.CLUSTER | Scope.RELEASE),
+    "leader": DoctorCheck(deployment.check_leader, Scope.CLUSTER | Scope.RELEASE),
     "rights": DoctorCheck(permissions.check_permissions, Scope.CLUSTER | Scope.RELEASE),
     "version": DoctorCheck(version.check_version),
     "machines": DoctorCheck(machines.check_machine_apis),
     "inventory": DoctorCheck(inventory.check_inventory, omit_if_empty=True),
     "tokens": DoctorCheck(tokens.check_tokens, omit_if_empty=True),
-    "host-tokens": DoctorCheck(host_tokens.check_host_tokens, omit_if_empty=True),
+    "host-tokens": DoctorCheck(tokens.check_host_tokens, omit_if_empty=True),
     "route": DoctorCheck(route.check_route, Scope.CLUSTER | Scope.RELEASE, omit_if_empty=True),
     "strays": DoctorCheck(strays.check_strays, Scope.CLUSTER),
     "ca-bundle": DoctorCheck(ca_bundle.check_ca_bundle),
@@ -108,7 +110,7 @@ async def diagnose(
             await snapshot.load()
         return Diagnosis(basis, await _run(snapshot, Scope.CLUSTER))
     checks = await _run(snapshot, Scope.RELEASE)
-    checks["clusters"], members = await read_clusters(snapshot, _run_on_member, selector, timeout)
+    checks["clusters"], members = await _check_clusters(snapshot, selector, timeout)
     return Diagnosis(basis, checks, members)
 
 
@@ -127,3 +129,27 @@ async def _run(snapshot: Snapshot, scope: Scope) -> Findings:
         for name, findings in zip(wanted, found, strict=True)
         if findings or not wanted[name].omit_if_empty
     }
+
+
+async def _check_clusters(
+    snapshot: Snapshot, selector: str | None, timeout: float
+) -> tuple[list[Finding], dict[str, Findings]]:
+    """A Cluster that cannot be read is a failure."""
+    try:
+        fleet = await FleetReader.open(snapshot, selector)
+    except UserError as error:
+        return [fail(f"The Clusters cannot be listed: {error}", _CHECK_THE_SCOPE)], {}
+    results = await fleet.read_each(_run_on_member, timeout)
+    findings = [
+        Finding(
+            Result.FAIL,
+            f"Cluster {each.cluster} could not be read ({each.state}). {each.problem}".strip(),
+            each.next_step,
+        )
+        for each in results.unseen
+    ]
+    if results.seen:
+        step = "For a Cluster's rights, stray Machines and kubelets too, run:"
+        first = command("doctor", "--cluster", next(iter(results.seen)))
+        findings.append(ok(f"Clusters that were checked: {len(results.seen):,}", step, first))
+    return findings or [warn("The fleet selects no Cluster.", _CHECK_THE_SCOPE)], results.seen

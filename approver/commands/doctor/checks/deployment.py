@@ -1,20 +1,25 @@
-"""Checks that an approver is running, and is configured to approve."""
+"""Checks that an approver is running, is configured to approve, and holds the Lease."""
 
+import shlex
 from collections.abc import AsyncIterator
 
-from approver.advice.wording import Advice
-from approver.commands.doctor.pods import list_pods, none_runs
+from approver.advice.wording import Advice, word
 from approver.commands.shared.checks.finding import Finding, Result, fail, ok, unknown, warn
 from approver.config.file import find_warnings
-from approver.deployment.deployments import Deployment
+from approver.deployment.deployments import PROGRAM, Deployment
 from approver.deployment.search import HOW_TO_FIND, HOW_TO_FIND_RELEASE
 from approver.engine.state import INCUMBENT_CONFIG
+from approver.rules.next_step import command
 from approver.rules.reasons import Reason
 from approver.snapshot.snapshot import Snapshot
 
 _IF_THERE_IS_NONE = (
     "Kubernetes itself approves no serving request. Unless your distribution does, install the "
     "approver as in docs/install/README.md."
+)
+# kubectl's own READY column counts containers, and those of a dead node stay ready.
+_POD_COLUMNS = (
+    'POD:.metadata.name,READY:.status.conditions[?(@.type=="Ready")].status,NODE:.spec.nodeName'
 )
 
 
@@ -61,7 +66,7 @@ async def check_deployment(snapshot: Snapshot) -> AsyncIterator[Finding]:
 def _check_replicas(snapshot: Snapshot, deployment: Deployment) -> Finding:
     ready, wanted = deployment.ready_replicas, deployment.wanted_replicas
     if not ready:
-        return none_runs(snapshot, f"No replica of Deployment {deployment} is ready.")
+        return _none_runs(snapshot, f"No replica of Deployment {deployment} is ready.")
     if ready >= wanted:  # A rollout can add a pod.
         return ok(f"Deployment {deployment} has {wanted} of {wanted} replicas ready.")
     pod = f"pod POD -n {deployment.namespace}"
@@ -71,5 +76,37 @@ def _check_replicas(snapshot: Snapshot, deployment: Deployment) -> Finding:
         "node is down, bring the node back, or have the pod replaced with kubectl delete "
         f"{pod} --wait=false. For any other cause, read kubectl describe {pod}. "
         "To see the approver's pods, run:",
-        commands=(list_pods(deployment),),
+        commands=(_list_pods(deployment),),
     )
+
+
+async def check_leader(snapshot: Snapshot) -> AsyncIterator[Finding]:
+    leader = await snapshot.read_leader()
+    if leader.state == "held":
+        yield ok(f"Replica {leader.holder} holds Lease {leader.lease}.")
+    elif leader.state == "off":
+        yield ok("Leader election is off.")
+    elif leader.state == "unknown":
+        yield unknown(leader.detail)
+    elif leader.state == "expired":
+        summary = f"Lease {leader.lease} expired. {leader.holder} renewed it at {leader.renewed}."
+        yield _none_runs(snapshot, summary)
+    else:
+        yield _none_runs(snapshot, f"No replica holds Lease {leader.lease}.")
+
+
+def _none_runs(snapshot: Snapshot, summary: str) -> Finding:
+    cluster = snapshot.config.cluster or ("NAMESPACE/NAME" if snapshot.config.fleet else "")
+    by_hand = word(command("recover"), cluster=cluster)
+    step = (
+        f"Until an approver runs, {by_hand} can approve waiting nodes. "
+        "To see the approver's pods, run:"
+    )
+    return fail(summary, step, commands=(_list_pods(snapshot.config.deployment),))
+
+
+def _list_pods(deployment: Deployment | None) -> str:
+    where = ["-n", deployment.namespace] if deployment else ["-A"]
+    selector = deployment.pod_selector if deployment else f"app.kubernetes.io/name={PROGRAM}"
+    output = f"custom-columns={_POD_COLUMNS}"
+    return shlex.join(["kubectl", "get", "pods", *where, "-l", selector, "-o", output])

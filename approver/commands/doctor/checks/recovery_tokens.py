@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from approver.commands.doctor.own_approval import cause_of
+from approver.commands.doctor.checks.tokens import cause_of
 from approver.commands.shared.agents import AGENT, service_accounts
 from approver.commands.shared.checks.finding import Finding, fail, ok, unknown, warn
 from approver.commands.shared.host_token_rights import NODE_CLIENT
