@@ -63,20 +63,17 @@ async def compare_requests(
 
     async def work() -> None:
         for node in nodes:
-            before, after = [await side.evaluate(node, facts) for side in sides]
-            by_uid = {each.request.uid: each for each in after.verdicts}
-            for verdict in before.verdicts:
-                planned = by_uid[verdict.request.uid]
+            before, after = [await _judge(side, node, facts) for side in sides]
+            for uid, (verdict, judged) in before.items():
                 # A request that only one setup judges is superseded under the other.
-                if Action.IGNORE in (verdict.action, planned.action):
+                if Action.IGNORE in (verdict.action, after[uid][0].action):
                     continue
-                judged = _judged(sides[0], verdict)
                 # A check that a dump does not allow holds nothing, under either release.
                 is_held = judged.passes is False or (snapshot.live and not judged.passes)
                 may_differ = is_upgrade and is_held and verdict.result
                 if may_differ and (rule := await granting_rule(sides[0], verdict, facts)):
                     judged = _passing(Reason.APPROVABLE, rule)
-                compared.append(_comparison(verdict.request, judged, _judged(sides[1], planned)))
+                compared.append(_comparison(verdict.request, judged, after[uid][1]))
 
     await asyncio.gather(*(work() for _ in range(PROBED_AT_ONCE)))
     return compared
@@ -107,6 +104,13 @@ def snapshot_for(snapshot: Snapshot, config: EffectiveConfig, requests: list[Req
         else:
             store.mark_synced(time.monotonic(), math.inf)
     return replace(snapshot, config=replace(config, dry_run=False), state=state)
+
+
+async def _judge(
+    snapshot: Snapshot, node: str, facts: FactProvider
+) -> dict[str, tuple[Verdict, PreviewVerdict]]:
+    decision = await snapshot.evaluate(node, facts)
+    return {each.request.uid: (each, _judged(snapshot, each)) for each in decision.verdicts}
 
 
 def _judged(snapshot: Snapshot, verdict: Verdict) -> PreviewVerdict:
