@@ -94,10 +94,9 @@ class Diagnosis(Struct, frozen=True, omit_defaults=True):
     clusters: dict[str, Findings] = {}  # With --fleet, of each Cluster that could be read.
 
     def count(self, result: Result) -> int:
-        found = (
-            each for checks in (self.checks, *self.clusters.values()) for each in checks.values()
-        )
-        return sum(finding.result is result for each in found for finding in each)
+        every = (self.checks, *self.clusters.values())
+        findings = (one for checks in every for found in checks.values() for one in found)
+        return sum(each.result is result for each in findings)
 
 
 async def diagnose(

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import AsyncIterator
 
-from approver.advice.wording import Advice, word
-from approver.commands.shared.checks.finding import Finding, Result, fail, ok, unknown, warn
+from approver.advice.wording import word
+from approver.commands.shared.checks.finding import Finding, fail, ok, unknown, warn
 from approver.config.file import find_warnings
 from approver.deployment.deployments import PROGRAM, Deployment
 from approver.deployment.search import HOW_TO_FIND, HOW_TO_FIND_RELEASE
@@ -28,8 +28,7 @@ async def check_deployment(snapshot: Snapshot) -> AsyncIterator[Finding]:
     if config.is_in_pod:
         yield ok("This is the approver's pod, so the checks use its flags, config and credentials.")
     elif deployment is None and snapshot.objects.is_dump:
-        summary = "The dump has no Deployment of the approver."
-        yield Finding(Result.UNKNOWN, summary, Advice(_IF_THERE_IS_NONE))
+        yield unknown("The dump has no Deployment of the approver.", _IF_THERE_IS_NONE)
     elif not (config.lease_namespace or config.may_be_hidden):
         what = "a fleet" if config.fleet and not config.cluster else "this cluster"
         yield fail(

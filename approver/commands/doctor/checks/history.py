@@ -60,8 +60,8 @@ async def check_history(snapshot: Snapshot) -> AsyncIterator[Finding]:
         summary = f"The CRD {CRD} is not installed, so no certificate history is kept.{cost}"
         yield warn(summary, INSTALL_THE_CRD)
         return
-    async for finding_of_crd in _check_fields(client):
-        yield finding_of_crd
+    if of_crd := await _check_fields(client):
+        yield of_crd
     try:
         allowed = await asyncio.gather(*(may(client, account, verb, histories) for verb in _VERBS))
     except StatusError as error:
@@ -83,7 +83,7 @@ async def check_history(snapshot: Snapshot) -> AsyncIterator[Finding]:
         yield ok(f"The approver can keep the certificate history in {where}.")
 
 
-async def _check_fields(client: Client) -> AsyncIterator[Finding]:
+async def _check_fields(client: Client) -> Finding | None:
     """The API server drops a field that the CRD lacks, and returns no error."""
     crd = await LiveObjects(client).find(_CRDS, CRD)
     if isinstance(crd, Known):
@@ -94,15 +94,15 @@ async def _check_fields(client: Client) -> AsyncIterator[Finding]:
     else:  # The approver's own pod may read only this, which lags behind a change.
         schema = dig(await client.get(f"/openapi/v3/apis/{GROUP}/{VERSION}"), *_IN_OPENAPI)
     if not schema:
-        yield unknown(f"The schema of the CRD {CRD} could not be read.")
-    elif not dig(schema, "x-kubernetes-preserve-unknown-fields") and (
-        missing := [name for name, path in _NEW_FIELDS.items() if not dig(schema, *path, name)]
-    ):
-        yield warn(
-            f"The CRD {CRD} is out of date, and lacks the fields {', '.join(missing)}. "
-            "The history records no proof, and forgets the uses that would show a clone.",
-            INSTALL_THE_CRD,
-        )
+        return unknown(f"The schema of the CRD {CRD} could not be read.")
+    missing = [name for name, path in _NEW_FIELDS.items() if not dig(schema, *path, name)]
+    if not missing or dig(schema, "x-kubernetes-preserve-unknown-fields"):
+        return None
+    return warn(
+        f"The CRD {CRD} is out of date, and lacks the fields {', '.join(missing)}. "
+        "The history records no proof, and forgets the uses that would show a clone.",
+        INSTALL_THE_CRD,
+    )
 
 
 def _uses_tokens(config: EffectiveConfig) -> bool:

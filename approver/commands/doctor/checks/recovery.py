@@ -120,7 +120,7 @@ async def _check_silent_nodes(snapshot: Snapshot) -> AsyncIterator[Finding]:
         if any(wait.node in silent for wait in decision.waits)
     ]
     for silence in await find_silence(snapshot, decisions):
-        yield warn(silence.summary, str(silence.next_step))
+        yield warn(silence.summary, silence.next_step)
     waiting, strangers = make_rows(
         snapshot, await snapshot.probe_hosts(decisions), await snapshot.read_pauses()
     )

@@ -10,9 +10,9 @@ from approver.commands.shared.checks.finding import Finding, Result, ok, unknown
 from approver.commands.shared.host_token_rights import NODE_CLIENT, host_token_user, missing_rights
 from approver.deployment.access_review import review
 from approver.deployment.deployments import CLUSTER_ROLE_BINDINGS
+from approver.deployment.objects import all_listed
 from approver.engine.state import CSRS
 from approver.kube.errors import StatusError, has_code
-from approver.model.facts import Known
 from approver.model.fields import items, text
 from approver.model.policy import TOKEN_USER, ClientCert, Policy
 from approver.rules.requesters import KUBEADM_BOOTSTRAPPERS
@@ -63,19 +63,12 @@ async def check_tokens(snapshot: Snapshot) -> AsyncIterator[Finding]:
 
 async def _groups_of_tokens(snapshot: Snapshot) -> list[str]:
     """A role is bound to a token's extra group. Reading the tokens would show their secrets."""
-    bindings = await snapshot.objects.every(CLUSTER_ROLE_BINDINGS)
+    bindings = all_listed([await snapshot.objects.every(CLUSTER_ROLE_BINDINGS)])
+    requesters = snapshot.config.policy.node_client_cert.requesters
     found = [
         *(f"{KUBEADM_BOOTSTRAPPERS}:{each}" for each in _USUAL_GROUPS),
-        *(
-            text(subject, "name")
-            for binding in (bindings.value if isinstance(bindings, Known) else ())
-            for subject in items(binding, "subjects")
-        ),
-        *(
-            each
-            for one in snapshot.config.policy.node_client_cert.requesters
-            for each in one.groups
-        ),
+        *(text(subject, "name") for each in bindings for subject in items(each, "subjects")),
+        *(each for one in requesters for each in one.groups),
         *(each for request in snapshot.state.requests.all() for each in request.groups),
     ]
     extra = dict.fromkeys(each for each in found if each.startswith(f"{KUBEADM_BOOTSTRAPPERS}:"))

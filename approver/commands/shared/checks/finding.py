@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from enum import StrEnum
+from functools import partial
 
 from msgspec import Struct, structs
 
@@ -14,9 +15,8 @@ from approver.snapshot.snapshot import Snapshot
 class Result(StrEnum):
     OK = "ok"
     WARN = "warn"  # A feature does not work.
-    FAIL = (
-        "fail"  # Nodes will be left without certificates or can take others', or Machines pile up.
-    )
+    # Nodes will be left without certificates or can take others', or Machines pile up.
+    FAIL = "fail"
     UNKNOWN = "unknown"
 
 
@@ -27,20 +27,14 @@ class Finding(Struct, frozen=True, rename="camel"):
     commands: tuple[str, ...] = ()  # Printed after the step, each on a line of its own.
 
 
-def ok(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
-    return Finding(Result.OK, summary, Advice(*step), commands)
+def _finding(result: Result, summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
+    return Finding(result, summary, Advice(*step), commands)
 
 
-def warn(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
-    return Finding(Result.WARN, summary, Advice(*step), commands)
-
-
-def fail(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
-    return Finding(Result.FAIL, summary, Advice(*step), commands)
-
-
-def unknown(why: str) -> Finding:
-    return Finding(Result.UNKNOWN, why)
+ok = partial(_finding, Result.OK)
+warn = partial(_finding, Result.WARN)
+fail = partial(_finding, Result.FAIL)
+unknown = partial(_finding, Result.UNKNOWN)
 
 
 async def gather_findings(snapshot: Snapshot, check: AsyncIterator[Finding]) -> list[Finding]:
