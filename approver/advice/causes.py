@@ -25,17 +25,15 @@ from approver.rules.requesters import is_the_node
 from approver.rules.verdict import Verdict
 from approver.rules.view import View
 
-_HAVE_CAUSES = frozenset(
-    {
-        *(Reason.ADDRESS_MISMATCH, Reason.ADDRESS_NOT_ALLOWED, Reason.ADDRESS_TAKEN),
-        *(
-            Reason.AMBIGUOUS_MACHINE,
-            Reason.IDENTITY_MISMATCH,
-            Reason.NODE_ALIVE,
-            Reason.NODE_EXISTS,
-        ),
-    }
-)
+_HAVE_CAUSES = {
+    Reason.ADDRESS_MISMATCH,
+    Reason.ADDRESS_NOT_ALLOWED,
+    Reason.ADDRESS_TAKEN,
+    Reason.AMBIGUOUS_MACHINE,
+    Reason.IDENTITY_MISMATCH,
+    Reason.NODE_ALIVE,
+    Reason.NODE_EXISTS,
+}
 _THE_PROVIDERS = (Reason.NOT_ISSUED, Reason.NO_MACHINE, Reason.UNKNOWN_REQUESTER)
 SIMILAR = 0.85  # One wrong character in a name of seven.
 NAME_EACH_HOST = (
@@ -166,10 +164,8 @@ def _listed_again(verdict: Verdict, node: Node) -> NextStep:
 def _mistyped(view: View, host: ListedHost, request: Request) -> NextStep:
     if not isinstance(request.content, ParsedCsr):
         return NO_STEP
-    missing, near = (
-        host.lacks(request.content.names).sans,
-        near_entries(host, request.content.names),
-    )
+    missing = host.lacks(request.content.names).sans
+    near = near_entries(host, request.content.names)
     if not missing or any(san not in near or view.other_owners(san, host) for san in missing):
         return NO_STEP
     return next_step(

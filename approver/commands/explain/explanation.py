@@ -239,6 +239,8 @@ def _explain(
     since = next((wait.since for wait in decision.waits if wait.verdict == verdict), None)
     kubelet = kubelet_of(request, snapshot.config.policy)
     unrecognized = verdict.action is Action.HOLD and kubelet is None
+    now = snapshot.state.now().server
+    waited = None if since is None or unrecognized else max(0, int(now - since))
     approval = read_approval(request.approval_reason, request.approval_message)
     return Explained(
         csr=request.name,
@@ -249,11 +251,7 @@ def _explain(
         sans=request.content.names.sans if isinstance(request.content, ParsedCsr) else (),
         action=verdict.action,
         reason=reason,
-        waiting_seconds=(
-            None
-            if since is None or unrecognized
-            else max(0, int(snapshot.state.now().server - since))
-        ),
+        waiting_seconds=waited,
         rule=result.rule if result else "",
         proof=(result.proof or "") if result else approval.proof,
         machine=str(result.machine or "") if result else "",

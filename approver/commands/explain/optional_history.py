@@ -26,10 +26,7 @@ class OptionalHistory:
 
     async def of_node(self, node: str) -> list[RecordedCertificate]:
         """Oldest first."""
-        try:
-            return read_certificates(await self._find(node))
-        except ValueError:
-            return []
+        return _certificates(await self._find(node))
 
     async def clones_of(self, node: str) -> list[Clone]:
         return read_clones(await self._find(node))
@@ -48,17 +45,17 @@ class OptionalHistory:
             found = [
                 certificate
                 async for history in self._reader.every()
-                for certificate in _of_request(history, name)
+                if any(text(each, "csr") == name for each in items(history, "certificates"))
+                for certificate in _certificates(history)
+                if certificate.csr == name
             ]
         except UserError:
             return None
         return max(found, key=time_of_approval, default=None)
 
 
-def _of_request(history: Json, name: str) -> list[RecordedCertificate]:
-    if not any(text(each, "csr") == name for each in items(history, "certificates")):
-        return []
+def _certificates(history: Json) -> list[RecordedCertificate]:
     try:
-        return [each for each in read_certificates(history) if each.csr == name]
+        return read_certificates(history)
     except ValueError:
         return []

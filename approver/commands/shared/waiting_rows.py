@@ -72,9 +72,8 @@ def totals_of(waiting: list[WaitingRow]) -> list[ReasonTotal]:
 
 
 async def evaluate_all_cached(snapshot: Snapshot) -> list[Decision]:
-    return [
-        await snapshot.evaluate_cached(node) for node in list(snapshot.state.requests.terms("node"))
-    ]
+    nodes = list(snapshot.state.requests.terms("node"))
+    return [await snapshot.evaluate_cached(node) for node in nodes]
 
 
 def _make_row(snapshot: Snapshot, decision: Decision, wait: Wait, pauses: PauseState) -> WaitingRow:

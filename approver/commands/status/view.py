@@ -164,10 +164,8 @@ def _headline(status: Status) -> str:
 
 def _describe_ban(ban: BannedNode) -> str:
     """The note comes last, where it can pass for nothing else."""
-    since, by = (
-        ban.banned_at and f" since {ban.banned_at}",
-        ban.banned_by and f" by {ban.banned_by}",
-    )
+    since = ban.banned_at and f" since {ban.banned_at}"
+    by = ban.banned_by and f" by {ban.banned_by}"
     return f"{ban.node}{since}{by}" + (ban.note and f": {ban.note}")
 
 

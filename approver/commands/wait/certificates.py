@@ -20,7 +20,7 @@ from approver.snapshot.snapshot import Snapshot
 _NOT_LACKING = (Reason.ISSUED, Reason.SUPERSEDED, Reason.ABANDONED, Reason.NOT_OURS)
 
 
-class PendingNode(Struct, frozen=True, kw_only=True, rename="camel"):
+class PendingNode(Struct, frozen=True, rename="camel"):
     node: str
     kind: Kind
     reason: str  # Empty if the node has no request.
@@ -56,13 +56,7 @@ async def check_nodes(
     decisions = {each.node: each for each in evaluated}
     rows, strangers = make_rows(snapshot, evaluated, pauses)
     left = [
-        PendingNode(
-            node=row.node,
-            kind=row.kind,
-            reason=row.reason,
-            detail=row.detail,
-            next_step=row.next_step,
-        )
+        PendingNode(row.node, row.kind, row.reason, row.detail, row.next_step)
         for row in rows
         if (row.known is not False or row.node in named) and counts(row.node)
     ]
@@ -73,10 +67,8 @@ async def check_nodes(
     served = sum(each is None for each in missing.values())
     left += [each for name, each in missing.items() if each and (name in named or served < count)]
     # Without the Machines, every name counts as known. Without these two, nothing is known.
-    is_stale = any(
-        each.stale_reason(time.monotonic())
-        for each in (snapshot.state.requests, snapshot.state.nodes)
-    )
+    stores = snapshot.state.requests, snapshot.state.nodes
+    is_stale = any(each.stale_reason(time.monotonic()) for each in stores)
     silent = {each.name for each in nodes if each.ready == "Unknown"}
     # A mistyped selector must not pass.
     none_selected = (
@@ -110,18 +102,14 @@ def _missing_certificate(
         if newest and is_recent and newest.reason not in _NOT_LACKING:
             reason = snapshot.reason_for(newest)
             detail = f"{newest.request.name} got no certificate, and the node has not asked again"
-            return PendingNode(
-                node=name, kind=kind, reason=reason, detail=detail, next_step=check_kubelet
-            )
+            return PendingNode(name, kind, reason, detail, check_kubelet)
 
     node = snapshot.state.nodes.get(name)
     if node is None or node.ready == "Unknown":
         detail = (
             f"Node {name} has stopped sending heartbeats" if node else f"No Node is named {name}"
         )
-        return PendingNode(
-            node=name, kind=Kind.CLIENT, reason="", detail=detail, next_step=check_kubelet
-        )
+        return PendingNode(name, Kind.CLIENT, "", detail, check_kubelet)
     has_just_joined = any(
         each.request.state is State.ISSUED
         and not is_the_node(each.request)
@@ -130,7 +118,5 @@ def _missing_certificate(
     )
     if decision and has_just_joined and not has_new_serving_certificate(decision):
         detail = f"Node {name} has just joined, and may still ask for a serving certificate"
-        return PendingNode(
-            node=name, kind=Kind.SERVING, reason="", detail=detail, next_step=NO_ADVICE
-        )
+        return PendingNode(name, Kind.SERVING, "", detail, NO_ADVICE)
     return None
