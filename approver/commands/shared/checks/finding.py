@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from enum import StrEnum
-from functools import partial
 
 from msgspec import Struct, structs
 
@@ -27,14 +26,20 @@ class Finding(Struct, frozen=True, rename="camel"):
     commands: tuple[str, ...] = ()  # Printed after the step, each on a line of its own.
 
 
-def _finding(result: Result, summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
-    return Finding(result, summary, Advice(*step), commands)
+def ok(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
+    return Finding(Result.OK, summary, Advice(*step), commands)
 
 
-ok = partial(_finding, Result.OK)
-warn = partial(_finding, Result.WARN)
-fail = partial(_finding, Result.FAIL)
-unknown = partial(_finding, Result.UNKNOWN)
+def warn(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
+    return Finding(Result.WARN, summary, Advice(*step), commands)
+
+
+def fail(summary: str, *step: Part, commands: tuple[str, ...] = ()) -> Finding:
+    return Finding(Result.FAIL, summary, Advice(*step), commands)
+
+
+def unknown(why: str, *step: Part) -> Finding:
+    return Finding(Result.UNKNOWN, why, Advice(*step))
 
 
 async def gather_findings(snapshot: Snapshot, check: AsyncIterator[Finding]) -> list[Finding]:
