@@ -17,8 +17,8 @@ from approver.deployment.pause_warnings import SeenPauses, find_pauses
 from approver.deployment.search import (
     HOW_TO_FIND,
     HOW_TO_FIND_RELEASE,
-    ClusterSearch,
     find_approvers,
+    find_for_cluster,
     how_to_find,
 )
 from approver.deployment.target import Target
@@ -53,7 +53,7 @@ async def find_dumped_config(
     dump: ObjectReader, target: Target, default_groups: Sequence[str]
 ) -> EffectiveConfig:
     readers = Readers(dump, dump)
-    found = await ClusterSearch(readers, target, approves=False).find()
+    found = await find_for_cluster(readers, target, approves=False)
     config = await _Loader(found, target, approves=False).for_cluster(readers, default_groups)
     if config.approver.are_flags_known and any(each.is_ours for each in found.all):
         return config

@@ -42,16 +42,13 @@ class LiveObjects:
 
     async def every(self, resource: Resource) -> Known[list[Json]] | Unknown:
         try:
-            return Known(await self._list(resource))
+            path = await resource.locate(self._client)
+            if path is None:
+                return Known([])
+            pages = self._client.pages(path, resource.query)
+            return Known([each async for page in pages for each in page["items"]])
         except StatusError as error:
             return _refused(error)
-
-    async def _list(self, resource: Resource) -> list[Json]:
-        path = await resource.locate(self._client)
-        if path is None:
-            return []
-        pages = self._client.pages(path, resource.query)
-        return [each async for page in pages for each in page["items"]]
 
 
 def _refused(error: StatusError) -> Unknown:
