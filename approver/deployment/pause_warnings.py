@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from approver.deployment.approvers import Approver, Approvers
-from approver.deployment.connection import Connection
 from approver.deployment.deployments import namespaces_to_search
 from approver.deployment.objects import ObjectReader, Readers, all_listed
 from approver.deployment.target import Target
@@ -54,13 +53,6 @@ class SeenPauses:
                 yield f"If {each.name} is cluster-machine-approver, it ignores every pause."
             elif each.is_active and each.namespace not in self.workload:
                 yield f"No pause was seen in namespace {each.namespace}, for {each.name}."
-
-
-async def misplaced_pauses(connection: Connection, target: Target, found: Approvers) -> list[str]:
-    """`found` has at least one approver."""
-    namespace = found.all[0].namespace
-    pauses = await find_pauses(connection.readers, target, found, namespace)
-    return list(pauses.misplaced(found.all, namespace))
 
 
 async def find_pauses(

@@ -6,7 +6,7 @@ from approver.commands.pause import view
 from approver.commands.pause.flags import Options
 from approver.commands.pause.leaders import wait_for_leaders
 from approver.commands.pause.report import LeaderResponse, PauseChange
-from approver.commands.pause.targets import PauseTargets, find_targets
+from approver.commands.pause.targets import find_targets
 from approver.commands.shared.approving.administrator import who_am_i
 from approver.commands.shared.target import connect_to_target, run_command
 from approver.deployment.objects import LiveObjects
@@ -33,7 +33,9 @@ async def _change_and_wait(options: Options) -> bool:
         targets = await find_targets(connection, options.target)
         notes = [*targets.notes, *(str(each.next_step) for each in targets.other_pauses)]
         record = {"paused-by": await who_am_i(connection), "note": options.note} if paused else None
-        changes = await _set_pauses(client, targets, record)
+        changes = await asyncio.gather(
+            *(_set_pause(client, each, record) for each in targets.namespaces)
+        )
         if options.note and any(each.uid and not each.changed for each in changes):
             notes.append("A pause that already exists keeps its own user and note.")
         if not options.data_format:
@@ -62,20 +64,12 @@ async def _change_and_wait(options: Options) -> bool:
     return confirmed if paused else LeaderResponse.TIMED_OUT not in states
 
 
-async def _set_pauses(
-    client: Client, targets: PauseTargets, record: Json | None
-) -> list[PauseChange]:
-    """Without a `record`, it deletes them. A failure in one namespace does not stop the others."""
-
-    async def change(namespace: str) -> PauseChange:
-        try:
-            return await (
-                _create(client, namespace, record) if record else _delete(client, namespace)
-            )
-        except KubeError as error:
-            return PauseChange(namespace=namespace, error=str(error))
-
-    return await asyncio.gather(*map(change, targets.namespaces))
+async def _set_pause(client: Client, namespace: str, record: Json | None) -> PauseChange:
+    """Without a `record`, it deletes it. A failure in one namespace does not stop the others."""
+    try:
+        return await (_create(client, namespace, record) if record else _delete(client, namespace))
+    except KubeError as error:
+        return PauseChange(namespace=namespace, error=str(error))
 
 
 async def _create(client: Client, namespace: str, record: Json) -> PauseChange:
@@ -86,16 +80,12 @@ async def _create(client: Client, namespace: str, record: Json) -> PauseChange:
         )
     except StatusError as error:
         # A user who may not create it gets a 403 even if it exists.
-        if has_code(error, 403, 409) and (found := await _existing(client, namespace)):
-            return PauseChange(namespace=namespace, uid=found)
+        if has_code(error, 403, 409):
+            found = await LiveObjects(client).every(pause)
+            if isinstance(found, Known) and found.value:
+                return PauseChange(namespace=namespace, uid=text(found.value[0], "metadata", "uid"))
         raise
     return PauseChange(namespace=namespace, changed=True, uid=text(created, "metadata", "uid"))
-
-
-async def _existing(client: Client, namespace: str) -> str:
-    found = await LiveObjects(client).every(pause_in(namespace))
-    pauses = found.value if isinstance(found, Known) else []
-    return text(pauses[0], "metadata", "uid") if pauses else ""
 
 
 async def _delete(client: Client, namespace: str) -> PauseChange:

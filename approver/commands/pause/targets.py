@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from approver.deployment.approvers import Approver, Approvers
 from approver.deployment.connection import Connection
 from approver.deployment.objects import LiveObjects
-from approver.deployment.pause_warnings import misplaced_pauses
+from approver.deployment.pause_warnings import find_pauses
 from approver.deployment.pauses import FLEET_PAUSE, ActivePause, is_paused, paused_cluster
 from approver.deployment.search import HOW_TO_FIND_RELEASE, find_approvers, how_to_find
 from approver.deployment.target import Target
@@ -50,7 +50,9 @@ async def find_targets(connection: Connection, target: Target) -> PauseTargets:
     if not approvers:
         raise UserError(" ".join([*_why_none_was_found(found, target), *notes]))
     if not target.fleet:
-        notes += await misplaced_pauses(connection, target, found)
+        namespace = approvers[0].namespace
+        pauses = await find_pauses(connection.readers, target, found, namespace)
+        notes += pauses.misplaced(approvers, namespace)
     return PauseTargets(approvers, notes)
 
 
