@@ -37,7 +37,8 @@ def select_rows(
     sums = _lines_of_sums(rows, columns)
     rows = leave_out(rows, lambda row: row.line in sums, "of sums", warnings)
     for column, values in wanted.items():
-        _warn_of_absent_values(header, rows, column, values, warnings)
+        for value in sorted(values - {row[column].casefold() for row in rows}):
+            warnings.append(f"No row has {shown(value)} in column {shown(header[column])}.")
     rows = [row for row in rows if all(row[each].casefold() in wanted[each] for each in wanted)]
 
     networks = [each for each in columns_headed(header, "Interface", "VRF") if each not in wanted]
@@ -105,13 +106,6 @@ def leave_out(
         more = ", ..." if len(left_out) > _MOST_LISTED else ""
         warnings.append(f"Left out {counted(len(left_out), 'row')} {why} (line {lines}{more}).")
     return [row for row in rows if row.line not in left_out]
-
-
-def _warn_of_absent_values(
-    header: CsvRow, rows: list[CsvRow], column: int, values: set[str], warnings: list[str]
-) -> None:
-    for value in sorted(values - {row[column].casefold() for row in rows}):
-        warnings.append(f"No row has {shown(value)} in column {shown(header[column])}.")
 
 
 def _require_in_service(header: CsvRow, rows: list[CsvRow], column: int) -> None:

@@ -21,7 +21,7 @@ from pathlib import Path
 from approver.commands.shared.kubectl_flags import add_connection_flags, read_target
 from approver.deployment.target import Target
 from approver.errors import UsageError
-from approver.runtime.parser import FlagGroup, add_list, add_switch
+from approver.runtime.parser import add_list, add_switch
 
 _FILE_FLAGS = (
     "--name-column",
@@ -65,25 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ADDRESS",
         help="a name or address that several hosts may have; repeatable",
     )
-    _add_csv_flags(
-        parser.add_argument_group("from a CSV (COLUMN is a heading, or a number from 1)")
-    )
-    group = parser.add_argument_group("from Ansible")
-    add_list(group, "--group", metavar="NAME", help="take only this group's hosts; repeatable")
-    group = parser.add_argument_group("from Nodes")
-    add_switch(group, "--from-nodes", help="list the Nodes, with the addresses that they report")
-    group.add_argument(
-        "--from",
-        dest="dumps",
-        type=Path,
-        action="append",
-        metavar="PATH",
-        help="with --from-nodes, read a dump rather than a cluster; repeatable",
-    )
-    add_connection_flags(parser)
-
-
-def _add_csv_flags(group: FlagGroup) -> None:
+    group = parser.add_argument_group("from a CSV (COLUMN is a heading, or a number from 1)")
     group.add_argument("--name-column", metavar="COLUMN", help="the column with the Node's name")
     group.add_argument(
         "--address-column",
@@ -102,6 +84,20 @@ def _add_csv_flags(group: FlagGroup) -> None:
         help="take only the rows with this value; repeatable",
     )
     add_switch(group, "--merge-rows", help="a host may have several rows, one for each address")
+
+    group = parser.add_argument_group("from Ansible")
+    add_list(group, "--group", metavar="NAME", help="take only this group's hosts; repeatable")
+    group = parser.add_argument_group("from Nodes")
+    add_switch(group, "--from-nodes", help="list the Nodes, with the addresses that they report")
+    group.add_argument(
+        "--from",
+        dest="dumps",
+        type=Path,
+        action="append",
+        metavar="PATH",
+        help="with --from-nodes, read a dump rather than a cluster; repeatable",
+    )
+    add_connection_flags(parser)
 
 
 def read(args: argparse.Namespace) -> Options:

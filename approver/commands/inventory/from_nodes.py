@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from approver.commands.inventory.hosts import Imported, ImportedHost
-from approver.commands.shared.target import connect_to_target, run_command
+from approver.commands.shared.target import connect_to_target
 from approver.deployment.target import Target
 from approver.engine.state import NODES
 from approver.errors import UserError
-from approver.kube.client import Client
 from approver.model.address import Address
 from approver.model.facts import Unknown
 from approver.model.inventory import MAX_HOSTS, read_host_address, read_host_name
@@ -23,30 +21,20 @@ REVIEW = (
 )
 
 
-def find_nodes(target: Target) -> list[Node]:
-    async def find() -> list[Node]:
-        if target.dumps:
-            return await _read_dumped_nodes(target.dumps)
-        async with connect_to_target(target) as connection:
-            return await _list_nodes(connection.workload)
+async def find_nodes(target: Target) -> list[Node]:
+    if target.dumps:
+        found = await Dump(target.dumps, ()).every(NODES)
+        if isinstance(found, Unknown):
+            raise UserError("The dump has no Nodes. To dump them, run: kubectl get nodes -o yaml")
+        return [read_node(each) for each in found.value]
 
-    return run_command(lambda _: find())
-
-
-async def _list_nodes(client: Client) -> list[Node]:
     nodes: list[Node] = []
-    async for page in client.pages(NODES.path(), NODES.query):
-        nodes += map(read_node, page["items"])
-        if len(nodes) > MAX_HOSTS:
-            raise UserError(f"The cluster has over {MAX_HOSTS:,} Nodes.")
+    async with connect_to_target(target) as connection:
+        async for page in connection.workload.pages(NODES.path(), NODES.query):
+            nodes += map(read_node, page["items"])
+            if len(nodes) > MAX_HOSTS:
+                raise UserError(f"The cluster has over {MAX_HOSTS:,} Nodes.")
     return nodes
-
-
-async def _read_dumped_nodes(paths: Sequence[Path]) -> list[Node]:
-    found = await Dump(paths, ()).every(NODES)
-    if isinstance(found, Unknown):
-        raise UserError("The dump has no Nodes. To dump them, run: kubectl get nodes -o yaml")
-    return [read_node(each) for each in found.value]
 
 
 def read_nodes(nodes: Sequence[Node], shared: Collection[Address]) -> Imported:

@@ -1,4 +1,4 @@
-"""Imports an inventory, or checks one."""
+"""Imports an inventory, or checks one. Notes go to standard error, apart from the list itself."""
 
 from pathlib import Path
 
@@ -6,13 +6,14 @@ from approver.commands.inventory.addresses import read_interface_address
 from approver.commands.inventory.flags import Options
 from approver.commands.inventory.from_file import MAX_IMPORT_BYTES, read_hosts, read_input
 from approver.commands.inventory.from_nodes import find_nodes, read_nodes
-from approver.commands.inventory.hosts import Imported, build_inventory, find_inventory_warnings
+from approver.commands.inventory.hosts import build_inventory, find_inventory_warnings
 from approver.commands.inventory.to_yaml import write_inventory
-from approver.commands.inventory.view import print_notes, print_warnings, summary_of
+from approver.commands.shared.target import run_command
 from approver.errors import UsageError, UserError
 from approver.hosts.inventory_file import MAX_BYTES, parse_inventory
-from approver.model.address import Address
-from approver.model.inventory import MAX_SHARED_ADDRESSES
+from approver.model.address import INTERNAL_IP, Address, values
+from approver.model.inventory import MAX_SHARED_ADDRESSES, Inventory
+from approver.terminal.output import counted, print_notes
 
 
 def run(options: Options) -> int:
@@ -29,19 +30,23 @@ def run(options: Options) -> int:
 
 def _check(path: Path, origin: object) -> None:
     inventory = parse_inventory(read_input(path, MAX_BYTES), origin)
-    print_warnings(find_inventory_warnings(inventory))
-    print(f"The inventory is valid: {summary_of(inventory)}.")
+    print_notes("warning", *find_inventory_warnings(inventory))
+    print(f"The inventory is valid: {_summary_of(inventory)}.")
 
 
 def _import(options: Options) -> None:
     shared = _read_shared_addresses(options.shared_addresses)
-    imported = _read_hosts(options, shared)
-    print_notes(imported.notes)
+    if options.file is None:
+        imported = read_nodes(run_command(lambda _: find_nodes(options.target)), set(shared))
+    else:
+        content = read_input(options.file, MAX_IMPORT_BYTES)
+        imported = read_hosts(content, options.csv, options.ansible_groups, shared, options.file)
+    print_notes("", *imported.notes)
     inventory = build_inventory(imported, shared)
     print(write_inventory(inventory), end="")
     # These come last, so that a long list does not scroll them out of sight.
-    print_warnings([*imported.warnings, *find_inventory_warnings(inventory)])
-    print_notes([f"Imported {summary_of(inventory)}."])
+    print_notes("warning", *imported.warnings, *find_inventory_warnings(inventory))
+    print_notes("", f"Imported {_summary_of(inventory)}.")
 
 
 def _read_shared_addresses(written: tuple[str, ...]) -> list[Address]:
@@ -53,8 +58,13 @@ def _read_shared_addresses(written: tuple[str, ...]) -> list[Address]:
         raise UsageError(f"argument --shared-address: {error}") from None
 
 
-def _read_hosts(options: Options, shared: list[Address]) -> Imported:
-    if options.file is None:
-        return read_nodes(find_nodes(options.target), set(shared))
-    content = read_input(options.file, MAX_IMPORT_BYTES)
-    return read_hosts(content, options.csv, options.ansible_groups, shared, options.file)
+def _summary_of(inventory: Inventory) -> str:
+    ips = {ip for host in inventory.hosts.values() for ip in values(host.addresses, INTERNAL_IP)}
+    counts = [
+        counted(len(inventory.hosts), "host"),
+        counted(len(ips), "IP address"),
+        counted(len(inventory.shared_addresses), "shared address"),
+    ]
+    if marked := sum(host.control_plane for host in inventory.hosts.values()):
+        counts[0] += f" ({marked:,} of the control plane)"
+    return ", ".join(counts)
