@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from enum import StrEnum
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from approver.commands.expiry.flags import Deadline
 from approver.commands.expiry.recovery import RecoveryForecast, RecoveryForecaster, load_machines
@@ -41,11 +41,11 @@ class ExpiryOutcome(StrEnum):
     UNKNOWN = "unknown"
 
 
-class NodeExpiry(Struct, frozen=True, kw_only=True, rename="camel"):
+class NodeExpiry(Struct, kw_only=True, rename="camel"):
     node: str
     state: ExpiryOutcome
-    client_expires: str | None  # None if it is unknown.
-    serving_expires: str | None
+    client_expires: str | None = None  # None if it is unknown.
+    serving_expires: str | None = None
     detail: str = ""  # Why the state is unknown, or what may make it wrong.
     recovery_token: RecoveryToken | None = None  # If the approver accepts such tokens.
     recovery: RecoveryForecast | None = None  # Unless the node is safe.
@@ -93,40 +93,39 @@ async def find_expiry(
     now = snapshot.state.now().server
     nodes = [each for each in snapshot.state.nodes.all() if only is None or each.name in only]
     until = deadline.at(now) if deadline else now
-    expires = {
-        kind: {
-            node.name: at for node in nodes if (at := _expires(kind, node, histories)) is not None
-        }
-        for kind in Kind
-    }
-    client = expires[Kind.CLIENT]
-    nodes = sorted(nodes, key=lambda node: (client.get(node.name, math.inf), node.name))
+    client, serving = dict[str, float](), dict[str, float]()
+    for node in nodes:
+        history = histories.get(node.name)
+        if isinstance(current := client_certificate(node, history), Validity):
+            client[node.name] = current.expires
+        if history and (served := history.current(Kind.SERVING, node)):
+            serving[node.name] = served.expires
+    nodes.sort(key=lambda node: (client.get(node.name, math.inf), node.name))
     tokens = await find_tokens(snapshot)
-    rows = [
-        judge_node(node, histories.get(node.name), until, tokens.get(node.name)) for node in nodes
-    ]
     if may_probe and snapshot.live:
-        unrecorded = (each for each in nodes if each.name not in expires[Kind.SERVING])
-        shown = await read_serving_expiries(snapshot, unrecorded)
-        expires[Kind.SERVING] |= shown
-        rows = [
-            structs.replace(row, serving_expires=format_time(at))
-            if (at := shown.get(row.node))
-            else row
-            for row in rows
-        ]
+        unrecorded = [each for each in nodes if each.name not in serving]
+        serving |= await read_serving_expiries(snapshot, unrecorded)
+
+    rows = [judge_node(node, histories.get(node.name), until) for node in nodes]
+    for row in rows:
+        row.recovery_token = tokens.get(row.node)
+        if row.node in serving:
+            row.serving_expires = format_time(serving[row.node])
 
     assumptions: list[str] = []
     if any(row.state is not ExpiryOutcome.SAFE for row in rows):
         if not has_machines:
             await load_machines(snapshot)
         forecaster = await RecoveryForecaster.of(snapshot, tokens)
-        for index, node in enumerate(nodes):
-            if rows[index].state is not ExpiryOutcome.SAFE:
-                forecast = forecaster.of_node(node, histories.get(node.name), until)
-                rows[index] = structs.replace(rows[index], recovery=forecast)
+        for node, row in zip(nodes, rows, strict=True):
+            if row.state is not ExpiryOutcome.SAFE:
+                row.recovery = forecaster.of_node(node, histories.get(node.name), until)
         assumptions = forecaster.assumptions
-    first = _first_expiry(client, now)
+
+    first = None
+    if client:
+        name = nodes[0].name
+        first = FirstExpiry(name, format_time(client[name]), max(0, int(client[name] - now)))
     return Expiry(
         as_of=format_time(now),
         basis=snapshot.config.basis,
@@ -135,31 +134,22 @@ async def find_expiry(
         can_be_off_seconds=first.seconds_left if first and len(client) == len(nodes) else None,
         first_expiry=first,
         totals={each: sum(row.state is each for row in rows) for each in ExpiryOutcome},
-        timeline=make_timeline(client.values(), expires[Kind.SERVING].values(), now),
+        timeline=make_timeline(client.values(), serving.values(), now),
         nodes=rows,
         recovery_assumes=assumptions,
         notes=notes_on_recording(snapshot),
     )
 
 
-def judge_node(
-    node: Node, history: Summary | None, until: float, token: RecoveryToken | None = None
-) -> NodeExpiry:
+def judge_node(node: Node, history: Summary | None, until: float) -> NodeExpiry:
     client = client_certificate(node, history)
-    serving = history.current(Kind.SERVING, node) if history else None
     if isinstance(client, str):
-        state, detail, client_expires = ExpiryOutcome.UNKNOWN, client, None
-    else:
-        state = ExpiryOutcome.LOST if client.expires <= until else ExpiryOutcome.SAFE
-        detail = _OLDER_THAN_NODE if is_older_than_node(client, node) else ""
-        client_expires = format_time(client.expires)
+        return NodeExpiry(node=node.name, state=ExpiryOutcome.UNKNOWN, detail=client)
     return NodeExpiry(
         node=node.name,
-        state=state,
-        client_expires=client_expires,
-        serving_expires=format_time(serving.expires) if serving else None,
-        detail=detail,
-        recovery_token=token,
+        state=ExpiryOutcome.LOST if client.expires <= until else ExpiryOutcome.SAFE,
+        client_expires=format_time(client.expires),
+        detail=_OLDER_THAN_NODE if is_older_than_node(client, node) else "",
     )
 
 
@@ -195,19 +185,3 @@ async def _load_nodes_and_requests(snapshot: Snapshot) -> None:
             "The dump has no Nodes. Also pass --from nodes.yaml after you run: "
             "kubectl get nodes -o yaml > nodes.yaml"
         )
-
-
-def _expires(kind: Kind, node: Node, histories: Mapping[str, Summary]) -> float | None:
-    history = histories.get(node.name)
-    if kind is Kind.CLIENT:
-        current: Validity | str | None = client_certificate(node, history)
-    else:
-        current = history.current(kind, node) if history else None
-    return current.expires if isinstance(current, Validity) else None
-
-
-def _first_expiry(by_node: Mapping[str, float], now: float) -> FirstExpiry | None:
-    if not by_node:
-        return None
-    expires, node = min((expires, node) for node, expires in by_node.items())
-    return FirstExpiry(node, format_time(expires), max(0, int(expires - now)))

@@ -132,11 +132,8 @@ class RecoveryForecaster:
         if self.snapshot.config.policy.node_recovery.require_proof:
             detail = "nodeRecovery.requireProof is set, and it holds no recovery token"
             step = token.next_step if token else ""
-            obstacles.append(
-                Obstacle(
-                    Reason.NO_PROOF, detail, step or runnable(step_to_recover(Reason.NO_PROOF))
-                )
-            )
+            step = step or runnable(step_to_recover(Reason.NO_PROOF))
+            obstacles.append(Obstacle(Reason.NO_PROOF, detail, step))
         if not node.deleting and (check := find_obstacle(self.snapshot, node)):
             obstacles.append(self._from_check(check))
         distribution = self.distributions.get(node.name)

@@ -7,9 +7,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from approver.commands.shared.agents import AGENT, find_agents, lifetime_of
+from approver.commands.shared.agents import AGENT, find_agents, lifetime_of, service_accounts
 from approver.commands.shared.recovery_token import longest_age
-from approver.kube.resource import Resource
 from approver.model.facts import Absent, Known, Unknown
 from approver.model.fields import Json, format_time, items, text, timestamp
 from approver.model.node import Node
@@ -47,7 +46,7 @@ async def find_tokens(snapshot: Snapshot) -> dict[str, RecoveryToken]:
         return {}
     (namespace, name), nodes = account.split("/"), snapshot.state.nodes.all()
     agents = await find_agents(snapshot.objects, namespace)
-    issuer = await snapshot.objects.find(Resource("serviceaccounts", "", "v1", namespace), name)
+    issuer = await snapshot.objects.find(service_accounts(namespace), name)
     if isinstance(agents, Known) and not isinstance(issuer, Absent):
         since = _created(issuer.value) if isinstance(issuer, Known) else 0.0
         pods, now = agents.value.pods, snapshot.state.now().server
