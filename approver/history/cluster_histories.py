@@ -92,10 +92,8 @@ class ClusterHistories:
         empty = self._empty_history(node)
 
         def edit_own(history: Json) -> Json:
-            if (history.get("nodeName"), text(history, "clusterName")) != (
-                node,
-                self._cluster_name,
-            ):
+            whose = history.get("nodeName"), text(history, "clusterName")
+            if whose != (node, self._cluster_name):
                 raise NoRoomError(f"{empty['metadata']['name']} is another node's history")
             edited = edit(history)
             if owners := empty["metadata"].get("ownerReferences"):  # A restore changes the uid.
@@ -159,22 +157,18 @@ class ClusterHistories:
         return self.all.store.get(f"{self._namespace}/{history_name(node, self._cluster_name)}")
 
     def _empty_history(self, node: str) -> Json:
+        metadata: Json = {"name": history_name(node, self._cluster_name)}
+        if owner := self._owner:
+            reference = {"apiVersion": owner.api_version, "kind": "Cluster", "name": owner.name}
+            metadata["labels"] = {CLUSTER_LABEL: owner.name}
+            metadata["ownerReferences"] = [reference | {"uid": owner.uid}]
         return {
             "apiVersion": f"{GROUP}/{VERSION}",
             "kind": KIND,
-            "metadata": {"name": history_name(node, self._cluster_name), **self._ownership()},
+            "metadata": metadata,
             "nodeName": node,
             "certificates": [],
-            **({"clusterName": self._cluster_name} if self._owner else {}),
-        }
-
-    def _ownership(self) -> Json:
-        if (owner := self._owner) is None:
-            return {}
-        reference = {"apiVersion": owner.api_version, "kind": "Cluster", "name": owner.name}
-        return {
-            "labels": {CLUSTER_LABEL: owner.name},
-            "ownerReferences": [reference | {"uid": owner.uid}],
+            **({"clusterName": owner.name} if owner else {}),
         }
 
 

@@ -22,9 +22,6 @@ class HistoryLocation:
     def name_for(self, node: str) -> str:
         return history_name(node, self.cluster_name)
 
-    def path_for(self, node: str) -> str:
-        return self.resource.path_of(self.name_for(node))
-
     def owns(self, history: Summary) -> bool:
         """A namespace can also hold a fleet's histories, or a copy that someone made."""
         return self._owns(history.cluster, history.name, history.node)

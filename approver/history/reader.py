@@ -68,8 +68,9 @@ class HistoryReader:
         await require_crd(self.client, bool(self.location.cluster_name))
 
     async def find(self, node: str) -> Json | None:
+        path = self.location.resource.path_of(self.location.name_for(node))
         with self._explaining_refusal("get"):
-            found = await self.client.find(self.location.path_for(node))
+            found = await self.client.find(path)
         return found if found and self.location.owns_object(found) else None
 
     async def every(self) -> AsyncIterator[Json]:
@@ -101,18 +102,13 @@ class HistoryReader:
         It asks the API server's cache, because decoding 5,000 full histories from etcd takes the
         server 8 s. The result is None if the server does not send those columns.
         """
-        common: Query = {
-            **self.location.resource.query,
-            "includeObject": "None",
-            "limit": _ROWS_PER_PAGE,
-        }
+        resource = self.location.resource
+        common: Query = {**resource.query, "includeObject": "None", "limit": _ROWS_PER_PAGE}
         query: Query = {**common, "resourceVersion": 0}
         found: list[Summary] = []
         while True:
             with self._explaining_refusal("list"):
-                table = await self.client.get(
-                    self.location.resource.path(), query, accept=_AS_TABLE
-                )
+                table = await self.client.get(resource.path(), query, accept=_AS_TABLE)
             headings = [text(each, "name") for each in items(table, "columnDefinitions")]
             if not _COLUMNS.issubset(headings):
                 return None

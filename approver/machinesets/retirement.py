@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct
 
@@ -57,6 +57,10 @@ class RetireVerdict(Struct, frozen=True):
         return self.reason in (RetireReason.BUSY, RetireReason.UNSETTLED)
 
 
+_done = partial(RetireVerdict, RetireResult.DONE)
+_refuse = partial(RetireVerdict, RetireResult.REFUSED)
+
+
 @dataclass(frozen=True)
 class SetState:
     machine_set: MachineSet | None
@@ -99,11 +103,9 @@ def judge(uids: Set[str], state: SetState) -> dict[str, RetireVerdict]:
 def _check_machine(uid: str, state: SetState) -> RetireVerdict | None:
     machine, machine_set = state.machines.get(uid), state.machine_set
     if machine is None:
-        return RetireVerdict(RetireResult.DONE, RetireReason.GONE, "The Machine no longer exists.")
+        return _done(RetireReason.GONE, "The Machine no longer exists.")
     if machine.deleting:
-        return RetireVerdict(
-            RetireResult.DONE, RetireReason.DELETING, "The Machine is being deleted."
-        )
+        return _done(RetireReason.DELETING, "The Machine is being deleted.")
     if machine.control_plane:
         return _refuse(RetireReason.CONTROL_PLANE, "Control plane Machines cannot be retired.")
     if machine_set is None or machine.owner.uid != machine_set.uid:
@@ -111,11 +113,7 @@ def _check_machine(uid: str, state: SetState) -> RetireVerdict | None:
             RetireReason.NO_MACHINE_SET, f"No MachineSet controls the Machine. {_DELETE_IT}"
         )
     if state.is_about_to_go(machine):
-        return RetireVerdict(
-            RetireResult.DONE,
-            RetireReason.RECORDED,
-            "The MachineSet was already scaled down for it.",
-        )
+        return _done(RetireReason.RECORDED, "The MachineSet was already scaled down for it.")
     if uid in machine_set.retired:
         return _refuse(
             RetireReason.NOT_TAKEN,
@@ -203,7 +201,3 @@ def _is_at_least(count: int, minimum: str) -> bool:
         return count >= int(minimum)
     except ValueError:  # An unreadable minimum might forbid it.
         return False
-
-
-def _refuse(reason: RetireReason, detail: str) -> RetireVerdict:
-    return RetireVerdict(RetireResult.REFUSED, reason, detail)

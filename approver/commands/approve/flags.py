@@ -57,11 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _csr_name(written: str) -> str:
     """Also accepts what `kubectl get csr -o name` prints."""
-    kind, _, rest = written.partition("/")
-    is_prefixed = (
-        kind in ("csr", "certificatesigningrequest.certificates.k8s.io") and "/" in written
-    )
-    name = rest if is_prefixed else written
-    if not name:
+    kind, slash, name = written.partition("/")
+    if slash and kind in ("csr", "certificatesigningrequest.certificates.k8s.io"):
+        written = f"csr/{name}"
+    if written in ("", "csr/"):
         raise argparse.ArgumentTypeError("the CSR's name is empty")
-    return (f"csr/{name}" if is_prefixed else name).encode(errors="replace").decode()
+    return written.encode(errors="replace").decode()

@@ -72,9 +72,8 @@ async def ban(connection: Connection, options: Options) -> int:
         report.cordoned = await _cordon(client, node)
     with _or_warn(report, "Its unsigned requests were not deleted"):
         at_once, _ = await delete_requests(client, node, _may_be_signed)
-        await asyncio.sleep(
-            max(0, obeyed_at - time.monotonic())
-        )  # Until then, one may be approved.
+        # Until then, one may be approved.
+        await asyncio.sleep(max(0, obeyed_at - time.monotonic()))
         later, _ = await delete_requests(client, node, _may_be_signed)
         report.deleted_requests = at_once + later
 

@@ -14,7 +14,7 @@ from approver.errors import UserError
 from approver.kube.client import Client
 from approver.kube.errors import KubeError, StatusError, has_code
 from approver.kube.lease import leases
-from approver.kube.resource import Resource, VersionNotServedError
+from approver.kube.resource import VersionNotServedError
 from approver.model.address import is_node_name
 from approver.model.ban import BAN_LABELS, Ban, ban_name, read_ban
 from approver.model.fields import Json, dig, string_map
@@ -69,7 +69,13 @@ async def write_ban(client: Client, new: Ban) -> tuple[Ban, bool]:
     steps = [(POLICY_BINDINGS, binding, binding_spec, {}), (POLICIES, policy, spec, annotations)]
     # In a repair, the binding comes last: if it were interrupted, the gap must still show.
     for resource, stored, wanted, recorded in reversed(steps) if policy else steps:
-        await _write(client, resource, name, stored, wanted, recorded)
+        metadata = dig(stored, "metadata") or {"name": name}
+        ours = {
+            "labels": string_map(metadata, "labels") | BAN_LABELS,
+            "annotations": string_map(metadata, "annotations") | recorded,
+        }
+        method, path = ("PUT", resource.path_of(name)) if stored else ("POST", resource.path())
+        await client.write(method, path, {"metadata": metadata | ours, "spec": wanted})
     return read_ban({"metadata": {"annotations": annotations}}), bool(policy) and had_gap
 
 
@@ -120,20 +126,3 @@ def _policy_spec(node: str) -> Json:
         "matchConditions": [{"name": "banned-node", "expression": is_the_node}],
         "validations": [refusal],
     }
-
-
-async def _write(
-    client: Client,
-    resource: Resource,
-    name: str,
-    stored: Json | None,
-    spec: Json,
-    annotations: dict[str, str],
-) -> None:
-    metadata = dig(stored, "metadata") or {"name": name}
-    ours = {
-        "labels": string_map(metadata, "labels") | BAN_LABELS,
-        "annotations": string_map(metadata, "annotations") | annotations,
-    }
-    method, path = ("PUT", resource.path_of(name)) if stored else ("POST", resource.path())
-    await client.write(method, path, {"metadata": metadata | ours, "spec": spec})
