@@ -4,7 +4,7 @@ The approver has its default settle time, and starts only when the whole backlog
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
@@ -15,13 +15,14 @@ from approver.sandbox.etcd import Entry, entry_for
 from approver.sandbox.kubelet import REAL_TIME, Bootstrap, LastingKubelet, Timing
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.lifelike import lifelike
-from approver.sandbox.scenarios.comeback import (
-    Comeback,
-    ComebackProgress,
-    ComebackReport,
-    recovering_approver,
-)
+from approver.sandbox.scenarios.comeback import SUCCESS, Comeback, recovering_approver
 from approver.sandbox.scenarios.impostors import after_an_outage
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Report,
+    Script,
+    certificate_steps,
+)
 from approver.sandbox.scenarios.tracking import Tracker
 from approver.sandbox.waiting import eventually, in_background
 
@@ -31,6 +32,16 @@ GAP = REAL_TIME.retry_gaps[-1]
 CYCLE = PATIENCE + GAP
 """From one request of a kubelet to its next."""
 STALL_TIMEOUT = 420
+
+
+def script(nodes: int) -> Script:
+    title = f"The morning after, with {REQUESTS_PER_KUBELET * nodes:,} requests pending"
+    story = (
+        "The kubelets have asked every 15 minutes for a day, each at a different time.",
+        "Nothing is compressed: with settle at its default of 2m, this takes minutes.",
+    )
+    steps = {"expired": ("Nodes given a day's backlog", nodes), **certificate_steps(nodes)}
+    return Script(title, story, steps, SUCCESS, replay)
 
 
 class _WaitingKubelet(LastingKubelet):
@@ -56,9 +67,7 @@ class _WaitingKubelet(LastingKubelet):
             self.client_requests.append(await self._cluster.create(request))
 
 
-async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[ComebackProgress], None]
-) -> ComebackReport:
+async def replay(plane: ControlPlane, nodes: int, on_progress: OnProgress) -> Report:
     rng = random.Random(0)
     phases = {f"worker-{index}": rng.uniform(0, CYCLE) for index in range(nodes)}
     async with Cluster.on(plane) as cluster:
@@ -75,7 +84,7 @@ async def replay(
 
 
 async def _write_backlog(
-    cluster: Cluster, phases: dict[str, float], on_progress: Callable[[ComebackProgress], None]
+    cluster: Cluster, phases: dict[str, float], on_progress: OnProgress
 ) -> list[str]:
     """Write all but the newest request of each node, and return their names."""
     names: list[str] = []
@@ -86,7 +95,7 @@ async def _write_backlog(
                 names.append(objects.new_csr_name())
                 age = timedelta(seconds=phase + cycles * CYCLE)
                 yield entry_for(objects.client_csr(node, name=names[-1], age=age))
-            on_progress(ComebackProgress(joined=done, expired=done))
+            on_progress({"expired": done})
 
     await cluster.etcd.load(abandoned_requests())
     return names
@@ -102,11 +111,8 @@ async def _write_hosts(cluster: Cluster, fleet: Sequence[LastingKubelet]) -> Non
 
 
 async def _recover(
-    cluster: Cluster,
-    fleet: Sequence[LastingKubelet],
-    comeback: Comeback,
-    on_progress: Callable[[ComebackProgress], None],
-) -> ComebackReport:
+    cluster: Cluster, fleet: Sequence[LastingKubelet], comeback: Comeback, on_progress: OnProgress
+) -> Report:
     # The fleet stops first: its heartbeats would slow the long list that the report needs.
     async with AsyncExitStack() as until_reported:
         async with in_background(*(each.run() for each in fleet)):
@@ -116,4 +122,4 @@ async def _recover(
             await comeback.follow(
                 Tracker(cluster.plane, approver, comeback.progress, on_progress, STALL_TIMEOUT)
             )
-        return await comeback.judge(cluster, approver)
+        return await comeback.judge(cluster, approver, since="Approver's start")

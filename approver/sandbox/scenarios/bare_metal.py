@@ -4,8 +4,8 @@ The real `inventory import` reads the spreadsheet. The hosts join, and then go t
 """
 
 import csv
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from approver.sandbox.cluster import Cluster
@@ -14,26 +14,32 @@ from approver.sandbox.kubelet import Bootstrap, LastingKubelet
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.resources import MACHINES
 from approver.sandbox.scenarios import outage
-from approver.sandbox.scenarios.comeback import ComebackProgress, ComebackReport
+from approver.sandbox.scenarios.comeback import SUCCESS
 from approver.sandbox.scenarios.impostors import TARGETED_HOSTS, against_an_inventory
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Report,
+    Script,
+)
 from approver.sandbox.slot import run_command
 from approver.sandbox.workspace import Workspace
 
 HOSTS_PER_RACK = 40
 
 
-@dataclass(frozen=True)
-class BareMetalReport:
-    rows: int
-    """Hosts in the spreadsheet: the fleet, and those whose names or addresses impostors want."""
-    listed: int
-    """Hosts that the approver found in the inventory."""
-    comeback: ComebackReport
+def script(nodes: int) -> Script:
+    title = "Bare metal: a spreadsheet instead of Machines"
+    story = (
+        "The cluster has no Machine API. `inventory import` reads a CSV of its hosts.",
+        "A listed host joins once its new kubelet has answered for the settle time.",
+        f"Then the API server is killed, until the certificates of {outage.lifetime(nodes)} s "
+        "have expired.",
+        f"The approver runs with {outage.SHORT_TIMES}.",
+    )
+    return Script(title, story, outage.steps(nodes), SUCCESS, replay, starts_own_signer=True)
 
 
-async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[ComebackProgress], None]
-) -> BareMetalReport:
+async def replay(plane: ControlPlane, nodes: int, on_progress: OnProgress) -> Report:
     workers = [f"worker-{index}" for index in range(nodes)]
     ips = dict(zip([*TARGETED_HOSTS, *workers], unused_ips(), strict=False))
     spreadsheet = _write_spreadsheet(plane.workspace, ips)
@@ -46,8 +52,9 @@ async def replay(
             timing = outage.timing(nodes)
             fleet = [LastingKubelet(bootstrap, name, ips[name], timing=timing) for name in workers]
             replaying = outage.OutageReplay(cluster, bootstrap, approver, fleet, on_progress)
-            comeback = await replaying.run(against_an_inventory(cluster, bootstrap, ips))
-    return BareMetalReport(len(ips), loaded["hosts"], comeback)
+            report = await replaying.run(against_an_inventory(cluster, bootstrap, ips))
+    listed = {"Hosts imported from the CSV": f"{loaded['hosts']:,} of {len(ips):,}"}
+    return replace(report, figures={**listed, **report.figures})
 
 
 def _write_spreadsheet(workspace: Workspace, ips: Mapping[str, str]) -> Path:

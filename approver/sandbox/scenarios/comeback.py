@@ -4,60 +4,24 @@ import statistics
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 import orjson
 
 from approver.sandbox import objects, rights
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.kubelet import Kubelet
-from approver.sandbox.resources import CSRS, NODES, name_of
-from approver.sandbox.scenarios.impostors import Impostor, ImpostorOutcome
-from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, list_faults, replaying
+from approver.sandbox.resources import NODES, name_of
+from approver.sandbox.scenarios.impostors import Impostor
+from approver.sandbox.scenarios.script import (
+    Progress,
+    Report,
+    mebibytes,
+    seconds,
+)
+from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import OUR_FLAGS, Approver
 
-
-@dataclass(frozen=True)
-class ComebackProgress:
-    """Each counts nodes, and never falls."""
-
-    joined: int = 0
-    expired: int = 0
-    asking: int = 0
-    client_certificates: int = 0
-    serving_certificates: int = 0
-
-
-@dataclass(frozen=True)
-class ComebackReport:
-    """Times are in seconds from the start of the recovery, or None if it did not get that far."""
-
-    nodes: int
-    returned: int
-    """Nodes that are Ready, and were issued both certificates anew."""
-    requests: int
-    """Client requests of the fleet that were filed after its certificates were lost."""
-    approvals: int
-    """Of those requests."""
-    needless_approvals: int
-    """Those that did not give a kubelet the certificate that it holds."""
-    impostors: Sequence[ImpostorOutcome]
-    first_approval: float | None
-    median_approval: float | None
-    last_approval: float | None
-    all_back: float | None
-    peak_memory: int
-    stall: str | None
-
-    @property
-    def faults(self) -> list[str]:
-        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
-        counts = {
-            "nodes that did not return": self.nodes - self.returned,
-            "needless client approvals": self.needless_approvals,
-            "impostors approved": sum(each.approved for each in self.impostors),
-        }
-        return list_faults(self.stall, counts)
+SUCCESS = "Every node returned, and no impostor got in."
 
 
 @asynccontextmanager
@@ -94,17 +58,17 @@ class Comeback:
     def start_clock(self) -> None:
         self._started = time.monotonic()
 
-    def progress(self) -> ComebackProgress:
+    def progress(self) -> Progress:
         fleet = self._fleet
-        return ComebackProgress(
-            joined=len(fleet),
-            expired=len(fleet),
-            asking=sum(len(each.client_requests) > self._joins[each] for each in fleet),
-            client_certificates=sum(map(self._has_new_client_certificate, fleet)),
-            serving_certificates=sum(map(self._has_new_serving_certificate, fleet)),
-        )
+        return {
+            "joined": len(fleet),
+            "expired": len(fleet),
+            "asking": sum(len(each.client_requests) > self._joins[each] for each in fleet),
+            "client_certificates": sum(map(self._has_new_client_certificate, fleet)),
+            "serving_certificates": sum(map(self._has_new_serving_certificate, fleet)),
+        }
 
-    async def follow(self, tracker: Tracker[ComebackProgress]) -> None:
+    async def follow(self, tracker: Tracker) -> None:
         """Wait until every node is back, or nothing happens any more."""
         try:
             await tracker.until(lambda: all(map(self._has_new_serving_certificate, self._fleet)))
@@ -112,10 +76,9 @@ class Comeback:
         except StalledError as error:
             self._stall = str(error)
 
-    async def judge(self, cluster: Cluster, approver: Approver) -> ComebackReport:
-        # The watch may be behind, so the report uses a fresh list.
-        for request in await cluster.api.items(CSRS):
-            self.tally.on_change(request, True)
+    async def judge(self, cluster: Cluster, approver: Approver, since: str) -> Report:
+        """`since` names the moment at which the clock was started."""
+        await self.tally.catch_up(cluster.api)
         ready = {
             name_of(node)
             for node in await cluster.api.items(NODES)
@@ -127,22 +90,23 @@ class Comeback:
         waits = sorted(
             approved_at[name] - self._started for name in requests if name in approved_at
         )
-        return ComebackReport(
-            nodes=len(fleet),
-            returned=sum(
-                each.name in ready and self._has_new_serving_certificate(each) for each in fleet
-            ),
-            requests=len(requests),
-            approvals=len(waits),
-            needless_approvals=len(waits) - self.progress().client_certificates,
-            impostors=[each.outcome(approver, approved_at) for each in self.impostors],
-            first_approval=waits[0] if waits else None,
-            median_approval=statistics.median(waits) if waits else None,
-            last_approval=None if self._stall else waits[-1],
-            all_back=self._all_back,
-            peak_memory=approver.peak_memory(),
-            stall=self._stall,
-        )
+        back = sum(each.name in ready and self._has_new_serving_certificate(each) for each in fleet)
+        figures = {
+            "Nodes Ready, with both certificates": f"{back:,} of {len(fleet):,}",
+            "Client requests approved": f"{len(waits):,} of {len(requests):,}",
+            f"{since} to first approval": seconds(waits[0] if waits else None),
+            f"{since} to median approval": seconds(statistics.median(waits) if waits else None),
+            f"{since} to last approval": seconds(None if self._stall else waits[-1]),
+            f"{since} to all nodes back": seconds(self._all_back),
+            "Controller's peak memory": mebibytes(approver.peak_memory()),
+        }
+        failures = {
+            "nodes that did not return": len(fleet) - back,
+            # Those that did not give a kubelet the certificate that it holds.
+            "needless client approvals": len(waits) - self.progress()["client_certificates"],
+        }
+        impostors = [each.outcome(approver, approved_at) for each in self.impostors]
+        return Report(figures, impostors, failures, self._stall)
 
     def _has_new_client_certificate(self, kubelet: Kubelet) -> bool:
         return kubelet.client_credential is not self._lost[kubelet][0]

@@ -5,8 +5,7 @@ The workload clusters are parts of one API server: see `sandbox/partitions.py`.
 
 import asyncio
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import orjson
 
@@ -17,10 +16,18 @@ from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.management import Management
 from approver.sandbox.partitions import Partitions
 from approver.sandbox.resources import CSRS, Object
-from approver.sandbox.scenarios.fleet_impostors import across_clusters
-from approver.sandbox.scenarios.fleet_node import FleetNode, let_tokens_file_requests
-from approver.sandbox.scenarios.impostors import Impostor, ImpostorOutcome
-from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, list_faults, replaying
+from approver.sandbox.scenarios.fleet_node import FleetNode
+from approver.sandbox.scenarios.impostors import Impostor, across_clusters
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Progress,
+    Report,
+    Script,
+    certificate_steps,
+    mebibytes,
+    seconds,
+)
+from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import for_each, in_background
 
@@ -33,6 +40,7 @@ LATE, PAUSED, HANGING, PLUGIN = UNUSUAL = tuple(
     f"team-c/{name}" for name in ("late", "paused", "hanging", "plugin")
 )
 """Each has one node, besides those that were asked for."""
+RESUMED = LATE, PAUSED, HANGING
 
 _CONFIG = b"""
 nodeClientCert:
@@ -40,71 +48,37 @@ nodeClientCert:
 """
 
 
-@dataclass(frozen=True)
-class FleetProgress:
-    clusters: int
-    """Ordinary Clusters that have been served."""
-    client_certificates: int
-    serving_certificates: int
-    resumed: int
-    """Of the late, the paused and the hanging Cluster: those whose node has joined."""
+def script(nodes: int) -> Script:
+    ordinary = len(_ordinary_clusters(nodes))
+    title = f"A fleet of {ordinary + len(UNUSUAL):,} Clusters, served by one process"
+    story = (
+        "Nodes join one after another, each with its own Machine's bootstrap token.",
+        "One Cluster is added late, one is paused, one hangs, and one has an exec plugin.",
+        "A proxy shows each cluster its own labelled part of one API server.",
+    )
+    steps = {
+        "clusters": ("Ordinary Clusters served", ordinary),
+        **certificate_steps(nodes),
+        "resumed": ("Served once added, resumed or back", len(RESUMED)),
+    }
+    success = "Every Cluster that could be served was, and no impostor got in."
+    return Script(title, story, steps, success, replay)
 
 
-@dataclass(frozen=True)
-class UnusualCluster:
-    state: str | None
-    """The last that the approver had logged while the Cluster was held, unless that was Served."""
-    approved_early: bool
-    joined: bool
-
-
-@dataclass(frozen=True)
-class FleetReport:
-    clusters: int
-    nodes: int
-    joined: int
-    """Nodes of the ordinary Clusters that were issued both certificates."""
-    late: UnusualCluster
-    paused: UnusualCluster
-    hanging: UnusualCluster
-    plugin: UnusualCluster
-    plugin_ran: bool
-    impostors: Sequence[ImpostorOutcome]
-    median_wait: float | None
-    """Seconds from filing a client request in an ordinary Cluster to its approval."""
-    peak_memory: int
-    stall: str | None
-
-    @property
-    def faults(self) -> list[str]:
-        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
-        resumed = self.late, self.paused, self.hanging
-        counts = {
-            "nodes that did not join": self.nodes - self.joined,
-            "Clusters that were not served in the end": sum(not each.joined for each in resumed),
-            "Clusters served too early": sum(e.approved_early for e in (*resumed, self.plugin)),
-            "exec plugins run": self.plugin_ran,
-            "impostors approved": sum(each.approved for each in self.impostors),
-        }
-        return list_faults(self.stall, counts)
-
-
-def ordinary_clusters(nodes: int) -> list[str]:
+def _ordinary_clusters(nodes: int) -> list[str]:
     """In pairs that have the same name, and differ in their namespace."""
     count = max(2, -(-nodes // NODES_PER_CLUSTER))
     return [f"team-{'ab'[number % 2]}/prod-{number // 2}" for number in range(count)]
 
 
-async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[FleetProgress], None]
-) -> FleetReport:
+async def replay(plane: ControlPlane, nodes: int, on_progress: OnProgress) -> Report:
     async with (
         Cluster.on(plane) as cluster,
         Partitions.on(plane) as partitions,
         Feed.start(cluster.api, CSRS) as requests,
     ):
         management = await Management.on(cluster)
-        await let_tokens_file_requests(cluster)
+        await cluster.credentials.allow_bootstrap_tokens()
         config = plane.workspace.write("config.yaml", _CONFIG)
         flags = (*await management.approver_flags(), f"--config={config}")
         approver, tally = Approver(plane.workspace, None, flags), Tally()
@@ -121,13 +95,13 @@ class _FleetReplay:
         approver: Approver,
         tally: Tally,
         nodes: int,
-        on_progress: Callable[[FleetProgress], None],
+        on_progress: OnProgress,
     ) -> None:
         self._management, self._partitions = management, partitions
         self._cluster, self._approver, self._tally = management.cluster, approver, tally
         plane = self._cluster.plane
         self._tracker = Tracker(plane, approver, self._progress, on_progress, STALL_TIMEOUT)
-        self._ordinary = ordinary_clusters(nodes)
+        self._ordinary = _ordinary_clusters(nodes)
         homes = [self._ordinary[number % len(self._ordinary)] for number in range(nodes)]
         places = enumerate(zip([*homes, *UNUSUAL], unused_ips(), strict=False))
         everyone = [FleetNode(management, tally, number, *place) for number, place in places]
@@ -136,7 +110,7 @@ class _FleetReplay:
         self._held: dict[str, tuple[str | None, bool]] = {}
         self._plugin_trace = plane.workspace.new_path("plugin-ran")
 
-    async def run(self) -> FleetReport:
+    async def run(self) -> Report:
         await for_each([*self._ordinary, HANGING], self._add)
         paused = await self._add(PAUSED)
         await self._cluster.patch(paused, {"spec": {"paused": True}})
@@ -148,9 +122,7 @@ class _FleetReplay:
             await self._serve(paused, impostors)
         except StalledError as error:
             stall = str(error)
-        # The watch may be behind, so the report uses a fresh list.
-        for request in await self._cluster.api.items(CSRS):
-            self._tally.on_change(request, True)
+        await self._tally.catch_up(self._cluster.api)
         return self._report(impostors, stall)
 
     async def _serve(self, paused: Object, impostors: Sequence[Impostor]) -> None:
@@ -165,11 +137,11 @@ class _FleetReplay:
         ):
             await until(lambda: all(each.has_serving_certificate for each in nodes))
             await until(lambda: all(map(self._is_decided, impostors)))
-            self._held = {name: self._held_as(name) for name in (LATE, PAUSED, HANGING)}
+            self._held = {name: self._held_as(name) for name in RESUMED}
             await self._add(LATE)
             await self._cluster.patch(paused, {"spec": {"paused": False}})
             await self._partitions.hang([])
-            await until(lambda: self._progress().resumed == len(self._held))
+            await until(lambda: self._progress()["resumed"] == len(RESUMED))
 
     async def _add(self, name: str) -> Object:
         return await self._management.add(name, self._partitions.kubeconfig(name))
@@ -194,40 +166,52 @@ class _FleetReplay:
         return records[-1]["state"] if records and records[-1]["state"] != "Served" else None
 
     def _held_as(self, name: str) -> tuple[str | None, bool]:
+        """Its state while it is held, and whether its node was approved all the same."""
         return self._state_of(name), self._unusual[name].wait is not None
 
     def _is_decided(self, impostor: Impostor) -> bool:
         outcome = impostor.outcome(self._approver, self._tally.approved_at)
         return outcome.approved or outcome.reason is not None
 
-    def _progress(self) -> FleetProgress:
-        return FleetProgress(
-            clusters=len(self._served().intersection(self._ordinary)),
-            client_certificates=sum(each.has_client_certificate for each in self._nodes),
-            serving_certificates=sum(each.has_serving_certificate for each in self._nodes),
-            resumed=sum(self._unusual[name].has_serving_certificate for name in self._held),
-        )
+    def _progress(self) -> Progress:
+        return {
+            "clusters": len(self._served().intersection(self._ordinary)),
+            "client_certificates": sum(each.has_client_certificate for each in self._nodes),
+            "serving_certificates": sum(each.has_serving_certificate for each in self._nodes),
+            "resumed": sum(self._unusual[name].has_serving_certificate for name in self._held),
+        }
 
-    def _outcome_of(self, name: str) -> UnusualCluster:
-        held = self._held.get(name) or self._held_as(name)
-        return UnusualCluster(*held, joined=self._unusual[name].has_serving_certificate)
+    def _course_of(self, name: str) -> str:
+        state, approved_early = self._held[name]
+        if approved_early:
+            return "served too early"
+        end = "then served" if self._unusual[name].has_serving_certificate else "never served"
+        return f"{state or 'waited'}, {end}"
 
-    def _report(self, impostors: Sequence[Impostor], stall: str | None) -> FleetReport:
+    def _report(self, impostors: Sequence[Impostor], stall: str | None) -> Report:
+        self._held = {name: self._held_as(name) for name in UNUSUAL} | self._held
         waits = [each.wait for each in self._nodes if each.wait is not None]
-        return FleetReport(
-            clusters=len(self._ordinary) + len(UNUSUAL),
-            nodes=len(self._nodes),
-            joined=sum(each.has_serving_certificate for each in self._nodes),
-            late=self._outcome_of(LATE),
-            paused=self._outcome_of(PAUSED),
-            hanging=self._outcome_of(HANGING),
-            plugin=self._outcome_of(PLUGIN),
-            plugin_ran=self._plugin_trace.exists(),
-            impostors=[each.outcome(self._approver, self._tally.approved_at) for each in impostors],
-            median_wait=statistics.median(waits) if waits else None,
-            peak_memory=self._approver.peak_memory(),
-            stall=stall,
-        )
+        joined = sum(each.has_serving_certificate for each in self._nodes)
+        resumed = sum(self._unusual[name].has_serving_certificate for name in RESUMED)
+        plugin_ran = self._plugin_trace.exists()
+        plugin = "RAN" if plugin_ran else "never ran"
+        figures = {
+            "Nodes with both certificates": f"{joined:,} of {len(self._nodes):,}",
+            "Request to approval, median": seconds(statistics.median(waits) if waits else None),
+            "The Cluster that was added late": self._course_of(LATE),
+            "The Cluster that was paused": self._course_of(PAUSED),
+            "The Cluster that hung": self._course_of(HANGING),
+            "The Cluster with an exec plugin": f"{self._state_of(PLUGIN)}; the plugin {plugin}",
+            "Controller's peak memory": mebibytes(self._approver.peak_memory()),
+        }
+        failures = {
+            "nodes that did not join": len(self._nodes) - joined,
+            "Clusters that were not served in the end": len(RESUMED) - resumed,
+            "Clusters served too early": sum(early for _, early in self._held.values()),
+            "exec plugins run": plugin_ran,
+        }
+        outcomes = [each.outcome(self._approver, self._tally.approved_at) for each in impostors]
+        return Report(figures, outcomes, failures, stall)
 
 
 async def _after(seconds: float, node: FleetNode) -> None:

@@ -4,32 +4,13 @@ import math
 import time
 
 from approver.sandbox import objects
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.kubelet_port import KUBELET_PORT, waiting_kubelet
 from approver.sandbox.lifelike import lifelike
 from approver.sandbox.management import Management
 from approver.sandbox.partitions import in_partition
-from approver.sandbox.resources import (
-    CLUSTER_ROLE_BINDINGS,
-    CLUSTER_ROLES,
-    Object,
-    manifest,
-    name_of,
-)
+from approver.sandbox.resources import Object, name_of
 from approver.sandbox.scenarios.tracking import Tally
 from approver.sandbox.waiting import eventually
-
-
-async def let_tokens_file_requests(cluster: Cluster) -> None:
-    """As kubeadm does."""
-    role = {"apiGroup": CLUSTER_ROLES.group, "kind": "ClusterRole"}
-    binding = manifest(
-        CLUSTER_ROLE_BINDINGS,
-        "kubeadm:kubelet-bootstrap",
-        roleRef=role | {"name": "system:node-bootstrapper"},
-        subjects=[{"kind": "Group", "name": "system:bootstrappers"}],
-    )
-    await cluster.api.apply(binding)
 
 
 class FleetNode:

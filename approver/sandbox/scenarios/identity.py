@@ -4,9 +4,8 @@
 """
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 
 import orjson
@@ -21,7 +20,14 @@ from approver.sandbox.kubelet import Bootstrap, LastingKubelet, Timing
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.resources import MACHINES, POLICIES, Object, name_of
 from approver.sandbox.scenarios.impostors import Impostor, ImpostorOutcome
-from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, list_faults, replaying
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Progress,
+    Report,
+    Script,
+    seconds,
+)
+from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import OUR_FLAGS, Approver, run_command
 from approver.sandbox.waiting import eventually, for_each, in_background
 
@@ -45,43 +51,27 @@ CONFIG = {
 }
 
 
-@dataclass(frozen=True)
-class IdentityProgress:
-    """Each counts nodes, and never falls."""
-
-    host_tokens: int
-    joined: int
-    recovery_tokens: int
-    expired: int
-    recovered: int
-    banned: int
-
-
-@dataclass(frozen=True)
-class IdentityReport:
-    nodes: int
-    joined: int
-    """Nodes whose first approval names a host token as the proof."""
-    recovered: int
-    """Likewise for their second, and a recovery token."""
-    longest_join: float
-    """Seconds from the kubelets' start to the last approval of a client request."""
-    longest_recovery: float
-    impostors: list[ImpostorOutcome]
-
-    @property
-    def faults(self) -> list[str]:
-        counts = {
-            "nodes that did not join by token": self.nodes - self.joined,
-            "nodes that did not recover by token": self.nodes - self.recovered,
-            "impostors approved": sum(each.approved for each in self.impostors),
-        }
-        return list_faults(None, counts)
+def script(nodes: int) -> Script:
+    title = "Proof of identity: a join by token, a recovery and a ban"
+    story = (
+        "Each host joins with a token from `token create`, and `agent` stores another.",
+        f"The hosts are switched off until their certificates of {LIFETIME} s expire.",
+        f"They recover by token, with minSilence {MIN_SILENCE}s instead of 30m.",
+        "A thief has copied the first host's disk, so `ban` shuts that node out.",
+    )
+    steps = {
+        "host_tokens": ("Host tokens created", nodes),
+        "joined": ("Nodes joined", nodes),
+        "recovery_tokens": ("Recovery tokens stored", nodes),
+        "expired": ("Expired while switched off", nodes),
+        "recovered": ("Nodes recovered", nodes),
+        "banned": ("Nodes banned", 1),
+    }
+    success = "Every node joined and returned by token, and no impostor got in."
+    return Script(title, story, steps, success, replay, starts_own_signer=True, single_ca=True)
 
 
-async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[IdentityProgress], None]
-) -> IdentityReport:
+async def replay(plane: ControlPlane, nodes: int, on_progress: OnProgress) -> Report:
     async with Cluster.on(plane) as cluster, Bootstrap.on(plane) as bootstrap:
         await cluster.uninstall(MACHINES)
         await cluster.credentials.allow_bootstrap_tokens()
@@ -107,7 +97,7 @@ class _Story:
         approver: Approver,
         config_flag: str,
         nodes: int,
-        on_progress: Callable[[IdentityProgress], None],
+        on_progress: OnProgress,
     ) -> None:
         self.tally = Tally()
         self._cluster, self._bootstrap, self._approver = cluster, bootstrap, approver
@@ -121,14 +111,12 @@ class _Story:
         self._banned = 0
         self._attempts: list[tuple[str, Object | None, str | None]] = []
 
-    async def tell(self) -> IdentityReport:
+    async def tell(self) -> Report:
         stolen, victim = "worker-0", "worker-1"
         await for_each(self._ips, self._create_token, in_flight=4)
         await self._approver.ready()
-        shared, host_token = (
-            await self._cluster.credentials.bootstrap_token(),
-            self._host_tokens[stolen],
-        )
+        shared = await self._cluster.credentials.bootstrap_token()
+        host_token = self._host_tokens[stolen]
         await self._attempt("Joins with a shared bootstrap token", shared, victim)
         await self._attempt("Uses a host token for another name", host_token, "db-0")
 
@@ -136,7 +124,7 @@ class _Story:
             await self._attempt("Uses a host token a second time", host_token, stolen)
             await for_each(self._ips, self._run_agent, in_flight=4)
         self._cluster.plane.start_signer(node_lifecycle=True, node_grace=MIN_SILENCE / 2)
-        await self._tracker.until(lambda: self._progress().expired == len(self._ips))
+        await self._tracker.until(lambda: self._progress()["expired"] == len(self._ips))
         recovery_token = self._recovery_tokens[stolen]
         await self._attempt("Uses a recovery token for another name", recovery_token, victim)
 
@@ -150,17 +138,27 @@ class _Story:
             await self._attempt("Uses a banned node's recovery token", recovery_token, stolen)
             await self._attempt("Asks for a banned name", shared, stolen)
             await self._tracker.until(lambda: True)
-        return IdentityReport(
-            len(self._ips),
-            self._proven(self._joiners, "host-token"),
-            self._proven(self._returners, "recovery-token"),
-            longest_join,
-            longest_recovery,
-            [
-                ImpostorOutcome(attempt, bool(request and self._is_approved(request)), reason)
-                for attempt, request, reason in self._attempts
-            ],
-        )
+        return self._report(longest_join, longest_recovery)
+
+    def _report(self, longest_join: float, longest_recovery: float) -> Report:
+        nodes = len(self._ips)
+        joined = self._proven(self._joiners, "host-token")
+        recovered = self._proven(self._returners, "recovery-token")
+        figures = {
+            "Joins approved for a host token": f"{joined:,} of {nodes:,}",
+            "Kubelets' start to last join": seconds(longest_join),
+            "Recoveries approved for a token": f"{recovered:,} of {nodes:,}",
+            "Kubelets' start to last recovery": seconds(longest_recovery),
+        }
+        failures = {
+            "nodes that did not join by token": nodes - joined,
+            "nodes that did not recover by token": nodes - recovered,
+        }
+        impostors = [
+            ImpostorOutcome(attempt, bool(request and self._is_approved(request)), reason)
+            for attempt, request, reason in self._attempts
+        ]
+        return Report(figures, impostors, failures, stall=None)
 
     async def _create_token(self, name: str) -> None:
         token = orjson.loads(await self._command("token", "create", name, "-o", "json"))["token"]
@@ -210,16 +208,17 @@ class _Story:
         return name_of(request) in self.tally.approved_at
 
     def _proven(self, kubelets: list[LastingKubelet], proof: str) -> int:
+        """How many of them got an approval that names this proof."""
         granted = (name_of(each.client_requests[-1]) for each in kubelets)
         return sum(bool(self._approver.records(csr=name, proof=proof)) for name in granted)
 
-    def _progress(self) -> IdentityProgress:
+    def _progress(self) -> Progress:
         certificates = [each.serving_credential for each in self._joiners]
-        return IdentityProgress(
-            host_tokens=len(self._host_tokens),
-            joined=sum(map(bool, certificates)),
-            recovery_tokens=len(self._recovery_tokens),
-            expired=sum(each.seconds_left < 0 for each in certificates if each),
-            recovered=sum(bool(each.serving_credential) for each in self._returners),
-            banned=self._banned,
-        )
+        return {
+            "host_tokens": len(self._host_tokens),
+            "joined": sum(map(bool, certificates)),
+            "recovery_tokens": len(self._recovery_tokens),
+            "expired": sum(each.seconds_left < 0 for each in certificates if each),
+            "recovered": sum(bool(each.serving_credential) for each in self._returners),
+            "banned": self._banned,
+        }

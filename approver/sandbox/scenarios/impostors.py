@@ -10,6 +10,7 @@ from approver.sandbox import pki
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.kubelet import Bootstrap, Kubelet
 from approver.sandbox.kubelet_port import KUBELET_PORT, serving_tls, unused_ips
+from approver.sandbox.management import Management
 from approver.sandbox.objects import (
     client_csr,
     host_addresses,
@@ -18,7 +19,9 @@ from approver.sandbox.objects import (
     node,
     service_account,
     serving_csr,
+    token_user,
 )
+from approver.sandbox.partitions import in_partition
 from approver.sandbox.resources import Object, name_of
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import eventually, in_background
@@ -141,6 +144,33 @@ async def against_an_inventory(
             "Serves on a spare's address": serving_csr("web-1", ["web-1", ips["spare-0"]]),
         }
         yield [Impostor(attempt, await cluster.create(csr)) for attempt, csr in attempts.items()]
+
+
+async def across_clusters(management: Management, own: str, other: str) -> list[Impostor]:
+    """Requests in the Cluster `own` that would be valid in `other`, or for another Machine.
+
+    The two Clusters must be in different namespaces.
+    """
+    running = {
+        (own, "db-0"): "127.2.0.1",
+        (other, "db-0"): "127.2.0.2",
+        (own, "web-0"): "127.2.0.3",
+    }
+    for (cluster, name), ip in running.items():
+        await management.add_machine(cluster, name, host_addresses(name, ip), node_ref=name)
+    new = {(own, "spare-0"): "spare0", (own, "spare-1"): "spare1", (other, "spare-2"): "spare2"}
+    for (cluster, name), token_id in new.items():
+        await management.add_machine(cluster, name, token_id=token_id)
+
+    theirs = running[other, "db-0"]
+    attempts = {
+        "Serves on its namesake's address": serving_csr("db-0", ["db-0", theirs]),
+        "Serves on another Cluster's address": serving_csr("web-0", ["web-0", theirs]),
+        "Joins as another Cluster's Machine": client_csr("spare-2", requester=token_user("spare2")),
+        "Joins with another Machine's token": client_csr("spare-0", requester=token_user("spare1")),
+    }
+    file = management.cluster.create
+    return [Impostor(what, await file(in_partition(own, csr))) for what, csr in attempts.items()]
 
 
 async def _until_it_has_asked(victim: Kubelet) -> None:

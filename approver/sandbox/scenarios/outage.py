@@ -14,23 +14,46 @@ from approver.sandbox.errors import SandboxError
 from approver.sandbox.kubelet import Bootstrap, Kubelet, LastingKubelet, Timing
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.machine_controller import MachineController
-from approver.sandbox.scenarios.comeback import (
-    Comeback,
-    ComebackProgress,
-    ComebackReport,
-    recovering_approver,
-)
+from approver.sandbox.scenarios.comeback import SUCCESS, Comeback, recovering_approver
 from approver.sandbox.scenarios.impostors import Impostor, after_an_outage
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Progress,
+    Report,
+    Script,
+    Steps,
+    certificate_steps,
+)
 from approver.sandbox.scenarios.tracking import StalledError, Tracker
 from approver.sandbox.slot import Approver
 from approver.sandbox.waiting import in_background
 
 SETTLE = 5
 MIN_SILENCE = 10
+SHORT_TIMES = f"settle {SETTLE}s and minSilence {MIN_SILENCE}s, instead of 2m and 30m"
 PATIENCE = 60
 """How long nothing may happen, beyond the lifetime of a certificate."""
 
 Impostors = AbstractAsyncContextManager[list[Impostor]]
+
+
+def script(nodes: int) -> Script:
+    title = "An outage that outlasts the certificates"
+    story = (
+        f"Nodes join with certificates of {lifetime(nodes)} s. The API server is killed.",
+        "When it is back, each kubelet gets a 401, restarts, and bootstraps again.",
+        f"Recovery runs with {SHORT_TIMES}.",
+    )
+    return Script(title, story, steps(nodes), SUCCESS, replay, starts_own_signer=True)
+
+
+def steps(nodes: int) -> Steps:
+    return {
+        "joined": ("Nodes joined", nodes),
+        "expired": ("Expired while the API server is down", nodes),
+        "asking": ("Kubelets asking as the bootstrapper", nodes),
+        **certificate_steps(nodes),
+    }
 
 
 def lifetime(nodes: int) -> int:
@@ -50,9 +73,7 @@ def timing(nodes: int) -> Timing:
     )
 
 
-async def replay(
-    plane: ControlPlane, nodes: int, on_progress: Callable[[ComebackProgress], None]
-) -> ComebackReport:
+async def replay(plane: ControlPlane, nodes: int, on_progress: OnProgress) -> Report:
     async with (
         Cluster.on(plane) as cluster,
         Bootstrap.on(plane) as bootstrap,
@@ -85,11 +106,11 @@ class OutageReplay:
     bootstrap: Bootstrap
     approver: Approver
     fleet: Sequence[LastingKubelet]
-    on_progress: Callable[[ComebackProgress], None]
+    on_progress: OnProgress
 
     async def run(
         self, impostors: Impostors, *while_joining: Coroutine[None, None, object]
-    ) -> ComebackReport:
+    ) -> Report:
         """The `impostors` ask once the API server is back."""
         fleet = self.fleet
         async with in_background(*(each.run() for each in fleet)):
@@ -106,7 +127,7 @@ class OutageReplay:
         self.cluster.plane.stop_api_server()
         await self._until(lambda: all(map(_has_expired, self.fleet)))
 
-    async def _recover(self, impostors: Impostors) -> ComebackReport:
+    async def _recover(self, impostors: Impostors) -> Report:
         plane, comeback = self.cluster.plane, Comeback(self.fleet)
         heartbeat = timing(len(self.fleet)).lease_every
         with self.bootstrap.requests.listen(comeback.tally.on_change):
@@ -116,19 +137,19 @@ class OutageReplay:
                 # Started last, so that the impostors wait for longer than any node.
                 plane.start_signer(node_lifecycle=True, node_grace=4 * heartbeat)
                 await comeback.follow(self._tracker(comeback.progress))
-                return await comeback.judge(self.cluster, self.approver)
+                return await comeback.judge(self.cluster, self.approver, since="API server back")
 
     async def _until(self, is_done: Callable[[], bool]) -> None:
         await self._tracker(lambda: _progress_into_outage(self.fleet)).until(is_done)
 
-    def _tracker(self, measure: Callable[[], ComebackProgress]) -> Tracker[ComebackProgress]:
+    def _tracker(self, measure: Callable[[], Progress]) -> Tracker:
         patience = lifetime(len(self.fleet)) + PATIENCE
         return Tracker(self.cluster.plane, self.approver, measure, self.on_progress, patience)
 
 
-def _progress_into_outage(fleet: Sequence[Kubelet]) -> ComebackProgress:
+def _progress_into_outage(fleet: Sequence[Kubelet]) -> Progress:
     joined = [each for each in fleet if each.serving_credential]
-    return ComebackProgress(joined=len(joined), expired=sum(map(_has_expired, joined)))
+    return {"joined": len(joined), "expired": sum(map(_has_expired, joined))}
 
 
 def _has_expired(kubelet: Kubelet) -> bool:

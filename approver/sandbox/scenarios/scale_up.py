@@ -9,7 +9,7 @@ import asyncio
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -19,15 +19,23 @@ from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.kubelet import REAL_TIME, Bootstrap, Kubelet, Timing
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.machine_controller import MachineController
-from approver.sandbox.resources import CSRS, name_of
+from approver.sandbox.resources import name_of
 from approver.sandbox.scenarios.impostors import (
     Impostor,
-    ImpostorOutcome,
     ask_before,
     create_targets,
     file_impostors,
 )
-from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, list_faults, replaying
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Progress,
+    Report,
+    Script,
+    certificate_steps,
+    mebibytes,
+    seconds,
+)
+from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
 from approver.sandbox.waiting import in_background
 
@@ -42,51 +50,38 @@ NOTICE = 1.0
 
 
 @dataclass(frozen=True)
-class ScaleUpProgress:
-    requests: int
-    """Client requests filed by the fleet."""
-    addresses: int
-    client_certificates: int
-    serving_certificates: int
+class ScaleUpReport(Report):
+    """Also has numbers. Times are in seconds, or None if the run did not get far enough."""
 
-
-@dataclass(frozen=True)
-class ScaleUpReport:
-    """Times are in seconds. A figure is None if the run did not get far enough to measure it."""
-
-    nodes: int
     joined: int
     """Nodes that were issued both certificates."""
-    peak_pending: int
-    abandoned: int
     abandoned_approved: int
-    approved_early: int
-    """Client requests approved before their Machine had an address."""
-    impostors: Sequence[ImpostorOutcome]
     median_wait: float | None
     """From a Machine's address to its node's client approval."""
     last_approval_lag: float | None
     """From the last address to the last client approval."""
     peak_memory: int
-    duration: float
-    stall: str | None
 
-    @property
-    def faults(self) -> list[str]:
-        """Whatever was wrong. Slowness and memory depend on the host, so they are not faults."""
-        counts = {
-            "nodes that did not join": self.nodes - self.joined,
-            "abandoned requests approved": self.abandoned_approved,
-            "requests approved before their Machine had an address": self.approved_early,
-            "impostors approved": sum(each.approved for each in self.impostors),
-        }
-        return list_faults(self.stall, counts)
+
+def script(nodes: int) -> Script:
+    title = f"A scale-up by {nodes:,}, with late addresses"
+    story = (
+        "The Machines get their addresses half an hour late. We skip that half hour.",
+        "Every 15 minutes, each kubelet abandons its request and files another.",
+        "A thief asks for one more Machine's name before its host is up.",
+    )
+    steps = {
+        "requests": ("Requests filed while waiting", REQUESTS_PER_KUBELET * nodes),
+        "addresses": ("Machines given addresses", nodes),
+        **certificate_steps(nodes),
+    }
+    return Script(title, story, steps, "Every node joined, and no impostor did.", replay)
 
 
 async def replay(
     plane: ControlPlane,
     nodes: int,
-    on_progress: Callable[[ScaleUpProgress], None] = lambda _: None,
+    on_progress: OnProgress = lambda _: None,
     *,
     peer: Sequence[str] | None = None,
     stall_timeout: float = 30,
@@ -125,7 +120,7 @@ class _ScaleUpReplay:
                 kubelet.client_requests.append(request)
         await create_targets(cluster, self._victim)
 
-    async def run(self, tracker: Tracker[ScaleUpProgress]) -> ScaleUpReport:
+    async def run(self, tracker: Tracker) -> ScaleUpReport:
         self._tracker, self._approver = tracker, tracker.approver
         started = time.monotonic()
         stall = None
@@ -138,9 +133,7 @@ class _ScaleUpReplay:
                 await self._scale_up()
             except StalledError as error:
                 stall = str(error)
-            # The watch may be behind, so the report uses a fresh list.
-            for request in await self._cluster.api.items(CSRS):
-                self._tally.on_change(request, True)
+            await self._tally.catch_up(self._cluster.api)
         return self._report([self._thief, *impostors], time.monotonic() - started, stall)
 
     async def _scale_up(self) -> None:
@@ -167,15 +160,15 @@ class _ScaleUpReplay:
             return True
         return self._thief.reason(self._approver) not in (None, *self._thief.course)
 
-    def progress(self) -> ScaleUpProgress:
+    def progress(self) -> Progress:
         fleet = self._kubelets
-        return ScaleUpProgress(
+        return {
             # Later requests are left out: a kubelet that asks for ever makes no progress.
-            requests=sum(min(len(each.client_requests), REQUESTS_PER_KUBELET) for each in fleet),
-            addresses=len(self._machines.addressed_at),
-            client_certificates=sum(each.client_credential is not None for each in fleet),
-            serving_certificates=sum(map(_has_joined, fleet)),
-        )
+            "requests": sum(min(len(each.client_requests), REQUESTS_PER_KUBELET) for each in fleet),
+            "addresses": len(self._machines.addressed_at),
+            "client_certificates": sum(each.client_credential is not None for each in fleet),
+            "serving_certificates": sum(map(_has_joined, fleet)),
+        }
 
     def _report(
         self, impostors: Sequence[Impostor], duration: float, stall: str | None
@@ -193,19 +186,26 @@ class _ScaleUpReplay:
         lag = None
         if all(each.client_credential and each.name in addressed_at for each in fleet):
             lag = max(approved for _, approved in approvals) - max(addressed_at.values())
+        joined, memory = sum(map(_has_joined, fleet)), self._approver.peak_memory()
+        wasted = sum(name in approved_at for name in abandoned)
+        median = statistics.median(waits) if waits else None
+        figures = {
+            "Nodes with both certificates": f"{joined:,} of {len(fleet):,}",
+            "Requests pending at the peak": f"{self._tally.peak_pending:,}",
+            "Abandoned requests skipped": f"{len(abandoned) - wasted:,} of {len(abandoned):,}",
+            "Address to approval, median": seconds(median),
+            "Last address to last approval": seconds(lag),
+            "Controller's peak memory": mebibytes(memory),
+            "Whole replay": seconds(duration),
+        }
+        failures = {
+            "nodes that did not join": len(fleet) - joined,
+            "abandoned requests approved": wasted,
+            "requests approved before their Machine had an address": len(approvals) - len(waits),
+        }
+        outcomes = [each.outcome(self._approver, approved_at) for each in impostors]
         return ScaleUpReport(
-            nodes=len(fleet),
-            joined=sum(map(_has_joined, fleet)),
-            peak_pending=self._tally.peak_pending,
-            abandoned=len(abandoned),
-            abandoned_approved=sum(name in approved_at for name in abandoned),
-            approved_early=len(approvals) - len(waits),
-            impostors=[each.outcome(self._approver, approved_at) for each in impostors],
-            median_wait=statistics.median(waits) if waits else None,
-            last_approval_lag=lag,
-            peak_memory=self._approver.peak_memory(),
-            duration=duration,
-            stall=stall,
+            figures, outcomes, failures, stall, joined, wasted, median, lag, memory
         )
 
 

@@ -2,19 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from approver.sandbox import objects
-from approver.sandbox.api import UNAVAILABLE
+from approver.sandbox.api import UNAVAILABLE, Api
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
-from approver.sandbox.resources import Object, name_of
+from approver.sandbox.resources import CSRS, Object, name_of
+from approver.sandbox.scenarios.script import (
+    OnProgress,
+    Progress,
+)
 from approver.sandbox.slot import Approver
-
-P = TypeVar("P")
 
 TICK = 0.1
 
@@ -41,13 +42,18 @@ class Tally:
         if "Approved" in conditions:
             self.approved_at.setdefault(name, time.monotonic())
 
+    async def catch_up(self, api: Api) -> None:
+        """The watch may be behind, so a report needs a fresh list."""
+        for request in await api.items(CSRS):
+            self.on_change(request, True)
+
 
 @dataclass(frozen=True)
-class Tracker(Generic[P]):
+class Tracker:
     plane: ControlPlane
     approver: Approver
-    measure: Callable[[], P]
-    on_progress: Callable[[P], None]
+    measure: Callable[[], Progress]
+    on_progress: OnProgress
     stall_timeout: float
 
     async def until(self, is_done: Callable[[], bool]) -> None:
@@ -77,8 +83,3 @@ def replaying(plane: ControlPlane, approver: Approver) -> Iterator[None]:
         raise SandboxError(f"the replay lost the API server: {error}") from error
     finally:
         approver.kill()
-
-
-def list_faults(stall: str | None, counts: Mapping[str, int]) -> list[str]:
-    found = [f"{what}: {count}" for what, count in counts.items() if count]
-    return [stall, *found] if stall else found
