@@ -1,6 +1,7 @@
 """The cluster on which a scenario runs: fills it with objects, and runs each contender on it."""
 
 import asyncio
+import base64
 import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -14,7 +15,7 @@ from approver.sandbox import objects, rights
 from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
-from approver.sandbox.etcd import Entry, entry_for
+from approver.sandbox.etcd import BATCH, Entry, entry_for, key_prefix
 from approver.sandbox.resources import (
     CLUSTER_OPERATORS,
     HISTORIES,
@@ -93,6 +94,18 @@ class Testbed:
                 await cluster.rights.grant(*rights.READ_ADMISSION)  # Or no ban would be looked for.
                 yield testbed
 
+    async def dump(self, resource: ResourceType) -> list[Entry]:
+        """Every such object as the API server encoded it, in order of name, for `load`."""
+        etcd, prefix = self.cluster.etcd, key_prefix(resource, None)
+        entries: list[Entry] = []
+        while True:
+            start = entries[-1][0] + b"\0" if entries else prefix
+            page = await etcd.call("range", key=start, range_end=prefix + b"\xff", limit=BATCH)
+            for each in page.get("kvs", ()):
+                entries.append((base64.b64decode(each["key"]), base64.b64decode(each["value"])))
+            if not page.get("more"):
+                return entries
+
     async def install_history(self) -> None:
         await self.cluster.install(HISTORIES, definition=yaml.safe_load(HISTORY_CRD.read_text()))
         await self.cluster.rights.grant(rights.KEEP_HISTORIES)
@@ -105,7 +118,7 @@ class Testbed:
         await self.load(NODES, stored[:count])
         if missing := hosts[len(stored) :]:
             await for_each(missing, lambda host: self.cluster.create(host.node()))
-            stored[:] = await self.cluster.etcd.dump(NODES)
+            stored[:] = await self.dump(NODES)
         return hosts
 
     async def provision(self, count: int, *, addressed: bool = True) -> list[Host]:

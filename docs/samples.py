@@ -23,7 +23,6 @@ from approver.history.format import Entry, with_entries
 from approver.model.fields import format_time
 from approver.model.node import Mark
 from approver.sandbox import objects, programs
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.kubelet_port import KUBELET_PORT, waiting_kubelet
 from approver.sandbox.resources import (
@@ -38,6 +37,7 @@ from approver.sandbox.resources import (
 from approver.sandbox.slot import OUR_COMMAND, Approver
 from approver.sandbox.waiting import in_background
 from manifests.render import HELM
+from tests.support.api.cluster import Cluster
 from tests.support.kubelets.port_states import KubeletPort
 from tests.support.machine_sets import MachineSetController, machine_set, sets_of
 

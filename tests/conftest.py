@@ -11,11 +11,11 @@ import pytest_asyncio
 from hypothesis import HealthCheck, settings
 
 from approver import main
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.kubelet_port import KUBELET_PORT, unused_ips, waiting_kubelet
 from approver.sandbox.objects import loopback_ip
 from approver.sandbox.slot import OUR_COMMAND, OUR_FLAGS, Approver
+from tests.support.api.cluster import Cluster
 from tests.support.kubelets.port_states import KubeletPort
 from tests.support.kubelets.waiting_kubelets import waiting_kubelets
 from tests.support.proxy import Proxy

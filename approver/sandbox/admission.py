@@ -1,6 +1,5 @@
 """ValidatingAdmissionPolicies, which the API server takes up to a second to start or stop using."""
 
-import hashlib
 import secrets
 from collections.abc import Iterable
 
@@ -15,9 +14,6 @@ from approver.sandbox.resources import (
     path_of,
 )
 from approver.sandbox.waiting import eventually
-
-BAN_LABEL = "machine-approver.internal/ban"
-BANNED = "machine-approver.internal/node"
 
 
 class Admission:
@@ -94,24 +90,6 @@ def recovery_policy(namespace: str) -> list[Object]:
         variables=[{"name": name, "expression": value} for name, value in variables.items()],
         validations=[{"expression": check, "reason": "Forbidden"}],
     )
-
-
-def ban(node: str) -> list[Object]:
-    """What `machine-approver ban` creates, less its record of who, when and why."""
-    name = f"ban-{hashlib.sha256(node.encode()).hexdigest()[:16]}.machine-approver"
-    everything = {key: ["*"] for key in ("apiGroups", "apiVersions", "operations")}
-    is_banned = (
-        f"request.userInfo.?username.orValue('') == 'system:node:{node}' || '{node}' in "
-        "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])"
-    )
-    made = policy(
-        name,
-        everything | {"resources": ["*/*"]},
-        matchConditions=[{"name": "banned-node", "expression": is_banned}],
-        validations=[{"expression": "false", "reason": "Forbidden"}],
-    )
-    marks = {"labels": {BAN_LABEL: "true"}, "annotations": {BANNED: node}}
-    return [each | {"metadata": each["metadata"] | marks} for each in made]
 
 
 def _on_create(resource: str, *names: str) -> Object:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import Self
 
 from approver.sandbox import objects, pki, resources, rights
 from approver.sandbox.admission import Admission
@@ -28,9 +29,7 @@ from approver.sandbox.resources import (
     path_of,
     resource_of,
 )
-from approver.sandbox.waiting import consistently, eventually, for_each
-
-CA_NAMESPACE = "openshift-config-managed"
+from approver.sandbox.waiting import eventually, for_each
 
 
 class Cluster:
@@ -47,7 +46,7 @@ class Cluster:
 
     @classmethod
     @asynccontextmanager
-    async def on(cls, plane: ControlPlane) -> AsyncIterator["Cluster"]:
+    async def on(cls, plane: ControlPlane) -> AsyncIterator[Self]:
         """Connect to `plane`, and `reset` it."""
         async with plane.admin() as api, Etcd(plane.etcd_url) as etcd:
             cluster = cls(plane, api, etcd)
@@ -163,33 +162,10 @@ class Cluster:
 
     # Certificate signing requests
 
-    async def publish_signer_ca(self, bundle: bytes | None = None) -> Object:
-        """Publish the CA of kubelets' serving certificates where OpenShift does."""
-        data = {"ca-bundle.crt": (bundle or self.plane.signer_ca.certificate).decode()}
-        await self.ensure_namespace(CA_NAMESPACE)
-        config_map = manifest(CONFIG_MAPS, "csr-controller-ca", CA_NAMESPACE, data=data)
-        return await self.api.apply(config_map)
-
     async def file_with(self, credential: str | pki.Credential, request: Object) -> Object:
         """File `request` with a real token or certificate, whichever requester it names."""
         async with self.plane.connect(credential) as api:
             return await api.create(request)
-
-    async def approve(self, request: Object) -> Object:
-        return await self._decide(request, "Approved")
-
-    async def deny(self, request: Object) -> Object:
-        return await self._decide(request, "Denied")
-
-    async def is_pending(self, request: Object) -> bool:
-        return not objects.conditions(await self.get(request))
-
-    async def stays_pending(self, *requests: Object, duration: float = 0.5) -> None:
-        async def all_pending() -> bool:
-            return all([await self.is_pending(request) for request in requests])
-
-        names = ", ".join(map(name_of, requests))
-        await consistently(all_pending, f"the Pending state of {names}", duration=duration)
 
     async def approved(self, request: Object, *, timeout: float = 20) -> Object:
         """Wait for the approval, and return the CSR as it then is."""
@@ -217,8 +193,3 @@ class Cluster:
                 raise
         await self.rights.grant(rights.FILE_CSRS, to=requester)
         return await self.api.create(request, user=requester)
-
-    async def _decide(self, request: Object, outcome: str) -> Object:
-        condition = {"type": outcome, "status": "True", "reason": "Administrator"}
-        decision = {"status": {"conditions": [condition]}}
-        return await self.patch(request, decision, subresource="approval")

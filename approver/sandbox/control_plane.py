@@ -42,8 +42,8 @@ class ControlPlane:
         self.etcd_url = f"http://{LOOPBACK}:{self.etcd_port}"
         self.etcd_data = workspace.path / "etcd"
         self._etcd_flags = self._default_etcd_flags()
-        self._programs = programs
-        self._api_server_flags = self._default_api_server_flags() | dict(api_server_flags)
+        self.programs = programs
+        self.api_server_flags = self._default_api_server_flags() | dict(api_server_flags)
         self.running: dict[str, Process] = {}
         self._signer_is_standard = False
 
@@ -129,25 +129,12 @@ class ControlPlane:
     async def start_api_server(self) -> None:
         """Start it unless it runs, always on the same port, and wait until it is ready."""
         if "kube-apiserver" not in self.running:
-            self._start("kube-apiserver", self._api_server_flags)
-        await self._until_ready(self.url)
+            self._start("kube-apiserver", self.api_server_flags)
+        await self.until_ready(self.url)
 
     def stop_api_server(self) -> None:
         """End it without warning, as an outage would."""
         self._stop("kube-apiserver")
-
-    @asynccontextmanager
-    async def extra_api_server(self, etcd_url: str) -> AsyncIterator[str]:
-        """Run one more API server, which reaches our etcd at `etcd_url`. Yields its own URL."""
-        port = self.workspace.reserve_port()
-        name, url = f"kube-apiserver:{port}", f"https://{LOOPBACK}:{port}"
-        flags = self._api_server_flags | {"etcd-servers": etcd_url, "secure-port": port}
-        self.running[name] = self.workspace.start(self._programs / "kube-apiserver", flags)
-        try:
-            await self._until_ready(url)
-            yield url
-        finally:
-            self._stop(name)
 
     def start_etcd(self) -> None:
         self._start("etcd", self._etcd_flags)
@@ -194,7 +181,7 @@ class ControlPlane:
         if "kube-controller-manager" not in self.running or not self._signer_is_standard:
             self.start_signer()
 
-    async def _until_ready(self, url: str) -> None:
+    async def until_ready(self, url: str) -> None:
         async with Api(url, self.server_ca.client_context(), self.admin_token) as api:
 
             async def is_ready() -> bool:
@@ -243,7 +230,7 @@ class ControlPlane:
         }
 
     def _start(self, program: str, flags: Mapping[str, object]) -> None:
-        self.running[program] = self.workspace.start(self._programs / program, flags)
+        self.running[program] = self.workspace.start(self.programs / program, flags)
 
     def _stop(self, program: str) -> None:
         if process := self.running.pop(program, None):

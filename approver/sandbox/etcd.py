@@ -41,21 +41,9 @@ class Etcd:
             revision = (await self.call("txn", success=puts))["header"]["revision"]
         return revision
 
-    async def dump(self, resource: ResourceType) -> list[Entry]:
-        """Every such object as the API server encoded it, in order of name, for `load`."""
-        prefix = _prefix(resource, None)
-        entries: list[Entry] = []
-        while True:
-            start = entries[-1][0] + b"\0" if entries else prefix
-            page = await self.call("range", key=start, range_end=prefix + b"\xff", limit=BATCH)
-            for each in page.get("kvs", ()):
-                entries.append((base64.b64decode(each["key"]), base64.b64decode(each["value"])))
-            if not page.get("more"):
-                return entries
-
     async def clear(self, resource: ResourceType, namespace: str | None = None) -> None:
         """Remove every such object in one write, finalizers or not."""
-        prefix = _prefix(resource, namespace)
+        prefix = key_prefix(resource, namespace)
         await self.call("deleterange", key=prefix, range_end=prefix + b"\xff")
 
     async def call(self, method: str, **fields: object) -> Object:
@@ -68,11 +56,11 @@ class Etcd:
 def entry_for(obj: Object) -> Entry:
     metadata = {"uid": str(uuid.uuid4()), **obj["metadata"]}
     metadata.pop("resourceVersion", None)
-    key = _prefix(resource_of(obj), metadata.get("namespace")) + metadata["name"].encode()
+    key = key_prefix(resource_of(obj), metadata.get("namespace")) + metadata["name"].encode()
     return key, orjson.dumps(obj | {"metadata": metadata})
 
 
-def _prefix(resource: ResourceType, namespace: str | None) -> bytes:
+def key_prefix(resource: ResourceType, namespace: str | None) -> bytes:
     if resource == NODES:
         folder = "minions"
     elif resource.group in ("", CSRS.group, LEASES.group):

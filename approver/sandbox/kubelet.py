@@ -78,7 +78,7 @@ class Kubelet:
         self.serving_requests: list[Object] = []
         self.client_credential: pki.Credential | None = None
         self.serving_credential: pki.Credential | None = None
-        self._bootstrap = bootstrap
+        self._bootstrap, self._plane = bootstrap, bootstrap.plane
         self._timing = timing
         self._listens = listens
         self._token = token
@@ -93,19 +93,16 @@ class Kubelet:
 
     @asynccontextmanager
     async def _listening(self) -> AsyncIterator[None]:
-        scratch = self._bootstrap.plane.workspace.path
+        scratch = self._plane.workspace.path
         listener = serving_tls(self.ip, lambda: self.serving_credential, scratch, self.port)
         async with listener as self.port:
             yield
 
     async def _join(self) -> None:
         self.client_credential = await self._obtain(self._file_client_request)
-        async with self._connect(self.client_credential) as api:
+        async with self._plane.connect(self.client_credential) as api:
             await self._register(api)
             await self._obtain_serving_certificate(api)
-
-    def _connect(self, credential: str | pki.Credential) -> Api:
-        return self._bootstrap.plane.connect(credential)
 
     async def _obtain_serving_certificate(self, api: Api) -> None:
         await asyncio.sleep(self._timing.serving_delay)
@@ -114,7 +111,7 @@ class Kubelet:
     async def _file_client_request(self, name: str, key: pki.Key) -> None:
         request = objects.client_csr(self.name, name=name, key=key)
         if self._token:
-            async with self._connect(self._token) as api:
+            async with self._plane.connect(self._token) as api:
                 filed = await api.create(request)
         else:
             filed = await self._bootstrap.api.create(request, user=objects.BOOTSTRAPPER)
@@ -183,7 +180,10 @@ class LastingKubelet(Kubelet):
     async def _run_until_exit(self) -> None:
         timing = self._timing
         credential = self.client_credential = await self._obtain(self._file_client_request)
-        async with self._connect(credential) as api, in_background(self._send_heartbeats(api)):
+        async with (
+            self._plane.connect(credential) as api,
+            in_background(self._send_heartbeats(api)),
+        ):
             await asyncio.sleep(credential.seconds_left + timing.exit_delay)
             # While the API server is away, a kubelet does not exit over an expired certificate.
             for gap in _each_try(timing.retry_gaps):

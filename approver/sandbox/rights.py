@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from approver.sandbox.api import Api, User
 from approver.sandbox.objects import (
@@ -60,7 +60,6 @@ READ_CAPI_MACHINES = Rule(READ, "cluster.x-k8s.io", "machines")
 READ_NODES = Rule(READ, "", "nodes")
 READ_CONFIG_MAPS = Rule(READ, "", "configmaps")
 READ_NODE_LEASES = Rule(("get",), "coordination.k8s.io", "leases", namespace="kube-node-lease")
-LIST_NODE_LEASES = replace(READ_NODE_LEASES, verbs=("list",))
 HOLD_LEASES = Rule(
     ("get", "create", "update", "delete"), "coordination.k8s.io", "leases", namespace=NAMESPACE
 )

@@ -25,23 +25,11 @@ async def eventually(
 ) -> object:
     """Call `probe`, plain or async, until its result is truthy, and return that."""
     deadline = time.monotonic() + timeout
-    while not (result := await _call(probe)):
+    while not (result := await call(probe)):
         if time.monotonic() > deadline:
             raise TimeoutError(f"timed out after {timeout:g} s waiting for {what}")
         await asyncio.sleep(POLL_INTERVAL)
     return result
-
-
-async def consistently(
-    probe: Callable[[], object], what: str = "a condition", *, duration: float = 1
-) -> None:
-    """Fail unless the result of `probe` stays truthy for `duration` seconds."""
-    deadline = time.monotonic() + duration
-    while await _call(probe):
-        if time.monotonic() > deadline:
-            return
-        await asyncio.sleep(POLL_INTERVAL)
-    raise AssertionError(f"{what} did not last {duration:g} s")
 
 
 async def for_each(
@@ -80,6 +68,6 @@ def _first_failure() -> Iterator[None]:
         raise group.exceptions[0] from group.exceptions[0].__cause__
 
 
-async def _call(probe: Callable[[], object]) -> object:
+async def call(probe: Callable[[], object]) -> object:
     result = probe()
     return await result if inspect.isawaitable(result) else result

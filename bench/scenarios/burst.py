@@ -44,7 +44,7 @@ class Burst:
             LIMIT_CLIENT,
             *(each for each in testbed.plan.peers if each.label == self.release),
         ]
-        pending, plane = await testbed.cluster.etcd.dump(CSRS), testbed.cluster.plane
+        pending, plane = await testbed.dump(CSRS), testbed.cluster.plane
         way = delayed(plane.url, self.round_trip) if self.round_trip else nullcontext(plane.url)
         async with way as url:
             for contender in testbed.plan.order(self.rounds, self.peer_rounds, *others):

@@ -23,7 +23,7 @@ class ByInventory:
             inventory = cluster.plane.workspace.write("inventory.yaml", inventory_of(hosts))
             plan.on_step(f"filing {len(hosts):,} requests")
             requests = await cluster.create_all(host.serving_request() for host in hosts)
-            names, pending = set(map(name_of, requests)), await cluster.etcd.dump(CSRS)
+            names, pending = set(map(name_of, requests)), await testbed.dump(CSRS)
             for contender in plan.order(self.rounds, 0, with_inventory(BY_INVENTORY, inventory)):
                 await testbed.load(CSRS, pending)
                 await testbed.turn(contender, partial(drain, names))

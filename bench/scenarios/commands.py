@@ -69,7 +69,7 @@ class Terminal:
         await testbed.load(HISTORIES, (entry_for(full_history(x.name, renewals=3)) for x in hosts))
         asking = (objects.serving_csr(each.name, ["unlisted.example"]) for each in hosts[::ONE_IN])
         requests = await testbed.cluster.create_all(asking)
-        await testbed.load(CSRS, await testbed.cluster.etcd.dump(CSRS))
+        await testbed.load(CSRS, await testbed.dump(CSRS))
         files = {"hosts.yaml": inventory_of(hosts), "config.yaml": b"nodeRecovery: {settle: 1m}"}
         files |= {"dump.json": b"", "dump.yaml": b"", "output": b""}
         paths = {name: str(write(name, content)) for name, content in files.items()}

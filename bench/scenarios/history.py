@@ -35,7 +35,7 @@ class History:
             cluster.plane.start_signer()
             hosts = await testbed.provision(plan.sized(self.size))
             requests = await cluster.create_all(host.client_request() for host in hosts)
-            names, pending = set(map(name_of, requests)), await cluster.etcd.dump(CSRS)
+            names, pending = set(map(name_of, requests)), await testbed.dump(CSRS)
             for contender in plan.order(self.rounds, 0, without):
                 await cluster.etcd.clear(HISTORIES)
                 await cluster.etcd.clear(CSRS)

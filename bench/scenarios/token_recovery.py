@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
@@ -65,7 +65,8 @@ async def allow_tokens(testbed: Testbed) -> str:
     """Returns the flag for a config that takes both kinds."""
     cluster = testbed.cluster
     await cluster.credentials.allow_recovery_tokens()
-    await cluster.rights.grant(rights.READ_NODE_LEASES, rights.LIST_NODE_LEASES)
+    list_leases = replace(rights.READ_NODE_LEASES, verbs=("list",))
+    await cluster.rights.grant(rights.READ_NODE_LEASES, list_leases)
     return f"--config={cluster.plane.workspace.write('config.yaml', orjson.dumps(CONFIG))}"
 
 

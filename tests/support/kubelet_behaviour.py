@@ -18,7 +18,8 @@ from approver.sandbox import objects, pki, rights
 from approver.sandbox.kubelet_port import KUBELET_PORT
 from approver.sandbox.machine_controller import MachineController
 from approver.sandbox.resources import CSRS, NODES, name_of, path_of
-from approver.sandbox.waiting import consistently, eventually, in_background
+from approver.sandbox.waiting import eventually, in_background
+from tests.support.api.waiting import consistently
 
 CLIENT, SERVING = objects.CLIENT_SIGNER, objects.SERVING_SIGNER
 

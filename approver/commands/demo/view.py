@@ -27,11 +27,12 @@ class DemoView:
 
     @contextmanager
     def progress(self, steps: Steps) -> Iterator[OnProgress]:
-        unfinished = dict(steps)
+        unfinished = set(steps)
 
         def print_finished_steps(progress: Progress) -> None:
             for step, (label, total) in steps.items():
-                if progress.get(step, 0) == total and unfinished.pop(step, None):
+                if step in unfinished and progress.get(step) == total:
+                    unfinished.remove(step)
                     self._console.print(f"  {label}: {total:,}")
 
         if not self._console.is_interactive:

@@ -10,7 +10,6 @@ from approver.commands.agent.tokens import parse_token
 from approver.model.recovery_policy import why_unguarded
 from approver.sandbox import objects
 from approver.sandbox.api import ApiError, User
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.resources import (
     PODS,
@@ -24,6 +23,7 @@ from approver.sandbox.resources import (
 from approver.sandbox.waiting import eventually
 from manifests.render import CHART
 from tests.support.agent import HURRIED, Host
+from tests.support.api.cluster import Cluster
 from tests.support.pod import skip_without_namespaces
 from tests.support.site import HELM_3, POD_SECURITY, Site
 

@@ -3,9 +3,9 @@
 import pytest
 import pytest_asyncio
 
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.management import Management
+from tests.support.api.cluster import Cluster
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="session")

@@ -5,8 +5,9 @@ import pytest
 from approver.sandbox.objects import MACHINE_NAMESPACE, machine
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA2 as CAPI
 from approver.sandbox.resources import MACHINES, ResourceType, name_of
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
 from manifests.render import CHART
+from tests.support.api.waiting import consistently
 from tests.support.guards.admission_policies import FLAT, Policies, refusal, refusal_of
 from tests.support.guards.machine_reports import Pool, copied_set
 from tests.support.machine_sets import (

@@ -7,7 +7,8 @@ from approver.sandbox import rights
 from approver.sandbox.objects import client_csr, host_addresses, loopback_ip, machine
 from approver.sandbox.resources import MACHINES, name_of
 from approver.sandbox.rights import Rule
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.guards.machine_reports import Pool, copied_set
 from tests.support.machine_sets import MachineSetController, sets_of
 from tests.support.proxy import Fault

@@ -8,7 +8,8 @@ from approver.config.file import OPTIONAL_CONFIG
 from approver.sandbox import rights
 from approver.sandbox.objects import MACHINE_NAMESPACE, client_csr
 from approver.sandbox.resources import CAPI_MACHINES_V1BETA1, MACHINES
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import join
 
 COMMON = """--config={config} -v=2 --logtostderr --leader-elect=true

@@ -5,7 +5,8 @@ from datetime import datetime
 from approver.sandbox.objects import client_csr
 from approver.sandbox.resources import LEASES, manifest
 from approver.sandbox.rights import NAMESPACE
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import APPROVALS, QUICK_LEASE, join
 from tests.support.proxy import Fault
 

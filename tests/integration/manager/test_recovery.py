@@ -19,7 +19,8 @@ from approver.sandbox.objects import (
     timestamp,
 )
 from approver.sandbox.resources import name_of
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import (
     GUARDED,
     QUICK_LEASE,

@@ -3,7 +3,8 @@ import pytest
 from approver.sandbox import rights
 from approver.sandbox.objects import conditions, node, serving_csr
 from approver.sandbox.resources import CLUSTER_OPERATORS, path_of
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import (
     OPERATOR,
     PAUSE,

@@ -4,7 +4,8 @@ from approver.rules.reasons import Reason
 from approver.sandbox import objects, rights
 from approver.sandbox.objects import client_csr, node, serving_csr
 from approver.sandbox.resources import EVENTS
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import (
     QUICK_LEASE,
     RECORD_EVENTS,

@@ -7,7 +7,7 @@ from approver.commands.shared.kubectl_flags import EXIT_NODES_LEFT
 from approver.sandbox import objects
 from approver.sandbox.objects import client_csr, node, service_account, serving_csr
 from approver.sandbox.resources import CLUSTER_OPERATORS
-from approver.sandbox.waiting import consistently
+from tests.support.api.waiting import consistently
 from tests.support.controller import OPERATOR, A, B, degraded, degraded_as, minutes, new_machine
 from tests.support.monitoring.prometheus import scraped
 

@@ -5,7 +5,8 @@ from approver.sandbox.kubelet_port import KUBELET_PORT
 from approver.sandbox.management import Management
 from approver.sandbox.objects import host_addresses, node
 from approver.sandbox.resources import LEASES
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.controller import QUICK_LEASE, altered, join
 from tests.support.fleet import EAST, WEST
 

@@ -7,7 +7,8 @@ import pytest
 from approver.sandbox.objects import node
 from approver.sandbox.partitions import Partitions, in_partition
 from approver.sandbox.resources import NODES, name_of
-from approver.sandbox.waiting import consistently, eventually, in_background
+from approver.sandbox.waiting import eventually, in_background
+from tests.support.api.waiting import consistently
 
 EAST, WEST = "team-a/prod", "team-b/prod"
 

@@ -9,7 +9,8 @@ import pytest
 from approver.sandbox.api import ApiError
 from approver.sandbox.objects import node
 from approver.sandbox.resources import NODES, name_of
-from approver.sandbox.waiting import consistently, eventually
+from approver.sandbox.waiting import eventually
+from tests.support.api.waiting import consistently
 from tests.support.proxy import Fault
 
 

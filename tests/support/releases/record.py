@@ -8,8 +8,8 @@ Then move that file to the release's folder, as public_names.json.
 import asyncio
 import json
 
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from tests.support.api.cluster import Cluster
 from tests.support.releases import from_cluster, from_source, public_names
 
 

@@ -9,11 +9,11 @@ import yaml
 
 from approver.sandbox import pki
 from approver.sandbox.api import ApiError
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import START_TIMEOUT, ControlPlane
 from approver.sandbox.resources import CRDS, ResourceType
 from approver.sandbox.waiting import eventually, in_background
 from approver.sandbox.workspace import LOOPBACK
+from tests.support.api.cluster import Cluster
 from tests.system.cluster_api.kinds import GROUP, PAUSED, PROVIDER_KINDS, VERSIONS, encoded
 
 MAX_MACHINES = 20

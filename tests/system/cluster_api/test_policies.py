@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from approver.sandbox.resources import name_of
-from approver.sandbox.waiting import consistently
+from tests.support.api.waiting import consistently
 from tests.support.guards.admission_policies import refusal
 from tests.support.machine_sets import CAPI_SET
 from tests.system.cluster_api.kinds import GROUP, PAUSED

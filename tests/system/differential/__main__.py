@@ -5,8 +5,8 @@ import asyncio
 import shlex
 from collections import Counter
 
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from tests.support.api.cluster import Cluster
 from tests.system.differential.compare import compare
 
 

@@ -8,8 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
+from tests.support.api.cluster import Cluster
 from tests.system.faults.cluster_fleet.planes import Planes
 from tests.system.faults.cluster_fleet.trial import FleetTrial
 from tests.system.faults.history import API_SERVER_FLAGS

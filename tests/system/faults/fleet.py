@@ -10,7 +10,6 @@ from datetime import timedelta
 from types import MethodType
 
 from approver.sandbox import objects, pki, rights
-from approver.sandbox.admission import BAN_LABEL
 from approver.sandbox.objects import client_csr, host_addresses, serving_csr
 from approver.sandbox.resources import (
     CSRS,
@@ -23,6 +22,7 @@ from approver.sandbox.resources import (
 )
 from approver.sandbox.waiting import eventually
 from tests.system.faults.attempts import during_faults
+from tests.system.faults.bans import BAN_LABEL
 from tests.system.faults.site import Host, Site
 from tests.system.faults.stories import proof
 

@@ -16,9 +16,9 @@ from functools import cache
 
 from cryptography import x509
 
-from approver.sandbox.admission import BANNED
 from approver.sandbox.objects import BOOTSTRAPPER, CLIENT_SIGNER, conditions
 from approver.sandbox.resources import name_of
+from tests.system.faults.bans import BANNED
 
 # The rules, in seconds.
 JOIN_WINDOW = (-10, 2 * 3600)

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from types import MethodType
 
-from approver.sandbox.cluster import Cluster
+from tests.support.api.cluster import Cluster
 from tests.system.faults.attempts import (
     ASK_FOR_AN_IDENTITY,
     ATTEMPTS,

@@ -2,7 +2,6 @@
 
 import pytest
 
-from approver.sandbox.admission import ban
 from approver.sandbox.objects import (
     client_csr,
     host_addresses,
@@ -14,6 +13,7 @@ from approver.sandbox.objects import (
 )
 from approver.sandbox.resources import name_of
 from tests.support.controller import PAUSE, A, B, lost_node, new_machine, old_machine
+from tests.system.faults.bans import ban
 from tests.system.faults.oracle import (
     INCUMBENTS_CONFIG,
     MACHINE_ROLES,

@@ -5,9 +5,9 @@ from collections import Counter
 from cryptography import x509
 
 from approver.sandbox.api import ApiError
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.waiting import for_each
+from tests.support.api.cluster import Cluster
 from tests.system.fuzz.mutators import elements
 from tests.system.fuzz.targets import csr, signed_request
 

@@ -23,6 +23,20 @@ class SecondApiServer:
         port = plane.workspace.reserve_port()
         async with (
             Relay.start(port, plane.etcd_port) as relay,
-            plane.extra_api_server(f"http://{LOOPBACK}:{port}") as url,
+            _extra_api_server(plane, f"http://{LOOPBACK}:{port}") as url,
         ):
             yield cls(url, relay)
+
+
+@asynccontextmanager
+async def _extra_api_server(plane: ControlPlane, etcd_url: str) -> AsyncIterator[str]:
+    """Run one more API server, which reaches the plane's etcd at `etcd_url`. Yields its own URL."""
+    port = plane.workspace.reserve_port()
+    name, url = f"kube-apiserver:{port}", f"https://{LOOPBACK}:{port}"
+    flags = plane.api_server_flags | {"etcd-servers": etcd_url, "secure-port": port}
+    plane.running[name] = plane.workspace.start(plane.programs / "kube-apiserver", flags)
+    try:
+        await plane.until_ready(url)
+        yield url
+    finally:
+        plane.running.pop(name).kill()

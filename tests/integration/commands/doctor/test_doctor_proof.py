@@ -14,7 +14,6 @@ from approver.commands.shared.target import run_read_only
 from approver.deployment.target import Target
 from approver.model.ban import ban_name
 from approver.sandbox import objects, rights
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.resources import (
     CRDS,
@@ -28,6 +27,7 @@ from approver.sandbox.resources import (
 )
 from approver.sandbox.waiting import eventually
 from manifests.render import CHART
+from tests.support.api.cluster import Cluster
 from tests.support.doctor import BINDINGS, NODE_CLIENT, ROLES, binding
 from tests.support.proxy import Fault, Proxy
 from tests.support.site import Site
@@ -272,7 +272,7 @@ async def test_an_api_server_without_node_restriction_that_shortens_tokens(relea
 
     async def restart(**flags):
         plane.stop_api_server()
-        plane._api_server_flags |= {name.replace("_", "-"): each for name, each in flags.items()}
+        plane.api_server_flags |= {name.replace("_", "-"): each for name, each in flags.items()}
         await plane.start_api_server()
 
     await restart(enable_admission_plugins="", service_account_max_token_expiration="48h")

@@ -3,7 +3,6 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from approver.sandbox.cluster import Cluster
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.management import Management
 from approver.sandbox.resources import (
@@ -16,6 +15,7 @@ from approver.sandbox.resources import (
     SECRETS,
 )
 from approver.sandbox.waiting import for_each
+from tests.support.api.cluster import Cluster
 from tests.system.faults.history import API_SERVER_FLAGS
 from tests.system.faults.release import TOKENS_FILE_REQUESTS, Release
 

@@ -6,12 +6,13 @@ A story only acts and waits. Whether an approval was right is for the oracle to 
 
 import asyncio
 
-from approver.sandbox import admission, objects
+from approver.sandbox import objects
 from approver.sandbox.kubelet_port import KUBELET_PORT
 from approver.sandbox.objects import host_token_user, serving_csr, token_user
 from approver.sandbox.resources import name_of
 from approver.sandbox.waiting import eventually
 from tests.support.controller import ONE_DAY, lost_node, minutes, report_in
+from tests.system.faults import bans
 from tests.system.faults.oracle import PAUSE_LAG
 from tests.system.faults.ports import new_ip
 from tests.system.faults.site import insist
@@ -182,7 +183,7 @@ async def asks_for_a_banned_name(site, host):
         node = await _lose(site, host, lost, ip := new_ip(), **ALIVE)
         await _pose(site, host, lost, _token_of(site, node))
     for name in (new, joined, lost):
-        for each in admission.ban(name):
+        for each in bans.ban(name):
             await insist(site.cluster.api.apply, each)
     await asyncio.sleep(PAUSE_LAG + 0.5)
     await site.pose(host, site.join_request(new))

@@ -9,7 +9,7 @@ from approver.rules.questions import PortState
 from approver.sandbox import rights
 from approver.sandbox.objects import BOOTSTRAPPER
 from approver.sandbox.resources import name_of
-from approver.sandbox.waiting import consistently
+from tests.support.api.waiting import consistently
 from tests.support.kubelet_behaviour import (
     KubeletBehaviour,
     KubeletPatience,
