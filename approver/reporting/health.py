@@ -97,7 +97,7 @@ def _failure(reason: str, what: str, problem: str) -> Degradation:
 
 
 def _cannot_approve(refused: list[Wait]) -> Degradation:
-    first = min(refused, key=_node).verdict
+    first = min(refused, key=lambda wait: wait.node).verdict
     return _failure("CannotWrite", f"Cannot approve {_names(refused)}", first.failures[-1].seen)
 
 
@@ -119,8 +119,4 @@ def _step(waits: list[Wait]) -> str:
 
 
 def _names(waits: list[Wait]) -> str:
-    return a_few(set(map(_node, waits)), NAMES_SHOWN)
-
-
-def _node(wait: Wait) -> str:
-    return wait.node
+    return a_few({wait.node for wait in waits}, NAMES_SHOWN)

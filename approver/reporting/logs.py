@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from approver.errors import EXIT_ERROR
 from approver.runtime.log import log
@@ -57,14 +56,13 @@ class _SinkHandler(logging.Handler):
             self._sink.dropped += 1
 
 
-def _configure_structlog(sink: LogSink, log_format: str, debug: bool) -> None:
-    from approver.reporting.log_lines import configure_structlog
-
-    configure_structlog(sink, log_format, debug)
-
-
 def _configure(sink: LogSink, log_format: str, debug: bool) -> None:
-    log.set_up(partial(_configure_structlog, sink, log_format, debug), debug)
+    def on_first_line() -> None:
+        from approver.reporting.log_lines import configure_structlog
+
+        configure_structlog(sink, log_format, debug)
+
+    log.set_up(on_first_line, debug)
     libraries = _SinkHandler(sink, log_format)
     libraries.addFilter(_is_no_tls_noise)
     logging.basicConfig(level=logging.WARNING, handlers=[libraries])

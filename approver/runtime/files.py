@@ -47,20 +47,16 @@ class FollowedFiles:
                     reject(self._keeps_changing())
                 continue
             in_a_row = 0
+            if current == self._loaded:
+                continue
             try:
-                await self._reload(current, read, use)
+                content = await asyncio.to_thread(read)
+                if stamp(self._paths) == current:
+                    self._loaded = current
+                    await use(content)
             except UserError as error:
                 if str(error) != last_problem:
                     reject(last_problem := str(error))
-
-    async def _reload(
-        self, current: Stamp, read: Callable[[], T], use: Callable[[T], Awaitable[None]]
-    ) -> None:
-        if current != self._loaded:
-            content = await asyncio.to_thread(read)
-            if stamp(self._paths) == current:
-                self._loaded = current
-                await use(content)
 
     def _keeps_changing(self) -> str:
         names = " or ".join(map(str, self._paths))
