@@ -50,7 +50,7 @@ from approver.runtime.tasks import owning_tasks
 CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
 LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
-STARTS_AT_ONCE, LONGEST_START = 16, 1.0  # After that many seconds, the next one may start too.
+STARTS_AT_ONCE, LONGEST_START = 16, 10  # After that many seconds, the next one may start too.
 LOOK_AT_START_EVERY, BUSY_SHARE = 0.02, 0.5
 AWAIT_SECRET = Backoff(first=0.5, longest=15)
 RESTART = Backoff(first=5, longest=60)
@@ -72,6 +72,10 @@ class FleetServices:
     may_record: Callable[[], bool]  # It stays true during a stop.
     # Hundreds of TLS handshakes at once would all time out, and then all be tried again.
     starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE))
+    # Otherwise each member would open a connection of its own to the management cluster.
+    reading_secrets: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE)
+    )
     event_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -151,7 +155,8 @@ class Member:
     async def _serve(self) -> NoReturn:
         shared, cluster = self._shared, self.cluster
         credentials = ClusterCredentials(shared.management, cluster.namespace, cluster.name)
-        await credentials.read()
+        async with shared.reading_secrets:
+            await credentials.read()
         if self._why_stopped[0] in (MemberState.NO_KUBECONFIG, MemberState.KUBECONFIG_REFUSED):
             self._why_stopped = MemberState.STARTING, ""
         async with Client(credentials, self._limiter, self._quota) as client:
@@ -251,7 +256,8 @@ class Member:
             if time.monotonic() >= due:
                 due = time.monotonic() + CHECK_EVERY
                 with suppress(KubeError):  # The last good one may still work.
-                    await credentials.read()
+                    async with self._shared.reading_secrets:
+                        await credentials.read()
                     due = credentials.read_again_at
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(CHECK_EVERY, due - time.monotonic())):

@@ -8,12 +8,14 @@ MAX_DEBT = 30  # Seconds. Only what is sent past the reader's flow control can r
 PIECE = 16 * 2**10
 # These are estimates, since the work happens in the event loop's own code.
 HANDSHAKE_SECONDS, SECONDS_PER_READ, SECONDS_PER_BYTE = 0.02, 50e-6, 5e-9
-# Longer than the time between two proofs, each of which would otherwise cost a TLS handshake.
-KEEP_IDLE = 40
+# Longer than a cache's rest, or each proof would cost a TLS handshake. An API server allows 90.
+KEEP_IDLE = 88
 LARGE_REPLY = 32 * 2**10
 
 
 class MeteredConnector(GuardedConnector):
+    keep_spares = 1.0  # Each takes a tenth of the memory of a whole idle cluster.
+
     def __init__(self, budget: Budget, resolver: OneThreadResolver) -> None:
         super().__init__(
             lambda: _MeteredProtocol(budget), resolver=resolver, keepalive_timeout=KEEP_IDLE

@@ -51,7 +51,7 @@ THROTTLED_FOR_AT_MOST = 15
 SHORTEST_THROTTLE = 0.5
 
 _STATUS_CODES = frozenset(HTTPStatus)
-_METADATA = f"{JSON_TYPE};as=PartialObjectMetadata;v=v1;g=meta.k8s.io,{JSON_TYPE}"
+OBJECT_METADATA = f"{JSON_TYPE};as=PartialObjectMetadata;v=v1;g=meta.k8s.io,{JSON_TYPE}"
 
 
 class Client:
@@ -134,7 +134,9 @@ class Client:
 
     async def put_now(self, path: str, body: Json, guard: Guard) -> Json:
         """A write for a caller that has waited for the rate limit. It returns only metadata."""
-        request = self._request("PUT", path, body=orjson.dumps(body), guard=guard, accept=_METADATA)
+        request = self._request(
+            "PUT", path, body=orjson.dumps(body), guard=guard, accept=OBJECT_METADATA
+        )
         request.may_resend = False
         return self.decode((await self._send(request)).body)
 

@@ -74,6 +74,8 @@ class GuardedConnector(aiohttp.TCPConnector):
     """Runs a request's guard once it has a connection: no wait is left between check and send."""
 
     server_certificate: bytes | None = None  # In DER, from the connection that was used last.
+    keep_spares = 0.0  # If set, idle connections other than the newest close after that long.
+    _spares_timer: asyncio.TimerHandle | None = None
 
     def __init__(
         self, new_protocol: Callable[[], ResponseHandler] | None = None, **options: Any
@@ -111,6 +113,15 @@ class GuardedConnector(aiohttp.TCPConnector):
         super()._release(key, protocol, **options)
         if (idle := self._conns.get(key)) and idle[-1][0] is protocol:
             idle.rotate()
+            if self.keep_spares and len(idle) > 1:
+                if self._spares_timer:
+                    self._spares_timer.cancel()
+                self._spares_timer = self._loop.call_later(self.keep_spares, self._close_spares)
+
+    def _close_spares(self) -> None:
+        for idle in self._conns.values():
+            while len(idle) > 1:
+                idle.pop()[0].abort()
 
     async def _create_connection(
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout

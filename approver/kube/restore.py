@@ -9,7 +9,7 @@ from contextlib import suppress
 from heapq import nlargest
 from typing import Any
 
-from approver.kube.client import Client
+from approver.kube.client import OBJECT_METADATA, Client
 from approver.kube.decoding import Json
 from approver.kube.errors import KubeError, OutOfDateError, StatusError, has_code
 from approver.kube.resource import Query, Resource, named, segment
@@ -74,7 +74,8 @@ class RestoreDetector:
             return False
         collection, name = self._locate(path, entry)
         try:
-            found = await self._client.get(f"{collection}/{segment(name)}", limited=False)
+            own_path = f"{collection}/{segment(name)}"
+            found = await self._client.get(own_path, accept=OBJECT_METADATA, limited=False)
         except StatusError as error:
             self._may_get = not has_code(error, 403)
             if self._may_get and not error.is_object_absent:

@@ -3,10 +3,12 @@
 import asyncio
 import ctypes
 import gc
+import time
 from typing import NoReturn
 
 COLLECT_EVERY = 10_000  # New objects.
 RELEASE_EVERY = 30  # Seconds.
+RELEASE_SHARE = 0.005  # Of a core, at most. It takes longer the more is in use, as in a fleet.
 _M_MMAP_THRESHOLD = -3
 
 
@@ -23,9 +25,12 @@ def map_large_buffers() -> None:
 
 
 async def release_memory_periodically() -> NoReturn:
+    took = 0.0
     while True:
-        await asyncio.sleep(RELEASE_EVERY)
+        await asyncio.sleep(max(RELEASE_EVERY, took / RELEASE_SHARE))
+        began = time.thread_time()
         release_memory()
+        took = time.thread_time() - began
 
 
 def release_memory() -> None:

@@ -66,7 +66,9 @@ class Fleet:
         pending: Sequence[Object],
         running: RunningContender,
     ) -> Outcome:
-        if (outcome := await _serve(pending, running)) is not Outcome.FINISHED:
+        async with in_background(_delete_approved(testbed.cluster, pending, running)):
+            outcome = await _serve(pending, running)
+        if outcome is not Outcome.FINISHED:
             return outcome
         await _stay_idle(testbed, clusters, running)
         if running.contender.is_peer or not self.flood:
@@ -107,6 +109,17 @@ async def _serve(pending: Sequence[Object], running: RunningContender) -> Outcom
     return outcome
 
 
+async def _delete_approved(
+    cluster: Cluster, pending: Sequence[Object], running: RunningContender
+) -> None:
+    """No signer runs, and a cluster is not idle while a request waits for one."""
+    left = {name_of(each): each for each in pending}
+    while left:
+        await asyncio.sleep(1)
+        for name in left.keys() & running.watch.approved_at:
+            await cluster.delete(left.pop(name))
+
+
 async def _cluster_flags(
     testbed: Testbed, proxy: Partitions, contender: Contender, first: WorkloadCluster
 ) -> list[str]:
@@ -127,7 +140,7 @@ async def _stay_idle(
     testbed.plan.on_step(f"{running.contender.label}: idle")
     # Neighbours in this list are in different clusters.
     hosts = [host for row in zip(*(each.nodes for each in clusters), strict=True) for host in row]
-    await testbed.cluster.etcd.clear(CSRS)  # No signer runs, so they would wait for it for ever.
+    await testbed.cluster.etcd.clear(CSRS)
     window = running.patience if running.contender.is_peer else testbed.plan.sized(IDLE_FOR)
     cpu = running.process.cpu_seconds()
     took = await post_statuses(testbed, hosts, window)
