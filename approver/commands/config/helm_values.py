@@ -26,7 +26,8 @@ PRESET_CONFIGS = {
     "static-pod": EVERY_PRESET,
 }
 
-_MARKS_OF_VALUES = ("preset", "config", "inventory")  # No valid config file has any of them.
+# No valid config file has any of them.
+_MARKS_OF_VALUES = ("preset", "config", "inventory", "agent", "access")
 _OTHER_SOURCES = {"existingConfigMap": "ConfigMap", "hostPath": "the host's file"}
 _INVENTORY_DEPTH = 4  # The inventory, its hosts, one host, its addresses.
 
@@ -50,9 +51,19 @@ def read_helm_values(document: yaml.Node, path: Path) -> HelmValues | None:
     # With an inventory, no preset turns servingPolicy on.
     added = PRESET_CONFIGS[preset] if preset and not (inline or elsewhere) else EVERY_PRESET
     [config] = compose_documents(added, MAX_DEPTH)
+    config = _merged(_added_by_agent(values, path), config)
     if "config" in values:
         config = _merged(values["config"], config)
     return HelmValues(preset, config, inline, elsewhere)
+
+
+def _added_by_agent(values: dict[str, yaml.Node], path: Path) -> yaml.Node:
+    enabled = _text(_by_key(values.get("agent"), path).get("enabled")) or ""
+    namespace = _text(values.get("namespace")) or "machine-approver"
+    recovery = {"requireProof": True, "serviceAccount": f"{namespace}/machine-approver-recovery"}
+    is_on = yaml.SafeLoader.bool_values.get(enabled.lower())
+    [added] = compose_documents(json.dumps({"nodeRecovery": recovery} if is_on else {}), MAX_DEPTH)
+    return added
 
 
 def _refuse_null_defaults(values: dict[str, yaml.Node], path: Path) -> None:

@@ -127,3 +127,25 @@ def test_the_advice_for_bound_tokens_without_requesters_works(check):
 
     assert followed.err == ""
     assert "[{username: system:bootstrap:*, groups: [system:bootstrappers]}]" in followed.out
+
+
+@pytest.mark.parametrize(
+    ("values", "account", "proof"),
+    [
+        ("agent: {enabled: true}", "machine-approver/machine-approver-recovery", "true"),
+        ("agent: {enabled: yes}\nnamespace: own", "own/machine-approver-recovery", "true"),
+        (
+            "agent: {enabled: true}\nconfig: {nodeRecovery: {requireProof: false}}",
+            "machine-approver/machine-approver-recovery",
+            "false",
+        ),
+        ("agent: {enabled: false}", "not set", "false"),
+        ("access: {}", "not set", "false"),
+    ],
+)
+def test_it_shows_what_the_agent_adds(check, values, account, proof):
+    said = check(values)
+
+    assert f"nodeRecovery.serviceAccount: {account}" in said.out
+    assert f"nodeRecovery.requireProof: {proof}" in said.out
+    assert "No node can recover" not in said.err
