@@ -23,7 +23,7 @@ from approver.kube.access import Access, AccessProvider, FixedAccess, Source
 from approver.kube.budget import Budget
 from approver.kube.clock import ServerClock
 from approver.kube.credentials import Credentials
-from approver.kube.decoding import Json, decode, decode_items
+from approver.kube.decoding import ArrivingList, Json, decode, decode_items
 from approver.kube.errors import (
     KubeError,
     OverLimitError,
@@ -192,12 +192,21 @@ class Client:
             query["continue"], failures = page["metadata"]["continue"], 0
 
     async def cached_items(
-        self, path: str, query: Query, projection: Projection | None = None
+        self,
+        path: str,
+        query: Query,
+        projection: Projection | None = None,
+        take_early: Callable[[list[Json]], None] | None = None,
     ) -> Iterator[Json]:
-        """A list from the server's cache, in one reply. It spares etcd, and may lag behind it."""
+        """A list from the server's cache, in one reply. It spares etcd, and may lag behind it.
+
+        What `take_early` gets is not returned. If the request is sent again, it may get that again.
+        """
         request = self._list_request(path, {**query, "resourceVersion": 0})
         if not self.budget.is_limited:
             request.max_bytes = math.inf
+        if projection and take_early:
+            request.new_body = partial(ArrivingList, projection.page, take_early)
         reply = await self._send(request)
         return decode_items(reply.body, projection.item if projection else None)
 

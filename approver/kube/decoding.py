@@ -1,5 +1,6 @@
 """Turns a reply into a JSON object."""
 
+import io
 import json
 import math
 import re
@@ -14,7 +15,9 @@ from approver.kube.errors import TooLargeError, UnreachableError
 Json = dict[str, Any]
 
 KEPT_DEPTH = 32  # Far below any field that we read.
+DECODED_AT_ONCE = 2**19  # Bytes of a list that is still arriving.
 
+_START_OF_ITEM = re.compile(rb'"items":\[(\{.{0,400}?"metadata":)')
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f]\w\w))", re.ASCII)
 
@@ -45,6 +48,34 @@ def decode_items(
             raise UnreachableError("the API server's reply is not a list") from None
         return iter(items)
     return ((project and project(each)) or decode(each) for each in map(bytes, raw))
+
+
+class ArrivingList(io.BytesIO):
+    """Hands a list's objects to `take` as they arrive. What is left is a list of the others.
+
+    It cuts where the text looks like the start of an object. A wrong cut gives no valid JSON.
+    """
+
+    def __init__(
+        self, project: Callable[[bytes], Json | None], take: Callable[[list[Json]], None]
+    ) -> None:
+        super().__init__()
+        self._project, self._take, self._cut_from = project, take, DECODED_AT_ONCE
+
+    def write(self, chunk: Any, /) -> int:
+        count = super().write(chunk)
+        if self.tell() >= self._cut_from:
+            self._cut(self.getvalue())
+            self._cut_from = max(DECODED_AT_ONCE, 2 * self.tell())  # Or odd ones cost quadratic.
+        return count
+
+    def _cut(self, text: bytes) -> None:
+        first = _START_OF_ITEM.search(text, endpos=1000)
+        end = text.rfind(b"}," + first[1]) + 1 if first else 0
+        if end and (page := self._project(text[:end] + b"]}")):
+            self._take(page["items"])
+            self.seek(0)
+            self.truncate(super().write(b'{"items":[' + text[end + 1 :]))
 
 
 def mend_escapes(written: str) -> str:

@@ -103,6 +103,8 @@ class HttpConnection(asyncio.Protocol):
             self._ends_with_close = self._headers.keys().isdisjoint(_LENGTH_HEADERS)
             if self._status >= 200:  # 1xx is not final.
                 self._request.on_head(self._status, self._header(b"date"))
+            if self._status == 200:
+                self._body = self._request.new_body()
 
     def on_body(self, body: bytes) -> None:
         self._body.write(body)

@@ -6,7 +6,7 @@ About every 30 s it also checks that the store is current. `freshness.py` calls 
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from enum import Enum, auto
 from typing import Any, Generic, NoReturn
@@ -185,12 +185,15 @@ class Informer(Generic[R]):
     async def list_cached(self) -> None:
         """Like `load`, from the API server's cache. It may lag, so it is not for approvals."""
         listed: dict[str, R] = {}
+
+        def collect(objects: Iterable[Json]) -> None:
+            self._reflector.collect(objects, listed)
+
         self.path = await self.resource.locate(self._client)
         if self.path is not None:
             with self._noting_refusal():
                 query, projection = self.resource.query, self._reflector.projection
-                objects = await self._client.cached_items(self.path, query, projection)
-            self._reflector.collect(objects, listed)
+                collect(await self._client.cached_items(self.path, query, projection, collect))
         self.store.replace(listed, time.monotonic())
         self.store.mark_synced(time.monotonic(), math.inf)
 

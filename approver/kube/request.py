@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
+from io import BytesIO
 from typing import NamedTuple
 
 CONNECT_TIMEOUT = 5
@@ -26,6 +27,7 @@ class HttpRequest:
     guard: Guard | None = None
     may_resend: bool = False  # Once, if the server has closed an idle connection.
     is_stream: bool = False
+    new_body: Callable[[], BytesIO] = BytesIO  # For a reply of status 200, in the pool.
 
     @property
     def path(self) -> str:

@@ -1,9 +1,12 @@
+from io import BytesIO
+from random import Random
+
 import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approver.kube.decoding import decode, decode_items
+from approver.kube.decoding import ArrivingList, decode, decode_items
 from approver.kube.errors import UnreachableError
 from approver.kube.projection import Projection
 
@@ -59,3 +62,26 @@ def test_items_are_projected_unless_they_are_odd():
     reply = b'{"items": [{"spec": {"a": 1, "b": 2}}, {"spec": 3, "c": 4}]}'
     items = decode_items(reply, Projection(["spec.a"]).item)
     assert list(items) == [{"spec": {"a": 1}}, {"spec": 3, "c": 4}]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_list_that_is_read_as_it_arrives_has_the_same_objects(seed, monkeypatch):
+    monkeypatch.setattr("approver.kube.decoding.DECODED_AT_ONCE", 200)
+    random, projection = Random(seed), Projection(["spec.a"])
+    head = random.choice([{}, {"apiVersion": "v1", "kind": "Machine"}])
+    decoy = head | {"metadata": {"name": "decoy"}}
+    specs = [{"a": 1}] * 20 + [{"a": [decoy, decoy]}, {"a": '},{"metadata":'}, {"b": [decoy] * 2}]
+    specs += ["odd"] * (seed % 2)
+    objects = [
+        head | {"metadata": {"name": f"n{n}"}, "spec": random.choice(specs)} for n in range(200)
+    ]
+    reply = orjson.dumps({"kind": "List", "items": objects, "metadata": {"continue": ""}})
+
+    early = []
+    arriving, source = ArrivingList(projection.page, early.extend), BytesIO(reply)
+    while chunk := source.read(random.randint(1, 300)):
+        arriving.write(chunk)
+
+    found = [*early, *decode_items(arriving.getvalue(), projection.item)]
+    assert found == list(decode_items(reply, projection.item))
+    assert len(early) > 100 or "odd" in specs
