@@ -91,9 +91,10 @@ without the history alternate.""",
 
 **These are not 500 API servers.** A proxy on the same cores shows each cluster its own labelled
 part of one, and answers lists from that server's cache. Each cluster has its own namespace, client
-certificate and connections, and one pending join at the start. The fleet is then idle for 90 s, and
-the memory is the peak until the end of that. A peer needs a process for each cluster, so its row is
-for one of the same clusters, idle for `--patience` seconds.""",
+certificate and connections, and one pending join at the start, whose request is deleted once it is
+approved. The fleet is then idle for 90 s, and the memory is the peak until the end of that. A peer
+needs a process for each cluster, so its row is for one of the same clusters, idle for `--patience`
+seconds.""",
     "fleet-faults": """\
 Then 50 of the clusters hang. After 70 s, one more, with an API server of its own, gets 10,000
 requests for nodes that do not exist, while a node joins in each of 100 others. At the end a real

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -16,34 +17,42 @@ _REPRESENTER, _RESOLVER = yaml.representer.SafeRepresenter(), yaml.resolver.Reso
 
 
 def print_as_yaml(encoded: bytes) -> None:
-    def document() -> Iterator[yaml.Event]:
-        yield from (yaml.StreamStartEvent(), yaml.DocumentStartEvent())
-        yield from _events(msgspec.Raw(encoded))
-        yield from (yaml.DocumentEndEvent(), yaml.StreamEndEvent())
-
-    yaml.emit(document(), sys.stdout, Dumper=yaml.CSafeDumper)
+    start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
+    end = yaml.DocumentEndEvent(), yaml.StreamEndEvent()
+    yaml.emit(chain(start, _events(msgspec.Raw(encoded)), end), sys.stdout, Dumper=yaml.CSafeDumper)
 
 
-def _events(value: Any) -> Iterator[yaml.Event]:
-    if isinstance(value, msgspec.Raw):
-        value = (_SHALLOW if len(value) > _DECODE_AT_ONCE else msgspec.json).decode(value)
-    if not isinstance(value, dict | list):
-        yield _scalar(value)
-        return
-    start, end = _MAPPING if isinstance(value, dict) else _SEQUENCE
-    yield start
-    for key, each in value.items() if isinstance(value, dict) else ((None, x) for x in value):
-        if key is not None:
-            yield _scalar(key)
-        if isinstance(each, str):  # Most are, and need no generator of their own.
-            yield _scalar(each)
-        else:
-            yield from _events(each)
-    yield end
+def _events(encoded: msgspec.Raw) -> Iterator[yaml.Event]:
+    """What is large is decoded one member at a time."""
+    is_large, events = len(encoded) > _DECODE_AT_ONCE, list[Any]()
+    _add_events((_SHALLOW if is_large else msgspec.json).decode(encoded), events)
+    if not is_large:
+        return iter(events)
+    return chain.from_iterable(_events(x) if isinstance(x, msgspec.Raw) else (x,) for x in events)
+
+
+def _add_events(value: Any, events: list[Any]) -> None:
+    if isinstance(value, dict):
+        events.append(_MAPPING[0])
+        for key, each in value.items():
+            events.append(_scalar(key))
+            if isinstance(each, str):  # Most are, and need no call of their own.
+                events.append(_scalar(each))
+            else:
+                _add_events(each, events)
+        events.append(_MAPPING[1])
+    elif isinstance(value, list):
+        events.append(_SEQUENCE[0])
+        for each in value:
+            _add_events(each, events)
+        events.append(_SEQUENCE[1])
+    else:
+        events.append(value if isinstance(value, msgspec.Raw) else _scalar(value))
 
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: object) -> yaml.Event:
-    node: Any = _REPRESENTER.represent_data(value)
-    needs_no_quotes = node.tag == _RESOLVER.resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
-    return yaml.ScalarEvent(None, node.tag, (needs_no_quotes, isinstance(value, str)), node.value)
+    if isinstance(value, str):
+        tag = _RESOLVER.resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
+        return yaml.ScalarEvent(None, None, (tag == _RESOLVER.DEFAULT_SCALAR_TAG, True), value)
+    return yaml.ScalarEvent(None, None, (True, False), _REPRESENTER.represent_data(value).value)
