@@ -51,9 +51,8 @@ class Release:
         return self.get("pods", f"--selector=app.kubernetes.io/name={name}")
 
     def histories(self):
-        """Without the uses of certificates, which an upgrade adds from the CSRs."""
         found = self.get(HISTORIES.full_name)
-        return {each.pop("metadata")["uid"]: each | {"uses": None} for each in found}
+        return {each.pop("metadata")["uid"]: each for each in found}
 
     def leaders_node(self):
         """With the host's network, a replica goes by its host's name."""

@@ -28,6 +28,15 @@ def test_the_earlier_release_starts_without_records(kubeadm, release):
     until("it has recorded that", lambda: len(release.certificates("w1")) == 3)
 
 
+def without_uses(histories):
+    """An upgrade adds the uses of certificates, from the CSRs."""
+    return {uid: each | {"uses": None} for uid, each in histories.items()}
+
+
+def used(histories):
+    return {use["fingerprint"] for each in histories.values() for use in each.get("uses") or ()}
+
+
 def test_an_upgrade_keeps_the_histories_and_the_pause(kubeadm, release):
     release.text("pause")
     histories = release.histories()
@@ -38,7 +47,7 @@ def test_an_upgrade_keeps_the_histories_and_the_pause(kubeadm, release):
     release.wait_until_ready()
     assert images(release) == {f"{REPOSITORY}:{__version__}"}
     assert {pod["spec"]["nodeName"] for pod in release.get("pods")} == {"w1", "w2"}
-    assert release.histories() == histories
+    assert without_uses(release.histories()) == without_uses(histories)
     assert release.json("status")["paused"] is True
     assert release.doctor()["approver"] == "fail"
     steps.lose_serving_certificate(kubeadm.w1)
@@ -54,7 +63,9 @@ def test_so_do_an_uninstall_and_a_new_install(kubeadm, release):
     assert "no Deployment found" in release.text("status")
     release.install()
 
-    assert release.histories() == histories
+    kept = release.histories()
+    assert without_uses(kept) == without_uses(histories)
+    assert used(kept) >= used(histories)  # The request that waits may have added one since.
     release.wait_for_reason("w1", "serving", "Paused")
     assert kubeadm.w1.certificate("server") is None
     release.text("resume")
