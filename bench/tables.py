@@ -183,12 +183,10 @@ _HEADLINES = (
     ("flood", "worst_ms", "Longest wait of a real node, ms"),
     ("backlog", "done_s", "Start to last approval, s"),
     ("recovery-10000", "done_s", "Start to last approval with `settle: 20s`, s"),
-    ("recovery-10000", "peak_mib", "Peak MiB"),
     ("idle", "core_percent", "Percent of a core"),
     ("fleet", "served_s", "Start to all served, s"),
-    ("fleet", "idle_mib", "Peak MiB, at the start or idle"),
 )
-_HEADLINE_COMMANDS = (*KUBECTL_LINES[:2], "status", "explain NODE", "history", "doctor")
+_HEADLINE_COMMANDS = (*KUBECTL_LINES[:2], "status", "explain NODE", "history")
 _WITHOUT_PEERS = {"fleet-faults"}
 _VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
@@ -205,7 +203,7 @@ def tables(results: Results) -> dict[str, str]:
         "commands": _commands(results, (*KUBECTL_LINES, *OUR_LINES)),
         "headline-commands": _commands(results, _HEADLINE_COMMANDS),
         "targets": _targets(judged, shown=judged),
-        "missed-targets": _targets(judged, shown=[each for each in judged if not each.is_met]),
+        "main-targets": _targets(judged, shown=[x for x in judged if x.is_main or not x.is_met]),
         "run": _run(results),
     }
 

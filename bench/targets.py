@@ -43,6 +43,7 @@ class Target(NamedTuple):
     comparison: str
     bound: float
     unit: str = ""
+    is_main: bool = False  # The manual's page shows it even if it is met.
 
     @property
     def is_met(self) -> bool | None:
@@ -68,7 +69,7 @@ def targets(all_results: Results) -> Iterator[Target]:
     for name, bound in _SHARES.items():
         share = results[name].share_of_limit() if name in results else None
         what = f"Share of the limit: {SCENARIOS[name].title}"
-        yield Target(what, share.median if share else None, "at least", bound)
+        yield Target(what, share.median if share else None, "at least", bound, is_main=True)
 
     for peer in results["burst-750"].contenders() if "burst-750" in results else ():
         if peer not in (OURS, LIMIT, *RELEASES):
@@ -93,7 +94,8 @@ def targets(all_results: Results) -> Iterator[Target]:
     cost = _ratio(median("burst-750", "cpu_ms"), median("burst-750", "cpu_ms", LIMIT))
     yield Target("CPU per approval over the limit's: 750 joins", cost, "at most", 1.5)
     start = _ratio(median("burst-7500", "start_s"), median("burst-7500", "lists_s"))
-    yield Target("Start to first approval over the bare lists: 7,500 joins", start, "at most", 1.25)
+    what = "Start to first approval over the bare lists: 7,500 joins"
+    yield Target(what, start, "at most", 1.25, is_main=True)
 
     for kind, cause in (("request", "new request"), ("address", "late address")):
         small, large = (median(f"latency-{size}", f"{kind}_median_ms") for size in (750, 5000))
@@ -136,17 +138,15 @@ def targets(all_results: Results) -> Iterator[Target]:
     )
     for name, count, mib, percent in (("fleet", 500, 280, 8), ("fleet-2000", 2000, 1024, 35)):
         what = f"{count:,} idle clusters"
-        yield Target(f"{what}: memory", worst(name, "idle_mib"), "under", mib, " MiB")
-        yield Target(
-            f"{what}: share of a core", median(name, "core_percent"), "under", percent, "%"
-        )
-    yield Target("2,000 clusters: served", median("fleet-2000", "served"), "at least", 2000)
+        memory, share = worst(name, "idle_mib"), median(name, "core_percent")
+        yield Target(f"{what}: memory", memory, "under", mib, " MiB", is_main=True)
+        yield Target(f"{what}: share of a core", share, "under", percent, "%", is_main=True)
+    served = median("fleet-2000", "served")
+    yield Target("2,000 clusters: served", served, "at least", 2000, is_main=True)
     what = "A start beside 400 clusters that hang, less its CPU time"
-    yield Target(what, median("fleet-restart", "waited_s"), "at most", 3, " s")
-    what = "50 clusters hang and one is flooded"
-    yield Target(
-        f"{what}: median wait elsewhere", median("fleet", "median_ms"), "under", 100, " ms"
-    )
+    yield Target(what, median("fleet-restart", "waited_s"), "at most", 3, " s", is_main=True)
+    what, wait = "50 clusters hang and one is flooded", median("fleet", "median_ms")
+    yield Target(f"{what}: median wait elsewhere", wait, "under", 100, " ms", is_main=True)
     yield Target(f"{what}: failed readiness probes", worst("fleet", "failed_probes"), "at most", 0)
 
     for command in ("history", "expiry"):
@@ -199,7 +199,7 @@ def _of_commands(median: Callable[[str, str, str], float | None]) -> Iterator[Ta
             *(large(from_yaml), large(f"get {DUMPED} -o yaml_s", KUBECTL), 0.25),
         ),
     ):
-        yield Target(what, _ratio(top, bottom), "at most", bound)
+        yield Target(what, _ratio(top, bottom), "at most", bound, is_main=True)
 
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:

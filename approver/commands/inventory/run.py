@@ -5,10 +5,8 @@ from pathlib import Path
 from approver.commands.inventory.addresses import read_interface_address
 from approver.commands.inventory.flags import Options
 from approver.commands.inventory.from_file import MAX_IMPORT_BYTES, read_hosts, read_input
-from approver.commands.inventory.from_nodes import find_nodes, read_nodes
 from approver.commands.inventory.hosts import build_inventory, find_inventory_warnings
 from approver.commands.inventory.to_yaml import write_inventory
-from approver.commands.shared.target import run_command
 from approver.errors import UsageError, UserError
 from approver.hosts.inventory_file import MAX_BYTES, parse_inventory
 from approver.model.address import INTERNAL_IP, Address, values
@@ -37,6 +35,10 @@ def _check(path: Path, origin: object) -> None:
 def _import(options: Options) -> None:
     shared = _read_shared_addresses(options.shared_addresses)
     if options.file is None:
+        # Only here, since loading the client takes as long as all the rest.
+        from approver.commands.inventory.from_nodes import find_nodes, read_nodes
+        from approver.commands.shared.target import run_command
+
         imported = read_nodes(run_command(lambda _: find_nodes(options.target)), set(shared))
     else:
         content = read_input(options.file, MAX_IMPORT_BYTES)

@@ -152,4 +152,6 @@ def test_the_short_table_of_targets_leaves_out_only_those_that_are_met():
     made = tables(read_results(DOCS / "performance" / "results.json"))
     lines = made["targets"].splitlines()
 
-    assert made["missed-targets"].splitlines() == [each for each in lines if "| met |" not in each]
+    left_out = set(lines) - set(made["main-targets"].splitlines())
+    assert left_out
+    assert all("| met |" in each for each in left_out)
