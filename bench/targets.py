@@ -138,9 +138,9 @@ def targets(all_results: Results) -> Iterator[Target]:
     )
     for name, count, mib, percent in (("fleet", 500, 280, 8), ("fleet-2000", 2000, 1024, 35)):
         what = f"{count:,} idle clusters"
-        memory, share = worst(name, "idle_mib"), median(name, "core_percent")
+        memory, used = worst(name, "idle_mib"), median(name, "core_percent")
         yield Target(f"{what}: memory", memory, "under", mib, " MiB", is_main=True)
-        yield Target(f"{what}: share of a core", share, "under", percent, "%", is_main=True)
+        yield Target(f"{what}: share of a core", used, "under", percent, "%", is_main=True)
     served = median("fleet-2000", "served")
     yield Target("2,000 clusters: served", served, "at least", 2000, is_main=True)
     what = "A start beside 400 clusters that hang, less its CPU time"

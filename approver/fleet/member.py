@@ -50,7 +50,9 @@ from approver.runtime.tasks import owning_tasks
 CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
 LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
-STARTS_AT_ONCE, LONGEST_START = 16, 10  # After that many seconds, the next one may start too.
+STARTS_AT_ONCE = 16
+# Seconds after which the next one may start too. Were both short, a large start would overload us.
+LONGEST_START, LONGEST_SILENT_START = 10.0, 1.0
 LOOK_AT_START_EVERY, BUSY_SHARE = 0.02, 0.5
 AWAIT_SECRET = Backoff(first=0.5, longest=15)
 RESTART = Backoff(first=5, longest=60)
@@ -184,16 +186,8 @@ class Member:
             async with self._shared.starting:
                 await stack.enter_async_context(reports.engine.running())
                 self.reports, self._started_at = reports, time.monotonic()
-                await self._wait_while_busy(reports.engine)
+                await keep_turn_to_start(reports.engine)
             yield
-
-    async def _wait_while_busy(self, engine: Engine) -> None:
-        """The turns ration our CPU, so a cluster that hangs gives its own up once that is free."""
-        while not engine.has_listed and time.monotonic() - self._started_at < LONGEST_START:
-            used = time.thread_time()
-            await asyncio.sleep(LOOK_AT_START_EVERY)
-            if time.thread_time() - used < BUSY_SHARE * LOOK_AT_START_EVERY:
-                return
 
     def _new_engine(self, client: Client) -> EngineReports:
         shared = self._shared
@@ -278,3 +272,16 @@ class Member:
         if is_news and self._events.about_state(self.cluster, state, problem):
             self._has_event_for = state
         return state
+
+
+async def keep_turn_to_start(engine: Engine) -> None:
+    """The turns ration our CPU, so a cluster that hangs gives its own up once that is free."""
+    began = time.monotonic()
+    while not engine.has_listed:
+        has_answered = engine.cluster.client.server_certificate is not None
+        if time.monotonic() - began > (LONGEST_START if has_answered else LONGEST_SILENT_START):
+            return
+        used = time.thread_time()
+        await asyncio.sleep(LOOK_AT_START_EVERY)
+        if time.thread_time() - used < BUSY_SHARE * LOOK_AT_START_EVERY:
+            return

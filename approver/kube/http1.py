@@ -77,6 +77,8 @@ class HttpConnection(asyncio.Protocol):
         else:
             try:
                 self._parser.feed_data(data)
+            except httptools.HttpParserCallbackError as error:  # From the request's own code.
+                self.close(cast(Exception, error.__context__))
             except (httptools.HttpParserError, httptools.HttpParserUpgrade):
                 self.close()
 

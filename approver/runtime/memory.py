@@ -7,8 +7,8 @@ import time
 from typing import NoReturn
 
 COLLECT_EVERY = 10_000  # New objects.
-RELEASE_EVERY = 30  # Seconds.
-RELEASE_SHARE = 0.005  # Of a core, at most. It takes longer the more is in use, as in a fleet.
+RELEASE_EVERY, LONGEST_GAP = 30, 300  # Seconds.
+RELEASE_SHARE = 0.005  # Of a core. It takes longer the more is in use, as in a fleet.
 _M_MMAP_THRESHOLD = -3
 
 
@@ -27,7 +27,7 @@ def map_large_buffers() -> None:
 async def release_memory_periodically() -> NoReturn:
     took = 0.0
     while True:
-        await asyncio.sleep(max(RELEASE_EVERY, took / RELEASE_SHARE))
+        await asyncio.sleep(min(max(RELEASE_EVERY, took / RELEASE_SHARE), LONGEST_GAP))
         began = time.thread_time()
         release_memory()
         took = time.thread_time() - began

@@ -43,6 +43,10 @@ async def test_the_date_is_reported_before_the_body_and_only_for_the_final_reply
     assert heads == [(429, "now")]
 
 
+async def test_a_fault_in_our_own_callback_is_not_blamed_on_the_connection():
+    assert exchange(OK, 1000, on_head=lambda *_: 1 / 0) == (ZeroDivisionError, False)
+
+
 async def test_a_long_error_is_cut_off_and_keeps_its_status():
     received = b"HTTP/1.1 500 \r\nContent-Length: 4194304\r\n\r\n" + b"x" * 2**22
     reply, is_reusable = exchange(received, 4096, max_bytes=2**21)
