@@ -51,8 +51,9 @@ CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
 LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
 STARTS_AT_ONCE = 16
-# Seconds after which the next one may start too. Were both short, a large start would overload us.
-LONGEST_START, LONGEST_SILENT_START = 10.0, 1.0
+# Then the next one may start too. It is a second, but longer the more the loop lags: by the clock,
+# an overloaded process would start ever more clusters, and fall ever further behind.
+LOOKS_AT_START = 50
 LOOK_AT_START_EVERY, BUSY_SHARE = 0.02, 0.5
 AWAIT_SECRET = Backoff(first=0.5, longest=15)
 RESTART = Backoff(first=5, longest=60)
@@ -276,12 +277,8 @@ class Member:
 
 async def keep_turn_to_start(engine: Engine) -> None:
     """The turns ration our CPU, so a cluster that hangs gives its own up once that is free."""
-    began = time.monotonic()
-    while not engine.has_listed:
-        has_answered = engine.cluster.client.server_certificate is not None
-        if time.monotonic() - began > (LONGEST_START if has_answered else LONGEST_SILENT_START):
-            return
+    for _ in range(LOOKS_AT_START):
         used = time.thread_time()
         await asyncio.sleep(LOOK_AT_START_EVERY)
-        if time.thread_time() - used < BUSY_SHARE * LOOK_AT_START_EVERY:
+        if engine.has_listed or time.thread_time() - used < BUSY_SHARE * LOOK_AT_START_EVERY:
             return

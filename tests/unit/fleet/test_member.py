@@ -1,30 +1,25 @@
-import asyncio
 import math
-from types import SimpleNamespace
 
 import pytest
 
 from approver.fleet import member
 
 
-@pytest.fixture(autouse=True)
-def always_busy(monkeypatch):
-    monkeypatch.setattr(member, "BUSY_SHARE", 0)
-    monkeypatch.setattr(member, "LONGEST_START", math.inf)
-    monkeypatch.setattr(member, "LONGEST_SILENT_START", 0)
+class HangingEngine:
+    looks = 0
+
+    @property
+    def has_listed(self):
+        self.looks += 1
+        return False
 
 
-def starting(server_certificate):
-    client = SimpleNamespace(server_certificate=server_certificate)
-    return SimpleNamespace(has_listed=False, cluster=SimpleNamespace(client=client))
+@pytest.mark.parametrize(("busy_share", "looks"), [(math.inf, 1), (0, member.LOOKS_AT_START)])
+async def test_a_cluster_that_hangs_gives_up_its_turn_to_start(monkeypatch, busy_share, looks):
+    monkeypatch.setattr(member, "BUSY_SHARE", busy_share)
+    monkeypatch.setattr(member, "LOOK_AT_START_EVERY", 0.001)
+    engine = HangingEngine()
 
+    await member.keep_turn_to_start(engine)
 
-async def test_in_a_busy_process_only_a_cluster_that_answers_keeps_its_turn_to_start():
-    answering = starting(b"DER")
-    turn = asyncio.create_task(member.keep_turn_to_start(answering))
-
-    await asyncio.create_task(member.keep_turn_to_start(starting(None)))
-    assert not turn.done()
-
-    answering.has_listed = True
-    await turn
+    assert engine.looks == looks
