@@ -51,7 +51,7 @@ CHECK_EVERY, CHECK_AT_MOST_EVERY = 10.0, 0.5
 LIST_WITHIN = 60  # A server can send a list a byte at a time.
 READ_SECRET_WHILE_UNREACHABLE = 20.0  # Its CA or its server may have changed, which is no 401.
 STARTS_AT_ONCE = 16
-# Then the next one may start too. It is a second, but longer the more the loop lags: by the clock,
+# A turn to start ends after this many looks: a second, or longer if the loop lags. By the clock,
 # an overloaded process would start ever more clusters, and fall ever further behind.
 LOOKS_AT_START = 50
 LOOK_AT_START_EVERY, BUSY_SHARE = 0.02, 0.5

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from approver.commands.shared.kubectl_flags import add_connection_flags, read_target
+from approver.commands.shared.kubectl_flags import add_connection_flags, add_from, read_target
 from approver.deployment.target import Target
 from approver.errors import UsageError
 from approver.runtime.parser import add_list, add_switch
@@ -89,14 +89,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_list(group, "--group", metavar="NAME", help="take only this group's hosts; repeatable")
     group = parser.add_argument_group("from Nodes")
     add_switch(group, "--from-nodes", help="list the Nodes, with the addresses that they report")
-    group.add_argument(
-        "--from",
-        dest="dumps",
-        type=Path,
-        action="append",
-        metavar="PATH",
-        help="with --from-nodes, read a dump rather than a cluster; repeatable",
-    )
+    add_from(group, "with --from-nodes, read a dump rather than a cluster")
     add_connection_flags(parser)
 
 

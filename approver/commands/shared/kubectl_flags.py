@@ -79,16 +79,16 @@ def add_cluster_flags(
     add_machine_flags(parser, default="as deployed")
 
 
+def add_from(group: argparse._ArgumentGroup, what: str) -> None:
+    about = f"{what}; repeatable"
+    group.add_argument(
+        "--from", dest="dumps", type=Path, action="append", metavar="PATH", help=about
+    )
+
+
 def add_dump_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("without a cluster")
-    group.add_argument(
-        "--from",
-        dest="dumps",
-        type=Path,
-        action="append",
-        metavar="PATH",
-        help="a must-gather, a folder, a file of YAML or JSON, or - for standard input; repeatable",
-    )
+    add_from(group, "a must-gather, a folder, a file of YAML or JSON, or - for standard input")
     group.add_argument(
         "--at",
         type=_time,

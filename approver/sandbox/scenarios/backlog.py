@@ -17,12 +17,7 @@ from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.lifelike import lifelike
 from approver.sandbox.scenarios.comeback import SUCCESS, Comeback, recovering_approver
 from approver.sandbox.scenarios.impostors import after_an_outage
-from approver.sandbox.scenarios.script import (
-    OnProgress,
-    Report,
-    Script,
-    certificate_steps,
-)
+from approver.sandbox.scenarios.script import OnProgress, Report, Script, certificate_steps
 from approver.sandbox.scenarios.tracking import Tracker
 from approver.sandbox.waiting import eventually, in_background
 

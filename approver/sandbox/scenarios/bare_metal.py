@@ -16,11 +16,7 @@ from approver.sandbox.resources import MACHINES
 from approver.sandbox.scenarios import outage
 from approver.sandbox.scenarios.comeback import SUCCESS
 from approver.sandbox.scenarios.impostors import TARGETED_HOSTS, against_an_inventory
-from approver.sandbox.scenarios.script import (
-    OnProgress,
-    Report,
-    Script,
-)
+from approver.sandbox.scenarios.script import OnProgress, Report, Script
 from approver.sandbox.slot import run_command
 from approver.sandbox.workspace import Workspace
 

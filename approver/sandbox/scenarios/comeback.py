@@ -12,12 +12,7 @@ from approver.sandbox.cluster import Cluster
 from approver.sandbox.kubelet import Kubelet
 from approver.sandbox.resources import NODES, name_of
 from approver.sandbox.scenarios.impostors import Impostor
-from approver.sandbox.scenarios.script import (
-    Progress,
-    Report,
-    mebibytes,
-    seconds,
-)
+from approver.sandbox.scenarios.script import Progress, Report, mebibytes, seconds
 from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import OUR_FLAGS, Approver
 

@@ -20,13 +20,7 @@ from approver.sandbox.kubelet import Bootstrap, LastingKubelet, Timing
 from approver.sandbox.kubelet_port import unused_ips
 from approver.sandbox.resources import MACHINES, POLICIES, Object, name_of
 from approver.sandbox.scenarios.impostors import Impostor, ImpostorOutcome
-from approver.sandbox.scenarios.script import (
-    OnProgress,
-    Progress,
-    Report,
-    Script,
-    seconds,
-)
+from approver.sandbox.scenarios.script import OnProgress, Progress, Report, Script, seconds
 from approver.sandbox.scenarios.tracking import StalledError, Tally, Tracker, replaying
 from approver.sandbox.slot import OUR_FLAGS, Approver, run_command
 from approver.sandbox.waiting import eventually, for_each, in_background

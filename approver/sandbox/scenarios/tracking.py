@@ -11,10 +11,7 @@ from approver.sandbox.api import UNAVAILABLE, Api
 from approver.sandbox.control_plane import ControlPlane
 from approver.sandbox.errors import SandboxError
 from approver.sandbox.resources import CSRS, Object, name_of
-from approver.sandbox.scenarios.script import (
-    OnProgress,
-    Progress,
-)
+from approver.sandbox.scenarios.script import OnProgress, Progress
 from approver.sandbox.slot import Approver
 
 TICK = 0.1
