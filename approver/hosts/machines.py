@@ -97,9 +97,10 @@ class MachineSource(HostSource):
         return {each.uid: each for store in self.by_api.values() for each in store.all()}.values()
 
     def _merged(self, found: dict[str, Machine]) -> tuple[Machine, ...]:
-        if len(self.stores) == 1:
+        if len(self.stores) == 1 or not found:
             return tuple(found.values())
-        return merge_copies((self._copies_of(found.values()) | found).values())
+        copies = tuple((self._copies_of(found.values()) | found).values())
+        return merge_copies(copies) if len(copies) > 1 else copies
 
     def _copies_of(self, hosts: Iterable[Host]) -> dict[str, Machine]:
         return self._find_in("instance", [host.provider_id for host in hosts])

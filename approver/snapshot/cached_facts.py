@@ -38,9 +38,15 @@ class CachedFactProvider:
         self._reading = asyncio.Lock()
 
     async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
-        fact = await self._answer(question)
-        now = time.monotonic()
-        return Observation(fact, now, now)
+        return _as_of_now(await self._answer(question))
+
+    def find_answer(self, question: q.Question[Any]) -> Observation[Any] | None:
+        """Every request needs the shared answers. Without them, each node is decided twice."""
+        fact = self._shared.get(question)
+        return None if fact is None else _as_of_now(fact)
+
+    def submit(self, question: q.Question[Any], node: str) -> bool:
+        return False
 
     async def _answer(self, question: q.Question[Any]) -> Fact[Any]:
         match question:
@@ -86,8 +92,12 @@ class ProbingFactProvider:
         fact = self._probed.get(question)
         if fact is None:
             fact = self._probed[question] = (await self._live.fetch(question)).fact
-        now = time.monotonic()
-        return Observation(fact, now, now)
+        return _as_of_now(fact)
+
+
+def _as_of_now(fact: Fact[Any]) -> Observation[Any]:
+    now = time.monotonic()
+    return Observation(fact, now, now)
 
 
 async def _answer_from_dump(dump: ObjectReader, question: q.Question[Any]) -> Fact[Any]:

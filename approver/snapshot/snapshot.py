@@ -85,7 +85,7 @@ class Snapshot:
     listed_machines: MachineSource  # In a fleet, it also has those of the other Clusters.
     objects: ObjectReader  # Reads what no cache holds.
     history: HistoryFacts
-    cached_facts: FactProvider
+    cached_facts: CachedFactProvider
     probing_facts: FactProvider | None = None  # None for a dump.
     live_facts: LiveFacts | None = None  # None for a dump.
     live: ConnectedCluster | None = None  # None for a dump.
@@ -133,7 +133,9 @@ class Snapshot:
             yield
 
     async def evaluate(self, node: str, facts: FactProvider) -> Decision:
-        evaluator = Evaluator(self.state, lambda: self.config.policy, facts)
+        """Any provider but `live_facts` must take its shared answers from `cached_facts`."""
+        shared = () if facts is self.live_facts else (self.cached_facts,)
+        evaluator = Evaluator(self.state, lambda: self.config.policy, facts, shared)
         return await evaluator.start(node).decide_with_fetches()
 
     async def evaluate_cached(self, node: str) -> Decision:

@@ -21,6 +21,7 @@ from approver.commands.shared.near_listed_hosts import (
     unlisted_nodes,
 )
 from approver.deployment.effective_config import DEFAULTS, Basis, EffectiveConfig
+from approver.engine.evaluation import FactProvider
 from approver.engine.state import ClusterState
 from approver.errors import UserError
 from approver.model.address import parse_ip
@@ -103,7 +104,7 @@ async def preview(
     _require_complete(snapshot)
     state, now = snapshot.state, snapshot.state.now()
     is_upgrade = candidate is snapshot.config or not await runs_this_release(snapshot)
-    facts = snapshot.cached_facts
+    facts: FactProvider = snapshot.cached_facts
     if snapshot.live_facts:  # Both setups get the same answers.
         facts = ProbingFactProvider(facts, snapshot.live_facts, also=_ASKED_LIVE)
     compare = partial(compare_requests, snapshot, candidate, is_upgrade)

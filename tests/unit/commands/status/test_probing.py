@@ -30,16 +30,14 @@ class Hosts:
         return Observation(Known(ProbeResult(PortState.WAITING)), 0, 0)
 
 
-async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monkeypatch):
-    monkeypatch.setattr(snapshots, "PROBED_AT_ONCE", 3)
-    monkeypatch.setattr(snapshots, "PROBING_TIMEOUT", 0.2)
-    world, hosts = World("nodeRecovery: {mode: guarded}"), Hosts()
+def of_eight_lost_nodes(hosts):
+    world = World("nodeRecovery: {mode: guarded}")
     world.now, world.state.active_since = Now(time.time(), time.monotonic()), None
     for number in range(8):
         for each in (*lost_host(f"w{number}", loopback_ip(number), 1), client_csr(f"w{number}")):
             world.add(each)
     cached = CachedFactProvider(world.state, objects=None, live=hosts)
-    snapshot = snapshots.Snapshot(
+    return snapshots.Snapshot(
         config=SimpleNamespace(policy=world.policy, dry_run=False, cluster="", inventory=None),
         state=world.state,
         machines=world.machines,
@@ -50,6 +48,13 @@ async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monk
         probing_facts=ProbingFactProvider(cached, hosts),
         live=hosts,
     )
+
+
+async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monkeypatch):
+    monkeypatch.setattr(snapshots, "PROBED_AT_ONCE", 3)
+    monkeypatch.setattr(snapshots, "PROBING_TIMEOUT", 0.2)
+    hosts = Hosts()
+    snapshot = of_eight_lost_nodes(hosts)
     for _ in range(2):
         decisions = await snapshot.probe_hosts(await evaluate_all_cached(snapshot))
     rows, _ = make_rows(snapshot, decisions, NOT_PAUSED)
@@ -57,3 +62,16 @@ async def test_a_host_that_was_not_reached_in_time_is_not_called_recovering(monk
     assert Counter(row.reason for row in rows) == {"Recovering": 1, "Unverified": 7}
     assert str(rows[-1].next_step).endswith("machine-approver explain w7")
     assert (len(set(hosts.dialled)), hosts.dialled.count(loopback_ip(0))) == (4, 1)
+
+
+async def test_only_the_first_node_has_to_ask_for_the_bans():
+    snapshot, asked = of_eight_lost_nodes(Hosts()), []
+
+    async def fetch(question):
+        asked.append(question)
+        return await snapshot.cached_facts.fetch(question)
+
+    for number in range(8):
+        await snapshot.evaluate(f"w{number}", SimpleNamespace(fetch=fetch))
+
+    assert asked.count(Bans()) == 1
