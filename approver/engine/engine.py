@@ -16,7 +16,7 @@ An engine knows nothing of the process: not of signals, the Lease or the HTTP se
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,7 +46,7 @@ from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.logsink import LogSink
 from approver.runtime.queue import WorkQueue
 from approver.runtime.store import Cache
-from approver.runtime.tasks import owning_tasks
+from approver.runtime.tasks import owning_tasks, set_within
 
 BUSY_FROM = 512  # Nodes whose answers wait for a worker. They take well under a second.
 WAIT_FOR_WAKING = 1  # Seconds, for each cache.
@@ -216,9 +216,8 @@ class Engine:
         """Without this wait, a request would first be reported as Unverified."""
         events = [each.wake() for each in self._informers] if self.options.tenancy else ()
         for proven in events:
-            with suppress(TimeoutError):
-                if not proven.is_set():
-                    await asyncio.wait_for(proven.wait(), WAIT_FOR_WAKING)
+            if not proven.is_set():
+                await set_within(proven, WAIT_FOR_WAKING)
 
     async def _watch(self, informer: Informer[Any]) -> None:
         if informer.resource == INCUMBENT_CONFIG and not self.options.obeys_incumbent:

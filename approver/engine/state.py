@@ -19,7 +19,6 @@ from approver.model.facts import Absent, Fact, Known, Now, Unknown
 from approver.model.host import Host
 from approver.model.incumbent import IncumbentConfig, read_incumbent_config
 from approver.model.node import NODE_FIELDS, Node, read_node
-from approver.model.pkcs10 import ParsedCsr
 from approver.model.policy import Policy
 from approver.model.request import Request, State
 from approver.rules.view import FindAnswer, View
@@ -224,14 +223,11 @@ class ClusterState:
 
 
 def _identity(host: Host) -> tuple[str, ...]:
-    return tuple(sorted(each.uid for each in host.copies or (host,)))
+    return tuple(sorted(each.uid for each in host.objects))
 
 
 def _pending_sans(request: Request) -> tuple[str, ...]:
-    is_pending = request.state is State.PENDING
-    return (
-        request.content.names.sans if is_pending and isinstance(request.content, ParsedCsr) else ()
-    )
+    return request.sans if request.state is State.PENDING else ()
 
 
 def _look_up(store: Store[R], key: str, now: float) -> Fact[R]:

@@ -36,7 +36,6 @@ from approver.kube.client import Client, ReplyCounts
 from approver.kube.errors import KubeError, OverLimitError
 from approver.model.cluster import FleetCluster
 from approver.model.facts import Fact
-from approver.model.pkcs10 import ParsedCsr
 from approver.reporting.attach import EngineReports, attach_reporting
 from approver.reporting.event_writer import EventWriter
 from approver.reporting.metrics import OutcomeMetrics
@@ -233,9 +232,7 @@ class Member:
 
     def _charge_audit_line(self, outcome: Outcome) -> None:
         if isinstance(outcome, Approved | Unconfirmed):
-            content = outcome.verdict.request.content
-            sans = content.names.sans if isinstance(content, ParsedCsr) else ()
-            self._quota.charge_audit_line(sum(map(len, sans)))
+            self._quota.charge_audit_line(sum(map(len, outcome.verdict.request.sans)))
 
     async def _report_when_listed(self, engine: Engine) -> None:
         await engine.wait_for_first_lists()

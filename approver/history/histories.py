@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import NoReturn
 
 import orjson
@@ -21,6 +21,7 @@ from approver.model.fields import Json
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.log import log
 from approver.runtime.store import Cache, Store
+from approver.runtime.tasks import set_within
 
 INTERVAL = 0.005  # Between the starts of any two changes.
 FIRST_LIST_WAIT = 2.0
@@ -59,9 +60,7 @@ class Histories:
     async def wait_for_first_list(self) -> None:
         """Starts that list, and waits a moment for it."""
         self.wanted.set()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(FIRST_LIST_WAIT):
-                await self._informer.first_list_ended.wait()
+        await set_within(self._informer.first_list_ended, FIRST_LIST_WAIT)
 
     async def watch(self, errors: ErrorTracker, after: Cache) -> NoReturn:
         """An API server that is starting forbids everything. Once `after` is listed, it is up."""

@@ -31,7 +31,7 @@ from approver.rules.questions import HISTORY_FORBIDDEN, PastCertificates
 from approver.runtime.limiter import Backoff
 from approver.runtime.log import log
 from approver.runtime.queue import WorkQueue
-from approver.runtime.tasks import owning_tasks
+from approver.runtime.tasks import owning_tasks, set_within
 
 DELAY = 2.0  # So a node that renews in a loop gets one write in this time, after all the others.
 QUIET_FOR = 0.5  # A write waits this long after an approval, but never for longer.
@@ -196,9 +196,7 @@ class Recorder:
             if self.histories.all.is_off:  # What was written may be gone with the CRD.
                 self._taken.clear()
             self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CLEAN_UP_EVERY):
-                    await self._changed.wait()
+            await set_within(self._changed, CLEAN_UP_EVERY)
 
     async def _do(self, key: str) -> None:
         if key == _SCAN:

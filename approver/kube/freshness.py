@@ -22,6 +22,7 @@ from approver.kube.resource import Query
 from approver.kube.restore import RestoreDetector
 from approver.runtime.limiter import Backoff
 from approver.runtime.store import Store
+from approver.runtime.tasks import set_within
 
 FRESH_FOR: float = 45
 PROVE_EVERY = (26.0, 29.0)
@@ -114,10 +115,7 @@ class Prover:
 
     async def _wait_until(self, deadline: float) -> bool:
         """False if a comparison is needed sooner."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(deadline - time.monotonic()):
-                await self._progress.needs_comparison.wait()
-        return not self._progress.needs_comparison.is_set()
+        return not await set_within(self._progress.needs_comparison, deadline - time.monotonic())
 
     async def read_revision(self, client: Client) -> int:
         """A consistent read, which a server that is cut off from etcd cannot answer."""

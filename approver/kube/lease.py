@@ -11,7 +11,6 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -23,6 +22,7 @@ from approver.kube.errors import KubeError, UnreachableError, has_code
 from approver.kube.resource import Resource
 from approver.runtime.error_tracker import ErrorTracker
 from approver.runtime.log import log
+from approver.runtime.tasks import set_within
 
 RETRY_AFTER_ERROR = 2.0
 RELEASE_TIMEOUT = 5.0
@@ -89,9 +89,7 @@ class Elector:
             self._announce()
             due = self._leader_until if self.is_leader() else self._free_at
             next_try = min(began + pause, due) if due > time.monotonic() else began + pause
-            with suppress(TimeoutError):
-                async with asyncio.timeout(next_try - time.monotonic()):
-                    await self._renewal_wanted.wait()
+            await set_within(self._renewal_wanted, next_try - time.monotonic())
 
     async def release(self) -> None:
         """Lets a follower take over at once. Call it when `run` and all writes have ended."""

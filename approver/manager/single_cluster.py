@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from prometheus_client.core import Metric as Family
@@ -30,7 +30,7 @@ from approver.reporting.metrics import OutcomeMetrics
 from approver.reporting.pause_report import inventory_report
 from approver.reporting.route_report import route_report
 from approver.rules.questions import PastCertificates
-from approver.runtime.tasks import owning_tasks
+from approver.runtime.tasks import owning_tasks, set_within
 
 BACKLOG_GOES_FIRST_FOR = 30
 
@@ -116,8 +116,7 @@ class SingleCluster:
         await self._engine.workers_started.wait()
         deadline = time.monotonic() + BACKLOG_GOES_FIRST_FOR
         while self._engine.queue.has_urgent_work and time.monotonic() < deadline:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(histories.wanted.wait(), QUIET_FOR)
+            if await set_within(histories.wanted, QUIET_FOR):
                 break
         await histories.watch(self.errors, after=self._engine.cluster.state.nodes)
 

@@ -54,6 +54,11 @@ class Host(Struct, frozen=True, gc=False, kw_only=True):
         return self.api_version.partition("/")[0]
 
     @property
+    def objects(self) -> tuple["Host", ...]:
+        """Its copies, or else itself."""
+        return self.copies or (self,)
+
+    @property
     def is_usable(self) -> bool:
         """The manual calls such a Machine live."""
         return not (self.deleting or self.failed)

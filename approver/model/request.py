@@ -106,6 +106,11 @@ class Request(Struct, frozen=True, gc=False, kw_only=True):
         return self.content.key if isinstance(self.content, ParsedCsr) else f"unread {self.uid}"
 
     @property
+    def sans(self) -> tuple[str, ...]:
+        """Empty if it cannot be read."""
+        return self.content.names.sans if isinstance(self.content, ParsedCsr) else ()
+
+    @property
     def certificate_expires(self) -> float | None:
         return self.certificate.expires if self.certificate else None
 

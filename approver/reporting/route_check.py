@@ -4,7 +4,6 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from approver.rules.client.host_port import endpoints_of, usable
 from approver.rules.hosts import for_client_certificate
 from approver.rules.questions import PortState, Probe, ProbeResult
 from approver.runtime.log import log
+from approver.runtime.tasks import set_within
 
 FIRST_AFTER = 1.0
 WHILE_ANSWERING, OTHERWISE = 5 * MINUTE, 30.0
@@ -54,9 +54,7 @@ class RouteCheck:
                 self.on_change()
                 if has_route is False:
                     log.warning("no route to the kubelets", so="what needs a probe will be held")
-            with suppress(TimeoutError):
-                async with asyncio.timeout(WHILE_ANSWERING if answered else OTHERWISE):
-                    await self._leadership_changed.wait()
+            await set_within(self._leadership_changed, WHILE_ANSWERING if answered else OTHERWISE)
 
     def _is_needed(self) -> bool:
         policy = self._engine.options.policy()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,6 +30,14 @@ async def owning_tasks() -> AsyncIterator[asyncio.TaskGroup]:
         for error in group.exceptions:
             if not isinstance(error, _DoneError):
                 raise error from error.__cause__
+
+
+async def set_within(event: asyncio.Event, seconds: float) -> bool:
+    """Waits for the event, but no longer than that. Returns whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 async def one_ahead(items: AsyncGenerator[T]) -> AsyncGenerator[T]:

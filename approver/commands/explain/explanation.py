@@ -24,7 +24,6 @@ from approver.model.approval import read_approval
 from approver.model.facts import Known
 from approver.model.fields import format_time, text
 from approver.model.inventory import Inventory
-from approver.model.pkcs10 import ParsedCsr
 from approver.model.request import SIGNERS, Kind, Request, State
 from approver.reporting.certificate_uses import IF_CLONED
 from approver.rules.checks import Check, Topic
@@ -248,7 +247,7 @@ def _explain(
         kind=request.kind,
         created=format_time(request.created),
         requester=request.requester,
-        sans=request.content.names.sans if isinstance(request.content, ParsedCsr) else (),
+        sans=request.sans,
         action=verdict.action,
         reason=reason,
         waiting_seconds=waited,

@@ -52,8 +52,7 @@ class RecoveryStep(Struct, frozen=True, kw_only=True, rename="camel"):
             return False
         if request.kind is Kind.CLIENT:
             return self.intent is not Intent.FOLLOW
-        sans = request.content.names.sans if isinstance(request.content, ParsedCsr) else ()
-        return not (waived or self.addresses) or set(sans) <= set(self.addresses)
+        return not (waived or self.addresses) or set(request.sans) <= set(self.addresses)
 
 
 class ConfirmedPlan:

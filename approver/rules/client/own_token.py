@@ -106,7 +106,7 @@ def _check_other_machines(
     context: RuleContext, used: str, host: Host | None, is_own: bool
 ) -> list[Check]:
     wanted, question = f"No other Machine has the token {used}", AllJoinTokens()
-    own = {each.uid for each in host.copies or (host,)} if host else set()
+    own = {each.uid for each in host.objects} if host else set()
     answer = _ask(context, question)
     if answer == TOKENS_FORBIDDEN and not is_own:
         return []

@@ -194,7 +194,7 @@ def _check_live(context: RuleContext, host: Host | None, endpoint: Probe | None)
 
 
 def _read_live(context: RuleContext, host: Host | None) -> Known[tuple[Host, ...]] | Unknown:
-    copies = (host.copies or (host,)) if host else ()
+    copies = host.objects if host else ()
     answers = [context.ask(LiveHost.of(copy), LIVE_READ_MAX_AGE) for copy in copies]
     found = []
     for copy, answer in zip(copies, answers, strict=True):

@@ -36,7 +36,7 @@ from approver.rules.verdict import Decision, Verdict
 from approver.rules.waivers import Waivers
 from approver.runtime.log import log
 from approver.runtime.logsink import BLOCKED_AFTER, LogSink
-from approver.runtime.tasks import owning_tasks
+from approver.runtime.tasks import owning_tasks, set_within
 from approver.runtime.text import printable
 from approver.snapshot.live_facts import history_facts
 from approver.snapshot.loading import informers_of, load_each, require_requests_and_nodes
@@ -191,9 +191,7 @@ class CommandEngine:
             await self.wait_for_change(node)
 
     async def wait_for_change(self, node: str) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(POLL):
-                await self._changed[node].wait()
+        await set_within(self._changed[node], POLL)
         self._changed[node].clear()
         if node in self._bugs:  # The controller would try again, but a person is waiting here.
             raise self._bugs[node]

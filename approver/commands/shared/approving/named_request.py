@@ -9,7 +9,6 @@ from approver.errors import UserError
 from approver.kube.client import Client
 from approver.kube.resource import named
 from approver.model.fields import text
-from approver.model.pkcs10 import ParsedCsr
 from approver.model.request import Kind, Request, State, read_request
 from approver.rules.checks import a_few
 from approver.rules.reasons import Reason
@@ -68,14 +67,10 @@ async def _only_request(client: Client, node: str, kinds: Collection[Kind]) -> R
             f"{' or '.join(kinds)} request. Kubernetes deletes an issued one after an hour. To "
             "list the requests, run: kubectl get csr"
         )
-    if len({(each.kind, each.key, each.filer, _sans(each)) for each in live}) > 1:
+    if len({(each.kind, each.key, each.filer, each.sans) for each in live}) > 1:
         names = a_few([f"{each.name} ({each.kind})" for each in live], shown=6)
         raise UserError(
             f"Node {node} has pending requests with different keys, requesters or SANs: {names}. "
             "The newest may be an impostor's, so name the one that you mean."
         )
     return max(live, key=attrgetter("created"))
-
-
-def _sans(request: Request) -> tuple[str, ...]:
-    return request.content.names.sans if isinstance(request.content, ParsedCsr) else ()
