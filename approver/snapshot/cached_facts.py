@@ -41,8 +41,9 @@ class CachedFactProvider:
         return _as_of_now(await self._answer(question))
 
     def find_answer(self, question: q.Question[Any]) -> Observation[Any] | None:
-        """Every request needs the shared answers. Without them, each node is decided twice."""
-        fact = self._shared.get(question)
+        """Only what nearly every request asks, or each node would be decided twice."""
+        is_common = isinstance(question, q.ReservedAddresses | q.SharedRead)
+        fact = self._shared.get(question) if is_common else None
         return None if fact is None else _as_of_now(fact)
 
     def submit(self, question: q.Question[Any], node: str) -> bool:

@@ -134,6 +134,7 @@ class Snapshot:
 
     async def evaluate(self, node: str, facts: FactProvider) -> Decision:
         """Any provider but `live_facts` must take its shared answers from `cached_facts`."""
+        await asyncio.sleep(0)  # It may fetch nothing, and other nodes' probes would time out.
         shared = () if facts is self.live_facts else (self.cached_facts,)
         evaluator = Evaluator(self.state, lambda: self.config.policy, facts, shared)
         return await evaluator.start(node).decide_with_fetches()

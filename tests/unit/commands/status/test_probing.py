@@ -75,3 +75,12 @@ async def test_only_the_first_node_has_to_ask_for_the_bans():
         await snapshot.evaluate(f"w{number}", SimpleNamespace(fetch=fetch))
 
     assert asked.count(Bans()) == 1
+
+
+async def test_other_tasks_run_between_nodes_that_need_no_fetch():
+    snapshot, ran = of_eight_lost_nodes(Hosts()), asyncio.Event()
+    asyncio.get_running_loop().call_soon(ran.set)
+
+    await snapshot.evaluate_cached("without-requests")
+
+    assert ran.is_set()
