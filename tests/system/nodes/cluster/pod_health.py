@@ -25,13 +25,18 @@ def check(cluster, release):
 
 
 def _failed_probes(events):
-    """A kubelet also probes a container that it is stopping, which does not count."""
+    """A kubelet also probes a container that it is stopping, which does not count.
+
+    Nor does a startup probe, which only times the emulated CPU. If it keeps failing, the container
+    restarts.
+    """
     stops = (each for each in events if each["message"].startswith("Stopping container"))
     stopped = {each["involvedObject"]["uid"]: each["firstTimestamp"] for each in stops}
     return [
         each["message"]
         for each in events
         if each["reason"] == "Unhealthy"
+        and not each["message"].startswith("Startup probe")
         and not each["involvedObject"]["name"].startswith(AGENT)  # Unready until it has a token.
         and each["firstTimestamp"] < stopped.get(each["involvedObject"]["uid"], NEVER)
     ]
