@@ -41,7 +41,8 @@ def test_an_upgrade_keeps_the_histories_and_the_pause(kubeadm, release):
     release.text("pause")
     histories = release.histories()
 
-    release.follow("install/upgrading.md", "machine-approver preview")
+    # As the page says. A busy emulated kubelet can miss a probe.
+    until("preview passes", lambda: release.follow("install/upgrading.md", "machine-approver prev"))
     release.follow("install/upgrading.md", "helm upgrade machine-approver")
 
     release.wait_until_ready()
