@@ -24,8 +24,11 @@ def test_without_an_approver_kubectl_logs_fails(kubeadm, release):
     assert release.waiting().keys() == {(node, "serving") for node in WORKERS}
     assert release.doctor()["leader"] == "fail"
     assert "no Deployment found" in release.text("explain", "w1")
-    preview = release.follow("install/kubernetes.md", "machine-approver status")
-    assert preview.count("Approvable") == 3  # Each node, and the total.
+
+    def preview():
+        return release.follow("install/kubernetes.md", "machine-approver status")
+
+    until("each node and the total are Approvable", lambda: preview().count("Approvable") == 3)
 
 
 def test_after_the_install_it_works(kubeadm, release):
