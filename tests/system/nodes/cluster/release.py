@@ -50,6 +50,11 @@ class Release:
     def pods(self, name=NAME):
         return self.get("pods", f"--selector=app.kubernetes.io/name={name}")
 
+    def metrics(self):
+        """On a busy emulated CPU, the pod can take longer than the command waits."""
+        block = "install/README.md", "kubectl -n machine-approver exec"
+        return until("a pod shows its metrics", lambda: self.follow(*block))
+
     def histories(self):
         found = self.get(HISTORIES.full_name)
         return {each.pop("metadata")["uid"]: each for each in found}

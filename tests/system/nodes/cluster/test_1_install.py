@@ -59,9 +59,9 @@ def test_the_checks_of_the_installation_pass(kubeadm, release):
     assert "0 failures" in release.follow(
         "install/README.md", "kubectl -n machine-approver rollout"
     )
-    metrics = release.follow("install/README.md", "kubectl -n machine-approver exec")
-    assert "machine_approver_leader" in metrics
-    assert "0 failures" in release.kubectl("exec", f"deployment/{NAME}", "--", NAME, "doctor")
+    assert "machine_approver_leader" in release.metrics()
+    in_a_pod = "exec", f"deployment/{NAME}", "--", NAME, "doctor"
+    assert "0 failures" in until("doctor passes in a pod", lambda: release.kubectl(*in_a_pod))
 
 
 def test_a_worker_gets_no_certificate_for_the_apis_address_or_a_neighbours(kubeadm, release):

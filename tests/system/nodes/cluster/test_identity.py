@@ -107,7 +107,7 @@ def test_a_copy_of_its_disk_is_reported_once_both_have_renewed(kubeadm, release)
 
     [event, *_] = until("the clone is reported", reports, 3 * LIFETIME)
     assert (event["type"], "w8" in event["message"]) == ("Warning", True)
-    metrics = release.follow("install/README.md", "kubectl -n machine-approver exec")
+    metrics = release.metrics()
     [count] = (x for x in metrics.splitlines() if x.startswith("machine_approver_cloned_ident"))
     assert float(count.split()[-1]) >= 1
     clone.cut_power()
