@@ -3,7 +3,7 @@
 import hashlib
 
 from approver.sandbox.admission import policy
-from approver.sandbox.resources import Object
+from approver.sandbox.resources import POLICIES, POLICY_BINDINGS, Object, name_of
 
 BAN_LABEL = "machine-approver.internal/ban"
 BANNED = "machine-approver.internal/node"
@@ -25,3 +25,9 @@ def ban(node: str) -> list[Object]:
     )
     marks = {"labels": {BAN_LABEL: "true"}, "annotations": {BANNED: node}}
     return [each | {"metadata": each["metadata"] | marks} for each in made]
+
+
+async def remove_bans(cluster):
+    for each in await cluster.api.items(POLICIES, labelSelector=BAN_LABEL):
+        for resource in (POLICY_BINDINGS, POLICIES):
+            await cluster.api.request("DELETE", resource.path(name_of(each)))

@@ -16,13 +16,11 @@ from approver.sandbox.resources import (
     HISTORIES,
     KUBEADM_CONFIGS,
     NODES,
-    POLICIES,
-    POLICY_BINDINGS,
     name_of,
 )
 from approver.sandbox.waiting import eventually
 from tests.system.faults.attempts import during_faults
-from tests.system.faults.bans import BAN_LABEL
+from tests.system.faults.bans import remove_bans
 from tests.system.faults.site import Host, Site
 from tests.system.faults.stories import proof
 
@@ -57,9 +55,7 @@ class Fleet(Site):
         """Removes what the stories have left behind."""
         for resource in (CSRS, NODES, self.release.machines, KUBEADM_CONFIGS, HISTORIES):
             await self.cluster.etcd.clear(resource)
-        for ban in await self.cluster.api.items(POLICIES, labelSelector=BAN_LABEL):
-            for resource in (POLICY_BINDINGS, POLICIES):
-                await self.cluster.api.request("DELETE", resource.path(name_of(ban)))
+        await remove_bans(self.cluster)
         await self.ports.close()
 
     async def joins(self, host):

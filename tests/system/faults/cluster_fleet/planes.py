@@ -16,6 +16,7 @@ from approver.sandbox.resources import (
 )
 from approver.sandbox.waiting import for_each
 from tests.support.api.cluster import Cluster
+from tests.system.faults.bans import remove_bans
 from tests.system.faults.history import API_SERVER_FLAGS
 from tests.system.faults.release import TOKENS_FILE_REQUESTS, Release
 
@@ -63,3 +64,4 @@ class Planes:
         for workload in self.workloads.values():
             for resource in (CSRS, NODES, EVENTS):
                 await workload.etcd.clear(resource)
+            await remove_bans(workload)  # The next seed's hosts have the same names.
