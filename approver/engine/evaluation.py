@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from approver.engine.state import ClusterState
 from approver.kube.errors import KubeError
-from approver.model.facts import Absent, Observation, Unknown
+from approver.model.facts import Absent, Fact, Observation, Unknown
 from approver.model.policy import Policy
 from approver.model.request import Request, State
 from approver.rules.decide import decide
@@ -191,6 +191,10 @@ class Evaluation:
             self.error, self._answers[question] = error, unanswered(error)
 
 
-def unanswered(error: Exception) -> Observation[Any]:
+def as_of_now(fact: Fact[Any]) -> Observation[Any]:
     now = time.monotonic()
-    return Observation(Unknown(str(error)), now, now)
+    return Observation(fact, now, now)
+
+
+def unanswered(error: Exception) -> Observation[Any]:
+    return as_of_now(Unknown(str(error)))

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-import time
+from collections import defaultdict
 from typing import Any
 
 from cachetools import TTLCache
@@ -10,9 +10,10 @@ from cachetools import TTLCache
 from approver.deployment.objects import ObjectReader, all_listed
 from approver.engine.admission import BANS, POLICIES, POLICY_BINDINGS
 from approver.engine.api_addresses import IN_THE_CLUSTER
-from approver.engine.evaluation import FactProvider
+from approver.engine.evaluation import FactProvider, as_of_now
 from approver.engine.fact_fetcher import ReadHistory, no_history
 from approver.engine.state import ClusterState
+from approver.kube.errors import KubeError
 from approver.model.api_addresses import read_api_addresses
 from approver.model.ban import read_bans
 from approver.model.facts import Absent, Fact, Known, Observation, Unknown
@@ -35,16 +36,16 @@ class CachedFactProvider:
         self._history = history
         # Answers that serve many nodes.
         self._shared: TTLCache[object, Fact[Any]] = TTLCache(math.inf, ttl=q.PROBE_INTERVAL)
-        self._reading = asyncio.Lock()
+        self._reading = defaultdict[object, asyncio.Lock](asyncio.Lock)
 
     async def fetch(self, question: q.Question[Any]) -> Observation[Any]:
-        return _as_of_now(await self._answer(question))
+        return as_of_now(await self._answer(question))
 
     def find_answer(self, question: q.Question[Any]) -> Observation[Any] | None:
         """Only what nearly every request asks, or each node would be decided twice."""
         is_common = isinstance(question, q.ReservedAddresses | q.SharedRead)
         fact = self._shared.get(question) if is_common else None
-        return None if fact is None else _as_of_now(fact)
+        return None if fact is None else as_of_now(fact)
 
     def submit(self, question: q.Question[Any], node: str) -> bool:
         return False
@@ -54,11 +55,8 @@ class CachedFactProvider:
             case q.LiveNode(name):  # Nothing is approved by this answer, so the cache will do.
                 node = self._state.nodes.get(name)
                 return Known(node) if node else Absent()
-            case q.JoinToken() | q.AllJoinTokens():
+            case q.JoinToken() | q.AllJoinTokens() | q.ReservedAddresses() | q.SharedRead():
                 return await self._shared_answer(question)
-            case q.ReservedAddresses() | q.SharedRead():
-                async with self._reading:
-                    return await self._shared_answer(question)
             case q.History(node):
                 return await self._history(node)
             case q.NodeLease() | q.LiveLease():  # The rule goes on, as if the RBAC were missing.
@@ -68,13 +66,18 @@ class CachedFactProvider:
         return Unknown("a dump allows no live checks")
 
     async def _shared_answer(self, question: q.Question[Any]) -> Fact[Any]:
-        if (fact := self._shared.get(question)) is None:
-            if self._live:
-                fact = (await self._live.fetch(question)).fact
-            else:
-                fact = await _answer_from_dump(self._objects, question)
-            self._shared[question] = fact
-        return fact
+        async with self._reading[question]:
+            if (fact := self._shared.get(question)) is None:
+                fact = self._shared[question] = await self._read(question)
+            return fact
+
+    async def _read(self, question: q.Question[Any]) -> Fact[Any]:
+        if not self._live:
+            return await _answer_from_dump(self._objects, question)
+        try:
+            return (await self._live.fetch(question)).fact
+        except KubeError as error:  # It is shared too, or each node would wait to fail in turn.
+            return Unknown(str(error))
 
 
 class ProbingFactProvider:
@@ -93,12 +96,7 @@ class ProbingFactProvider:
         fact = self._probed.get(question)
         if fact is None:
             fact = self._probed[question] = (await self._live.fetch(question)).fact
-        return _as_of_now(fact)
-
-
-def _as_of_now(fact: Fact[Any]) -> Observation[Any]:
-    now = time.monotonic()
-    return Observation(fact, now, now)
+        return as_of_now(fact)
 
 
 async def _answer_from_dump(dump: ObjectReader, question: q.Question[Any]) -> Fact[Any]:

@@ -1,12 +1,11 @@
 """The controller's own reads and probes, as a command makes them."""
 
-import time
 from collections import defaultdict
 from typing import Any
 
 from approver.deployment.connection import Connection
 from approver.deployment.effective_config import EffectiveConfig
-from approver.engine.evaluation import FactProvider
+from approver.engine.evaluation import FactProvider, as_of_now
 from approver.history.facts import HistoryFacts
 from approver.model.facts import Known, Observation
 from approver.rules.questions import CaughtUp, PortState, Probe
@@ -22,7 +21,7 @@ class LiveFacts:
 
     async def fetch(self, question: Any) -> Observation[Any]:
         if isinstance(question, CaughtUp):
-            return Observation(Known(None), time.monotonic(), time.monotonic())
+            return as_of_now(Known(None))
         answer = await self._facts.fetch(question)
         if isinstance(question, Probe) and isinstance(answer.fact, Known):
             ips = self.unreached[question.node]
