@@ -11,10 +11,13 @@ from approver.deployment.target import Target
 from approver.engine.state import CSRS, KUBELET_CA, NODES, ClusterState
 from approver.errors import UserError
 from approver.history.facts import HistoryFacts
+from approver.history.format import cluster_of
+from approver.history.resource import histories_in
 from approver.hosts.all_sources import host_sources
 from approver.hosts.machines import MachineSource
 from approver.kube.resource import Resource
 from approver.model.facts import Now
+from approver.model.fields import text
 from approver.model.machine_apis import MACHINE_API
 from approver.model.node import Mark, read_node
 from approver.snapshot.cached_facts import CachedFactProvider
@@ -73,6 +76,8 @@ async def _is_another_distribution(dump: Dump) -> bool:
 async def _config_of(dump: Dump, target: Target) -> EffectiveConfig:
     groups = tuple(group for group in ALL_GROUPS if dump.has(Resource("machines", group)))
     config = await find_dumped_config(dump, target, groups or (MACHINE_API,))
+    if not (target.namespace or config.deployment or config.approver.lease_object):
+        config = replace(config, history_namespace=await _history_namespace(dump, config))
     notes = [*config.notes, *await find_gaps(dump, config, namespaces_to_search(target)[0])]
     if not groups:
         had_none, note = await explain_missing_machines(dump, config)
@@ -80,3 +85,12 @@ async def _config_of(dump: Dump, target: Target) -> EffectiveConfig:
         for machines in config.scope.resources() if had_none else ():
             dump.take_as_complete(machines)
     return replace(config, notes=(*notes, *skipped_files(dump)))
+
+
+async def _history_namespace(dump: Dump, config: EffectiveConfig) -> str | None:
+    """For a dump that does not show the approver, whose namespace is then only assumed."""
+    histories = all_listed([await dump.every(histories_in(""))])
+    found = {text(each, "metadata", "namespace") for each in histories if not cluster_of(each)}
+    if config.history_namespace in found:
+        return config.history_namespace
+    return found.pop() if len(found) == 1 else None

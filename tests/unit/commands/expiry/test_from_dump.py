@@ -12,6 +12,7 @@ from approver.sandbox.resources import POLICIES, manifest
 from approver.sandbox.rights import NAMESPACE
 from tests.support import dumps
 from tests.support.controller import ONE_DAY, A, B, old_machine
+from tests.support.deployments import ours
 from tests.support.history import (
     DAY,
     NOW,
@@ -74,7 +75,7 @@ def test_a_certificate_that_is_older_than_its_node_counts_with_a_note(expiry):
 @pytest.mark.parametrize(
     ("objs", "fix"),
     [
-        ([kubeadm_node()], f"kubectl -n {NAMESPACE} get nodecertificatehistories -o yaml"),
+        ([kubeadm_node()], f"kubectl get nodecertificatehistories -n {NAMESPACE} -o yaml"),
         ([history("w1", entry("a"))], "kubectl get"),
     ],
 )
@@ -83,6 +84,30 @@ def test_a_dump_that_lacks_the_histories_or_the_nodes_is_refused(expiry, objs, f
 
     assert code == 1
     assert fix in text
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "others", "code", "expected"),
+    [
+        ([], [], 1, "run: kubectl get nodecertificatehistories -A -o yaml > histories.yaml"),
+        (["platform"], [], 0, "in namespace platform"),
+        (["platform"], [history("w1", cluster="team/east")], 0, "in namespace platform"),
+        (["platform", "backup"], [], 1, "Pass that namespace with -n."),
+        (["backup"], ours(), 3, "in namespace machine-approver"),
+    ],
+)
+def test_without_the_approver_in_a_dump_its_histories_show_their_namespace(
+    run, dump, namespaces, others, code, expected
+):
+    histories = [history("w1", entry("a")) for _ in namespaces]
+    for each, namespace in zip(histories, namespaces, strict=True):
+        each["metadata"]["namespace"] = namespace
+    objs = [kubeadm_node(), *histories, *others]
+
+    found, out, err = run("expiry", dump(objs), f"--at={in_days(0)}", "--until=14d")
+
+    assert expected in " ".join((out + err).split())
+    assert found == code
 
 
 POLICY, BINDING = recovery_policy(NAMESPACE)
