@@ -223,8 +223,10 @@ class Client:
                         *lines, rest = (rest + chunk).split(b"\n")
                     if len(rest) > request.max_bytes:
                         raise _too_large(request, " a line")
-                    for line in lines:
-                        yield line
+                    # Each quiet watch of a fleet would otherwise keep its last event, twice.
+                    del chunk
+                    while lines:
+                        yield lines.pop(0)
         except OSError as error:
             self.replies["GET", "error"] += 1
             raise _unreachable(access, error) from error

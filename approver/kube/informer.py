@@ -300,6 +300,7 @@ class Informer(Generic[R]):
         async with aclosing(client.lines(self.path, query, seconds + READ_GRACE)) as lines:
             async for line in lines:
                 event = client.decode(line, projection.event if projection else None)
+                del line  # See `Client.lines`.
                 await self._budget.admit(1)
                 await self._budget.take_turn()
                 if event.get("type") == "ERROR":

@@ -87,6 +87,7 @@ class Session:
                 async for chunk in response.content.iter_any():
                     await self._budget.take_turn()
                     yield chunk
+                    del chunk  # See `Client.lines`.
 
 
 @contextmanager
