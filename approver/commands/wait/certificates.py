@@ -1,7 +1,7 @@
 """Finds the nodes that still lack a certificate, whether or not they have asked for one."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from approver.commands.shared.serving_grace import SERVING_GRACE, has_new_servin
 from approver.commands.shared.waiting_rows import WaitingRow, evaluate_all_cached, make_rows
 from approver.deployment.effective_config import Basis
 from approver.deployment.pauses import PauseState
-from approver.model.request import Kind, State
+from approver.model.request import Kind, Request, State
 from approver.rules.reasons import Reason
 from approver.rules.requesters import is_the_node, kubelet_of
 from approver.rules.verdict import Decision
@@ -52,6 +52,7 @@ async def check_nodes(
     def counts(name: str) -> bool:
         return selected is None or name in selected or name in named
 
+    before = dict(snapshot.state.requests.items())
     evaluated = await snapshot.probe_hosts(await evaluate_all_cached(snapshot))
     decisions = {each.node: each for each in evaluated}
     rows, strangers = make_rows(snapshot, evaluated, pauses)
@@ -61,6 +62,12 @@ async def check_nodes(
         if (row.known is not False or row.node in named) and counts(row.node)
     ]
     waiting = {each.node for each in left}
+    for name, request in _changed_since(before, snapshot).items():
+        is_known = name in named or snapshot.state.has_node_or_host(name) or snapshot.stale_reasons
+        if is_known and counts(name) and name not in waiting:
+            detail = f"{request.name} arrived or changed during the check"
+            left.append(PendingNode(name, request.kind, Reason.UNVERIFIED, detail, NO_ADVICE))
+            waiting.add(name)
     nodes = [each for each in snapshot.state.nodes.all() if counts(each.name)]
     others = {*named, *(node.name for node in nodes)} - waiting
     missing = {name: _missing_certificate(snapshot, name, decisions.get(name)) for name in others}
@@ -84,6 +91,15 @@ async def check_nodes(
         unknown=snapshot.stale_reasons + none_selected,
         strangers=[row for row in strangers if row.known and counts(row.node)],
     )
+
+
+def _changed_since(before: Mapping[str, Request], snapshot: Snapshot) -> dict[str, Request]:
+    """By kubelet. The watches go on while the nodes are judged, so its decision may be outdated."""
+    return {
+        name: request
+        for key, request in snapshot.state.requests.items()
+        if request is not before.get(key) and (name := kubelet_of(request, snapshot.config.policy))
+    }
 
 
 def _missing_certificate(
