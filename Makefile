@@ -15,6 +15,10 @@ demo: $(READY)
 test-unit: $(READY)
 	$(BIN)/pytest tests/unit $(ARGS)
 
+# Each API server that a test starts then takes two fifths less CPU, and 100 MiB more.
+test: export GOGC := 400
+test: export GOMAXPROCS := 1
+
 # The unit and integration tests, and the quick ones of tests/system.
 # They start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
 # Some files start control planes of their own, so each file stays on one worker.

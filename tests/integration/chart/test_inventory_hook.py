@@ -8,6 +8,8 @@ from approver.sandbox.resources import CONFIG_MAPS, CRDS, HISTORIES, NAMESPACES,
 from manifests.render import CHART, HELM
 from tests.support.site import HELM_3, PODS
 
+pytestmark = pytest.mark.slow
+
 HOME = "machine-approver"
 HOOK = f"{HOME}-inventory-check"
 RELEASE = (HOME, CHART, "--namespace=kube-system")

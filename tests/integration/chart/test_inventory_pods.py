@@ -11,6 +11,8 @@ from manifests.render import CHART
 from tests.support.pod import RunningPod
 from tests.support.site import JSON_LOGS, LARGEST_INLINE, typical_hosts
 
+pytestmark = pytest.mark.slow
+
 # Commands take this from the Deployment, and would otherwise refuse every simulated host.
 LOOPBACK = "--set=extraArgs={--dial-loopback}"
 W1 = "hosts:\n- {name: w1, addresses: [127.1.0.1]}\n"

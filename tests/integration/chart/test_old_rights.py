@@ -24,6 +24,8 @@ from tests.support.pod import RunningPod
 from tests.support.releases import manifests_of
 from tests.support.site import JSON_LOGS, TOKEN, TOKENS_MAY_ASK
 
+pytestmark = pytest.mark.slow
+
 ADDRESSES, SANS = host_addresses("w1", A), ["w1", A]
 
 

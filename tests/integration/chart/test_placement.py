@@ -10,6 +10,8 @@ from approver.sandbox.resources import name_of, path_of
 from approver.sandbox.waiting import eventually, in_background
 from tests.support.site import CONTROL_PLANE, PODS, overlay
 
+pytestmark = pytest.mark.slow
+
 AILING = (
     CONTROL_PLANE,
     "node.kubernetes.io/not-ready",

@@ -1,6 +1,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.system.differential.cases import CHANGES
 from tests.system.differential.compare import compare
 
@@ -15,6 +17,7 @@ def test_every_expected_difference_is_in_the_manual_under_its_heading():
         assert (we_may_approve or "") in approves
 
 
+@pytest.mark.slow
 async def test_a_peer_that_approves_anything_differs_in_ways_that_are_not_listed(cluster):
     blind = [sys.executable, str(TESTS / "support" / "blind_approver.py")]
     total, both, differences = await compare(cluster, 0, blind, quiet=3)

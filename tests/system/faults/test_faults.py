@@ -116,6 +116,7 @@ BEFORE_ANY_APPROVAL = (
 """Their requests are held for another reason at first, which would be the oracle's objection."""
 
 
+@pytest.mark.slow
 async def test_the_oracle_catches_each_impostor_that_tokens_and_bans_attract(cluster):
     assert OBJECTIONS_TO_TOKENS.keys() == AGAINST_PROOF.keys()
     async with Stage.on(cluster, await release_for_rounds("proof")) as fleet:
