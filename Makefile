@@ -22,9 +22,10 @@ test: export GOMAXPROCS := 1
 # The unit and integration tests, and the quick ones of tests/system.
 # They start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each one compile.
 # Some files start control planes of their own, so each file stays on one worker.
+# In their own order the unit tests come last, and fill the gaps beside the last long test.
 test: $(READY)
 	$(BIN)/python -m compileall -q approver
-	$(BIN)/pytest --numprocesses 4 --dist loadfile -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)
 
 # Those in tests/system/slow mostly wait for time limits to pass, so many run at once.
 test-slow: $(READY)

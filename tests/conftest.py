@@ -1,6 +1,7 @@
 """Fixtures for tests against a real control plane. A test that uses none of them starts nothing."""
 
 import asyncio
+import gc
 import os
 import sys
 from contextlib import AsyncExitStack
@@ -31,6 +32,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all the modules and tests.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -70,6 +70,7 @@ WHERE_THE_CLUSTERS_ARE = {
 }
 
 
+@pytest.mark.slow
 async def test_two_releases_share_a_fleet_a_namespace_and_one_set_of_policies(
     site, management, cluster, kubeconfig
 ):

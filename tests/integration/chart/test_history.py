@@ -51,6 +51,7 @@ async def run_documented(site, verb):
     await site.kubectl(*command.split())
 
 
+@pytest.mark.slow
 async def test_one_release_at_a_time_upgrades_the_crd_and_none_deletes_it(site, tmp_path):
     cluster, crd = site.cluster, manifest(CRDS, HISTORIES.full_name)
     other = shutil.copytree(CHART, tmp_path / "other")

@@ -127,6 +127,7 @@ async def test_openshift_approves_a_scale_up_while_cluster_machine_approver_lead
     )
 
 
+@pytest.mark.slow
 async def test_a_static_pod_recovers_a_node_and_shares_the_lease(site, open_port, tmp_path):
     cluster, settle = site.cluster, "--set=config.nodeRecovery.settle=1s"
     await site.install_for_openshift(JSON_LOGS)
@@ -189,6 +190,7 @@ async def test_kubernetes_counts_no_machine_of_a_tenant_s_namespace(site):
     assert await cluster.is_pending(request)
 
 
+@pytest.mark.slow
 async def test_a_trial_beside_a_release_decides_without_the_right_to_approve(site):
     cluster = site.cluster
     await site.install_for_openshift("--set=replicas=0")
@@ -209,6 +211,7 @@ async def test_a_trial_beside_a_release_decides_without_the_right_to_approve(sit
     assert namespace["status"]["phase"] == "Active"
 
 
+@pytest.mark.slow
 async def test_metrics_over_tls_are_for_those_who_may_read_them(site):
     cluster, plane = site.cluster, site.cluster.plane
     port, credential = plane.workspace.reserve_port(), plane.serving_credential

@@ -64,6 +64,7 @@ async def test_an_uninstall_keeps_the_records_and_any_new_release_takes_them_up(
     await assert_kept(site, records)
 
 
+@pytest.mark.slow
 async def test_a_namespace_of_other_workloads_is_not_taken_up(site):
     await site.cluster.ensure_namespace(HOME)
 
@@ -74,6 +75,7 @@ async def test_a_namespace_of_other_workloads_is_not_taken_up(site):
 
 
 @pytest.mark.parametrize("package", [HELM, HELM_3])
+@pytest.mark.slow
 async def test_a_namespace_that_leaves_a_release_is_kept_though_nothing_had_marked_it(
     site, tmp_path, package
 ):
@@ -89,6 +91,7 @@ async def test_a_namespace_that_leaves_a_release_is_kept_though_nothing_had_mark
     assert await labels_of(site, HOME) == labels
 
 
+@pytest.mark.slow
 async def test_a_move_to_another_namespace_ends_no_pause_and_loses_no_history(site, tmp_path):
     await upgrade(site, PRESET, chart=manifests_of("v2", tmp_path) / "chart")
     history, _ = await add_records(site)
@@ -128,6 +131,7 @@ async def test_deleting_the_plain_manifest_keeps_the_records_and_helm_takes_them
     await assert_kept(site, records)
 
 
+@pytest.mark.slow
 async def test_an_upgrade_drops_an_inventory_only_when_that_is_confirmed(site, hooks, tmp_path):
     (hosts := tmp_path / "hosts.yaml").write_text("hosts: [{name: w1}]")
     inline, old = f"--set-file=inventory={hosts}", manifests_of("v2", tmp_path) / "chart"
@@ -153,6 +157,7 @@ async def test_an_upgrade_drops_an_inventory_only_when_that_is_confirmed(site, h
     assert await is_open()
 
 
+@pytest.mark.slow
 async def test_an_administrator_of_one_namespace_can_upgrade_but_not_drop_an_inventory(site, hooks):
     await site.cluster.ensure_namespace("team-a")
     grant = ("rolebinding", "owner", "--clusterrole=cluster-admin", "--user=owner")

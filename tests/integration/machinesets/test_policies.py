@@ -182,6 +182,7 @@ async def test_the_autoscaler_removes_only_the_lost_machine(site):
         assert list(map(name_of, await cluster.api.items(api))) == ["pool-0", "pool-1"]
 
 
+@pytest.mark.slow
 async def test_the_chart_installs_the_guards_that_the_cluster_can_use(site):
     cluster = site.cluster
 

@@ -36,6 +36,7 @@ async def test_under_every_fault_nothing_wrong_is_approved_and_nobody_is_left_wa
         assert trial.felt.total() > trial.unfelt.total()
 
 
+@pytest.mark.slow
 async def test_the_oracle_catches_an_absent_approver_and_a_blind_one(cluster):
     async with Stage.on(cluster, await release_for_rounds("kubernetes"), linger=200) as fleet:
         oracle = fleet.oracle
